@@ -1,0 +1,21 @@
+# @package _global_
+defaults:
+  - override /env: cartpole
+
+algo:
+  name: dqn
+  _target_: rlrun.algorithms.dqn.DQN
+  lr: 6.3e-4
+  gamma: 0.99
+  hidden: [128, 128]
+  batch_size: 128
+  rollout_steps: 4
+  gradient_steps: 1
+  warmup_frames: 1000
+  buffer_size: 100_000
+  target_every: 100   # gradient steps between two copies to the target network
+  epsilon_start: 1.0
+  epsilon_end: 0.05
+  epsilon_fraction: 0.15   # the share of train.frames over which epsilon falls
+  max_grad_norm: 10.0
+  anneal_lr: false   # linearly to 0 over train.frames

@@ -1,0 +1,18 @@
+# @package _global_
+defaults:
+  - override /env: pendulum
+
+algo:
+  name: sac
+  _target_: rlrun.algorithms.sac.SAC
+  lr: 3.0e-4
+  gamma: 0.99
+  hidden: [256, 256]
+  batch_size: 256
+  rollout_steps: 1
+  gradient_steps: 1
+  warmup_frames: 5000
+  buffer_size: 1_000_000
+  tau: 0.005             # how far the target critics move in one gradient step
+  initial_alpha: 1.0
+  target_entropy: null   # default: minus the number of action dimensions

@@ -1,0 +1,40 @@
+# Later entries win. `env` comes before `algo` so that an algorithm can choose its default environment.
+defaults:
+  - _self_
+  - env: cartpole
+  - algo: ppo
+  - logger: wandb
+  - launcher: local
+  - optional tuned: ${algo}_${env}
+
+seed: 0
+device: auto    # auto, cpu, cuda or cuda:N
+threads: auto
+compile: auto   # auto compiles the runs that are long enough to repay it
+run_dir: null   # default: a new folder under runs/
+release: null   # default: git describe, else dev
+case: null      # the run's name in wandb; default: <algorithm>_<environment>
+
+env:
+  kwargs: {}
+  num_envs: 1
+  max_episode_steps: null   # default: the environment's own limit
+  normalize_observations: false
+  normalize_rewards: false
+
+train:
+  frames: 100_000
+  log_every: 1000   # frames between two rows of metrics
+
+eval:
+  every: 10_000       # frames; 0 or null leaves only the final evaluation
+  episodes: 10
+  max_steps: 10_000   # ends an episode in an environment that has no limit of its own
+
+checkpoint:
+  every_seconds: 300   # null saves only on a signal
+  keep: policy         # what a finished run keeps: policy, or all to allow a larger budget later
+
+video:
+  enabled: auto
+  max_frames: 500

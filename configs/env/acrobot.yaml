@@ -1,0 +1,2 @@
+name: acrobot
+id: Acrobot-v1

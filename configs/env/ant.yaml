@@ -1,0 +1,2 @@
+name: ant
+id: Ant-v5

@@ -1,0 +1,3 @@
+# Chosen by env.id=..., so that no tuned settings apply.
+name: custom
+id: ???

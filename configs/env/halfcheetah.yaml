@@ -1,0 +1,2 @@
+name: halfcheetah
+id: HalfCheetah-v5

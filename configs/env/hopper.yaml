@@ -1,0 +1,2 @@
+name: hopper
+id: Hopper-v5

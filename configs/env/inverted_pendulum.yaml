@@ -1,0 +1,2 @@
+name: inverted_pendulum
+id: InvertedPendulum-v5

@@ -1,0 +1,2 @@
+name: reacher
+id: Reacher-v5

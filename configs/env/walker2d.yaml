@@ -1,0 +1,2 @@
+name: walker2d
+id: Walker2d-v5

@@ -1,0 +1,1 @@
+"""The command line: parse, call, and hand the result to `report`."""

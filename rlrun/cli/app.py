@@ -1,0 +1,61 @@
+"""The `rlrun` program: find the command, run it, and turn errors into exit codes."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from rlrun import __version__
+from rlrun.cli import commands
+from rlrun.errors import NoAnswerError, RlrunError
+from rlrun.report.console import show_error, start_logging
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"rlrun {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks and debug logs.")] = False,
+) -> None:
+    """Run reinforcement-learning experiments, and check releases for regressions."""
+
+
+def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
+    """The program with the command that `arguments` name, or with every command if they name none."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    modules = {found.name.replace("_", "-"): found.name for found in pkgutil.iter_modules(commands.__path__)}
+    for name in [arguments[0]] if arguments and arguments[0] in modules else modules:
+        module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
+        app.command(name, hidden=getattr(module, "HIDDEN", False))(module.command)
+    return app
+
+
+def main() -> None:
+    # `--debug` is taken out here so that it works in any position.
+    arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
+    debug = "--debug" in sys.argv[1:]
+    start_logging(logging.DEBUG if debug else logging.INFO)
+    try:
+        build_app(arguments)(args=arguments, prog_name="rlrun")
+    except RlrunError as error:
+        show_error(error, with_traceback=debug)
+        sys.exit(error.exit_code)
+    except SystemExit as stop:
+        if stop.code == 130:  # Typer's code for Ctrl-C
+            sys.exit(NoAnswerError.exit_code)
+        raise

@@ -1,0 +1,1 @@
+"""One module a command. Each defines `command`, and imports what is slow inside it."""

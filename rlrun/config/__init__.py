@@ -1,0 +1,1 @@
+"""Compose Hydra configs and check them into frozen settings."""

@@ -1,0 +1,97 @@
+"""Read `key=value` arguments as people type them, and expand sweeps."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override
+from hydra.errors import HydraException
+
+from rlrun.errors import UsageError
+
+MAX_SWEEP_RUNS = 100_000
+
+# Hydra would read `release=1.10` as the number 1.1, and refuse a path with a space or an accent.
+TEXT_KEYS = frozenset(
+    {"run_dir", "release", "case", "env.id", "dataset.id"}
+    | {f"logger.{key}" for key in ("project", "entity", "group")}
+    | {f"launcher.{key}" for key in ("partition", "account", "qos", "constraint")}
+)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One argument: Hydra's prefix (`+`, `++`, `~` or none), the key, and the value as typed."""
+
+    prefix: str
+    key: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"~{self.key}" if self.prefix == "~" else f"{self.prefix}{self.key}={self.text}"
+
+    @classmethod
+    def parse(cls, argument: str) -> "Assignment":
+        left, equals, text = argument.partition("=")
+        key = left.lstrip("+~")
+        prefix = left.removesuffix(key)
+        if not key or not (equals or prefix == "~"):
+            raise UsageError(f"{argument!r} is not an override. Write key=value with no spaces around '=': seed=1.")
+        return cls(prefix, key, text)
+
+    def value(self) -> Any:
+        """The one value that this assigns."""
+        if self.key in TEXT_KEYS:
+            return None if self.text == "null" else _unquote(self.text)
+        parsed = self._by_hydra()
+        if parsed is None:
+            return self.text
+        if parsed.is_sweep_override():
+            raise UsageError(f"{self} has several values. Sweep over them with -m, or write a list as [a,b].")
+        return parsed.value()
+
+    def choices(self, options_of: Callable[[str], list[str]]) -> list["Assignment"]:
+        """One assignment for each value that this sweeps over."""
+        if self.prefix == "~" or (self.key in TEXT_KEYS and self.key != "env.id"):
+            return [self]  # a comma in a path or in a list of partitions is no sweep
+        parsed = self._by_hydra()
+        if parsed is None or not parsed.is_sweep_override():
+            return [self]
+        if isinstance(glob := parsed.value(), Glob):
+            texts = glob.filter(options_of(self.key))
+        elif parsed.is_discrete_sweep():
+            texts = list(itertools.islice(parsed.sweep_string_iterator(), MAX_SWEEP_RUNS + 1))
+        else:
+            raise UsageError(f"{self} is an interval. List its values, or use range(start,stop,step).")
+        if not texts:
+            raise UsageError(f"{self} has no values.")
+        return [Assignment(self.prefix, self.key, text) for text in texts]
+
+    def _by_hydra(self) -> Override | None:
+        """Hydra's reading of the value, or None for plain text that its grammar lacks."""
+        try:
+            return OverridesParser.create().parse_override(f"key={self.text}")
+        except HydraException as error:
+            if self.text.startswith(("[", "{", "'", '"', "range(", "glob(", "choice(")):
+                raise UsageError(f"Cannot read {self}: {str(error).splitlines()[0]}") from None
+            return None
+
+
+def _unquote(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def text_override(key: str, text: str) -> str:
+    """The argument that sets one of `TEXT_KEYS` to exactly `text`."""
+    return f"{key}='{text}'" if text == "null" or _unquote(text) != text else f"{key}={text}"
+
+
+def expand_sweep(arguments: Sequence[str], options_of: Callable[[str], list[str]]) -> list[list[str]]:
+    """The arguments of each run of a sweep, the last key varying fastest. `options_of` lists a group's configs."""
+    axes = [[str(choice) for choice in Assignment.parse(argument).choices(options_of)] for argument in arguments]
+    runs = list(itertools.islice(itertools.product(*axes), MAX_SWEEP_RUNS + 1))
+    if len(runs) > MAX_SWEEP_RUNS:
+        raise UsageError(f"This sweep has more than {MAX_SWEEP_RUNS:,} runs, which is the limit. Split it.")
+    return [list(run) for run in runs]

@@ -1,0 +1,111 @@
+"""The settings of one run. Their defaults are in `configs/`."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator
+
+from rlrun.config.checking import NonNegative, NonNegativeInt, PositiveInt, check, settings
+from rlrun.config.launcher import LauncherSettings
+from rlrun.config.logger import LoggerSettings
+from rlrun.errors import UsageError
+
+Auto = Literal["auto"]
+MAX_RELEASE_LENGTH = 64  # wandb's limit for a tag
+
+
+def release_name_problem(name: str) -> str | None:
+    """Why `name` cannot be a wandb tag, or None if it can."""
+    if not 0 < len(name) <= MAX_RELEASE_LENGTH:
+        return f"should have 1 to {MAX_RELEASE_LENGTH} characters"
+    if not name.isprintable() or name != name.strip():
+        return "should have no control character, and no space at either end"
+    return None
+
+
+def _release_name(name: str) -> str:
+    if problem := release_name_problem(name):
+        raise ValueError(problem)
+    return name
+
+
+def _device_name(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise ValueError("should be auto, cpu, cuda or cuda:N")
+    return name
+
+
+@settings
+class EnvSettings:
+    name: str
+    id: str
+    kwargs: dict[str, Any]
+    num_envs: PositiveInt
+    max_episode_steps: PositiveInt | None
+    normalize_observations: bool
+    normalize_rewards: bool
+
+
+@settings
+class TrainSettings:
+    frames: PositiveInt
+    log_every: PositiveInt
+
+
+@settings
+class EvalSettings:
+    every: NonNegativeInt | None
+    episodes: PositiveInt
+    max_steps: PositiveInt
+
+
+@settings
+class CheckpointSettings:
+    every_seconds: NonNegative | None
+    keep: Literal["policy", "all"]
+
+
+@settings
+class VideoSettings:
+    enabled: bool | Auto
+    max_frames: PositiveInt
+
+
+@settings
+class RunConfig:
+    seed: NonNegativeInt
+    device: Annotated[str, AfterValidator(_device_name)]
+    threads: PositiveInt | Auto
+    compile: bool | Auto
+    run_dir: str | None
+    release: Annotated[str, AfterValidator(_release_name)] | None
+    case: str | None
+    algo: dict[str, Any]  # checked against the algorithm's own settings class, which needs torch
+    env: EnvSettings
+    train: TrainSettings
+    eval: EvalSettings
+    checkpoint: CheckpointSettings
+    video: VideoSettings
+    logger: LoggerSettings
+    launcher: LauncherSettings
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "RunConfig":
+        config = check(cls, values)
+        for key in ("name", "_target_"):
+            if not isinstance(config.algo.get(key), str):
+                raise UsageError(f"The algorithm's config needs the key 'algo.{key}', as text.")
+        return config
+
+    def to_dict(self) -> dict[str, Any]:
+        """The config as JSON would give it back: tuples are lists."""
+        return json.loads(json.dumps(dataclasses.asdict(self)))
+
+    @property
+    def case_name(self) -> str:
+        """What the run is called in folders and in wandb: its `case`, or else algorithm and environment."""
+        env = self.env.id if self.env.name == "custom" else self.env.name
+        return self.case or f"{self.algo['name']}_{env}"

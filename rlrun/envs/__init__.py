@@ -1,0 +1,1 @@
+"""Batched environments, their transforms and video."""

@@ -1,0 +1,41 @@
+"""Errors that are shown as a few lines instead of a traceback, each with its exit code."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class RlrunError(Exception):
+    """A run failed, or something regressed."""
+
+    exit_code = 1
+
+
+class UsageError(RlrunError):
+    """Bad usage, config or input. The message names the cause and the fix."""
+
+    exit_code = 2
+
+
+class NoAnswerError(RlrunError):
+    """No answer yet: jobs were lost, cancelled or interrupted."""
+
+    exit_code = 3
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a name that is not among `known`, with the nearest match or else the choices."""
+    choices = {choice.lower(): choice for choice in sorted(known)}
+    if nearest := difflib.get_close_matches(name.lower(), choices, n=1):
+        return UsageError(f"Unknown {kind} {name!r}. Did you mean {choices[nearest[0]]!r}?")
+    listing = f" Choose from: {', '.join(choices.values())}." if 0 < len(choices) <= 30 else ""
+    return UsageError(f"Unknown {kind} {name!r}.{listing}")
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    """Refuse, with the line that installs it, if `module` of an optional extra is missing."""
+    if importlib.util.find_spec(module) is None:
+        checkout = Path(__file__).parent.parent
+        source = checkout if (checkout / "pyproject.toml").is_file() else "rlrun"
+        raise UsageError(f"{purpose} needs the {extra!r} extra. Install it with:\n  pip install '{source}[{extra}]'")

@@ -1,0 +1,1 @@
+"""Networks, estimators, the optimiser and compiling."""

@@ -1,0 +1,1 @@
+"""Suites, statistics, verdicts, records and bisection."""

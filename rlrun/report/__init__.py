@@ -1,0 +1,1 @@
+"""Draw records and runs as tables, plots and pages."""

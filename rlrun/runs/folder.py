@@ -1,0 +1,134 @@
+"""A run's folder: where its files are, what they hold, and who may write to it."""
+
+import dataclasses
+import fcntl
+import os
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from rlrun.errors import UsageError
+from rlrun.runs.files import read_versioned, write_json
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """`run.json`: what ran, from which code, and where."""
+
+    id: str
+    release: str
+    commit: str | None
+    dirty: bool
+    case: str
+    config: dict[str, Any]
+    derived: dict[str, Any] = field(default_factory=dict)
+    packages: dict[str, str] = field(default_factory=dict)
+    hardware: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)  # module name -> hash of its file
+    exact: bool = True  # whether the same code, config and seed give the same fingerprint
+    inexact_reasons: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """`result.json`: how a run ended. An interrupted run has none."""
+
+    status: Literal["finished", "failed"]
+    score: float | None = None
+    frames: int = 0
+    updates: int = 0
+    seconds: float = 0.0
+    fingerprint: str | None = None
+    error: str | None = None
+
+
+Stored = TypeVar("Stored", Manifest, Result)
+
+
+def runs_home() -> Path:
+    """Where new runs, sweeps and snapshots go."""
+    return Path(os.environ.get("RLRUN_HOME") or "runs").expanduser().absolute()
+
+
+def path_safe(name: str) -> str:
+    """`name` as one harmless part of a path. Different names may give the same part."""
+    return re.sub(r"[^\w.+=-]+", "_", name).lstrip(".-")[:60] or "_"
+
+
+def fresh_path(name: str) -> Path:
+    """A path under `runs_home()` that sorts by time and that no other process picks."""
+    return runs_home() / f"{time.strftime('%Y%m%d-%H%M%S')}-{path_safe(name)}-{secrets.token_hex(2)}"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest_file = path / "run.json"
+        self.metrics_file = path / "metrics.jsonl"
+        self.result_file = path / "result.json"
+        self.log_file = path / "run.log"
+        self.checkpoints = path / "checkpoints"
+        self.videos = path / "videos"
+        self._lock_file = path / ".lock"
+
+    def manifest(self) -> Manifest:
+        if not self.manifest_file.exists():
+            raise UsageError(f"{self.path} is not a run folder: it has no run.json.")
+        return _read(Manifest, self.manifest_file)
+
+    def result(self) -> Result | None:
+        return _read(Result, self.result_file) if self.result_file.exists() else None
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_json(self.manifest_file, {"format": FORMAT, **dataclasses.asdict(manifest)})
+
+    def write_result(self, result: Result) -> None:
+        write_json(self.result_file, {"format": FORMAT, **dataclasses.asdict(result)})
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folder and be its only writer. The lock dies with the process, even on `kill -9`."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            file = self._lock_file.open("ab")
+        except OSError as error:
+            raise UsageError(f"Cannot write to {self.path}: {error.strerror}. Choose another run_dir.") from None
+        with file:
+            for _ in range(10):  # `in_use` in another process holds the lock for an instant
+                if _try_lock(file.fileno(), fcntl.LOCK_EX):
+                    break
+                time.sleep(0.05)
+            else:
+                raise UsageError(f"Another process is writing to {self.path}. Wait for it, or choose another run_dir.")
+            yield
+
+    def in_use(self) -> bool:
+        """Whether a live process holds the folder. Needs no write access."""
+        try:
+            with self._lock_file.open("rb") as file:
+                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _read(cls: type[Stored], path: Path) -> Stored:
+    stored = read_versioned(path, FORMAT)
+    try:
+        return cls(**{known.name: stored[known.name] for known in dataclasses.fields(cls) if known.name in stored})
+    except TypeError as error:
+        raise UsageError(f"{path} is incomplete: {str(error).partition('() ')[2]}.") from None

@@ -1,0 +1,64 @@
+"""The metric names that every algorithm shares, and the `metrics.jsonl` file that holds them."""
+
+import json
+import os
+from pathlib import Path
+
+Row = dict[str, float]
+
+FRAMES = "frames"
+UPDATES = "updates"
+TRAIN_RETURN = "train/return"
+TRAIN_LENGTH = "train/length"
+TRAIN_EPISODES = "train/episodes"
+EVAL_RETURN = "eval/return"
+EVAL_RETURN_STD = "eval/return_std"
+EVAL_LENGTH = "eval/length"
+TIME_TRAIN = "time/train"
+TIME_TOTAL = "time/total"
+TIME_FPS = "time/fps"
+LOSS_PREFIX = "loss/"
+TIME_PREFIX = "time/"
+
+
+def without_time(row: Row) -> Row:
+    """The part of a row that two identical runs agree on."""
+    return {name: value for name, value in row.items() if not name.startswith(TIME_PREFIX)}
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Every whole row. A last line that is still being written, or was cut off, is left out."""
+    try:
+        *lines, _unfinished = path.read_bytes().split(b"\n")
+    except FileNotFoundError:
+        return []
+    return [json.loads(line) for line in lines]
+
+
+def last_row(path: Path) -> Row | None:
+    """The last whole row, read from the file's end."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 16_384))
+            return json.loads(file.read().split(b"\n")[-2])
+    except (OSError, IndexError, ValueError):
+        return None
+
+
+class MetricsWriter:
+    """Appends rows after the file's first `size` bytes, dropping what a stopped run wrote after its checkpoint."""
+
+    def __init__(self, path: Path, size: int = 0) -> None:
+        self._file = path.open("ab")
+        self._file.truncate(size)
+        self.size = size
+
+    def append(self, row: Row) -> None:
+        self.size += self._file.write(json.dumps(row, allow_nan=False).encode() + b"\n")
+        self._file.flush()
+
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,20 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Set at import, so that fixtures of any scope and their subprocesses inherit them.
+for name in [name for name in os.environ if name.startswith(("WANDB_", "RLRUN_", "SLURM_"))]:
+    del os.environ[name]
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+os.environ.update(GIT_AUTHOR_NAME="test", GIT_AUTHOR_EMAIL="test@example.invalid")
+os.environ.update(GIT_COMMITTER_NAME="test", GIT_COMMITTER_EMAIL="test@example.invalid")
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    """No test writes into the checkout."""
+    monkeypatch.chdir(tmp_path)
