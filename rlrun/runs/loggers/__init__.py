@@ -1,0 +1,77 @@
+"""Mirror a run's local files to wandb, TensorBoard or CSV.
+
+The local files are the record. A logger catches up from them when it opens, so a resumed run has no gap and no repeat.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rlrun.config.logger import LoggerSettings
+from rlrun.errors import require_extra
+from rlrun.runs.folder import Result, RunFolder
+from rlrun.runs.loggers.interface import Logger
+from rlrun.runs.metrics import Row
+
+__all__ = ["Logger", "check_logger", "open_logger"]
+
+log = logging.getLogger(__name__)
+
+
+def check_logger(settings: LoggerSettings) -> None:
+    """Refuse a logger whose package is missing, before any run starts."""
+    if settings.name == "tensorboard":
+        require_extra("tensorboard", "tensorboard", "logger=tensorboard")
+
+
+def open_logger(folder: RunFolder) -> Logger:
+    """The logger that `run.json` names. Call it once `metrics.jsonl` is cut back to the checkpoint."""
+    return _Guarded(folder)
+
+
+def _open(name: str, folder: RunFolder) -> Logger:
+    if name == "wandb":
+        from rlrun.runs.loggers.wandb_logger import WandbLogger
+
+        return WandbLogger(folder)
+    if name == "tensorboard":
+        from rlrun.runs.loggers.tensorboard_logger import TensorBoardLogger
+
+        return TensorBoardLogger(folder)
+    if name == "csv":
+        from rlrun.runs.loggers.csv_logger import CsvLogger
+
+        return CsvLogger(folder)
+    return Logger()
+
+
+class _Guarded(Logger):
+    """Gives up on a logger that fails, with one warning, instead of failing the run."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._name = folder.manifest().config["logger"]["name"]
+        self._inner = Logger()
+        with self._guard():
+            self._inner = _open(self._name, folder)
+
+    def row(self, row: Row) -> None:
+        with self._guard():
+            self._inner.row(row)
+
+    def video(self, path: Path, frames: int) -> None:
+        with self._guard():
+            self._inner.video(path, frames)
+
+    def close(self, result: Result | None) -> None:
+        with self._guard():
+            self._inner.close(result)
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._inner = Logger()
+            log.warning("The %s logger stopped: %s. The run goes on; metrics.jsonl has every row.", self._name, error)
+            log.debug("The logger's traceback:", exc_info=True)

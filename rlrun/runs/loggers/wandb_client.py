@@ -1,0 +1,174 @@
+"""The process that holds the wandb client; `wandb_process` starts it. No other module imports wandb.
+
+A row's wandb step is its place in `metrics.jsonl`. The server says which step it expects next, and sending starts
+there. That one rule makes a resume, a retry and a repeated `rlrun sync` free of gaps and of repeats.
+"""
+
+import dataclasses
+import json
+import os
+import queue
+import shutil
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import filelock
+import wandb
+
+from rlrun.runs.folder import Result, RunFolder
+from rlrun.runs.loggers.entry import Entry, read_entry, run_entry
+from rlrun.runs.loggers.wandb_process import Reply
+from rlrun.runs.metrics import Row
+from rlrun.runs.redaction import redact
+
+_POLL_SECONDS = 1.0
+_RETRY_SECONDS = 30.0
+_ORPHAN_SECONDS = 5
+
+# The client would otherwise describe this helper process, store its arguments and the git remote's address with any
+# password in it, and probe a cloud's metadata service.
+_SETTINGS: dict[str, Any] = {
+    "console": "off",
+    "silent": True,
+    "save_code": False,
+    "disable_code": True,
+    "disable_git": True,
+    "sagemaker_disable": True,
+    "symlink": False,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+    "init_timeout": 10.0,
+    "finish_timeout": 120.0,
+    "finish_timeout_raises": True,
+    "stop_fn": lambda: None,  # the web page's stop button has no say over a run
+}
+
+
+class _Mirror:
+    """One open wandb run."""
+
+    def __init__(self, path: Path, entry: Entry, scratch: Path | None) -> None:
+        """Online, the client's files go to `scratch`. Without it, they are the folder's one offline run."""
+        if scratch is None:
+            for earlier in (path / "wandb").glob("offline-run-*"):
+                shutil.rmtree(earlier)
+        self._path = path
+        self._run = wandb.init(
+            **entry.identity(),
+            dir=scratch or path,
+            mode="online" if scratch else "offline",
+            resume="allow" if scratch else None,
+            reinit="create_new",
+            settings=wandb.Settings(**_SETTINGS, git_commit=entry.commit),
+        )
+        self._run.define_metric(entry.axis, hidden=True)
+        self._run.define_metric("*", step_metric=entry.axis)
+        self._first = self.next = self._run.step
+
+    def add(self, rows: list[Row]) -> None:
+        """Log the rows from step `self.next` on. The last stays open, for a video to join it."""
+        for row in rows:
+            self._run.log(row, step=self.next)
+            self.next += 1
+
+    def finish(self, entry: Entry) -> Reply:
+        self.add(entry.rows[self.next :])
+        media: dict[str, Any] = {}
+        for video in (self._path / name for name in entry.videos):
+            if video.is_file():
+                media[f"video/{video.stem}"] = wandb.Video(str(video), format=video.suffix[1:])
+        for name, rows in entry.tables.items():
+            media[name] = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
+        if media and (self.next > self._first or self.next == 0):
+            self._run.log(media, step=max(self.next - 1, 0))
+        else:  # the last row is on the server, and a new one would repeat its x
+            self._run.summary.update(media)
+        self._run.summary.update(dict(entry.summary))
+        if entry.status == "unfinished":
+            self._run.mark_preempting()
+        address = self._run.url or ""
+        self._run.finish(exit_code=int(entry.status != "finished"))
+        return Reply("sent", address, self.next - self._first)
+
+
+def _follow(folder: RunFolder, scratch: Path | None, inbox: queue.Queue[Any]) -> Reply:
+    """Mirror a run while it trains, until the message that says how it ended."""
+    mirror, ending, offset = None, None, 0
+    while mirror is None:
+        try:
+            mirror = _Mirror(folder.path, run_entry(folder, None), scratch)
+        except wandb.errors.CommError:
+            if not inbox.empty() or ending is not None:
+                raise
+            ending = _next(inbox, _RETRY_SECONDS)
+    seen = 0
+    while ending is None and (ending := _next(inbox, _POLL_SECONDS)) is None:
+        with folder.metrics_file.open("rb") as file:
+            file.seek(offset)
+            *lines, _unfinished = file.read().split(b"\n")
+        mirror.add([json.loads(line) for line in lines[mirror.next - seen :]])
+        offset += sum(len(line) + 1 for line in lines)
+        seen += len(lines)
+    return mirror.finish(run_entry(folder, ending["result"] and Result(**ending["result"])))
+
+
+def _next(inbox: queue.Queue[Any], seconds: float) -> Any:
+    try:
+        return inbox.get(timeout=seconds)
+    except queue.Empty:
+        return None
+
+
+def _logged_in() -> bool:
+    return wandb.setup().settings.mode == "online" and wandb.login(prompt=False, verify=False)
+
+
+def _answer(request: dict[str, Any], scratch: Path | None, inbox: queue.Queue[Any]) -> Reply:
+    path, follow = Path(request["path"]), request.get("follow", False)
+    try:
+        if scratch and not _logged_in():
+            return Reply("no_login")
+        (path / "wandb").mkdir(exist_ok=True)
+        # Two clients on one run would write over each other's rows. A killed run's client takes a moment to leave.
+        with filelock.FileLock(path / "wandb" / "client.lock", timeout=-1 if follow else 2 * _ORPHAN_SECONDS):
+            if follow:
+                return _follow(RunFolder(path), scratch, inbox)
+            entry = read_entry(path)
+            return _Mirror(path, entry, scratch).finish(entry)
+    except filelock.Timeout:
+        return Reply("busy", "another process is uploading it")
+    except Exception as error:
+        cause = redact(str(error).strip().partition("\n")[0].rstrip(".")) or type(error).__name__
+        return Reply("unreachable" if isinstance(error, wandb.errors.CommError | TimeoutError) else "failed", cause)
+
+
+def _read_requests(inbox: queue.Queue[Any]) -> None:
+    for line in sys.stdin:
+        inbox.put(json.loads(line))
+    signal.alarm(_ORPHAN_SECONDS)  # the parent was killed: send what can be sent, and leave
+    inbox.put({"result": None})
+
+
+def main(mode: str, scratch: Path) -> None:
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # whatever wandb prints goes nowhere
+    inbox: queue.Queue[Any] = queue.Queue()
+    threading.Thread(target=_read_requests, args=(inbox,), daemon=True).start()
+    try:
+        replies.write("ready\n")
+        while "path" in (request := inbox.get()):
+            reply = _answer(request, None if mode == "offline" else scratch, inbox)
+            replies.write(json.dumps(dataclasses.asdict(reply)) + "\n")
+            if reply.outcome == "no_login":
+                break
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))

@@ -1,0 +1,60 @@
+"""The wandb logger. The training loop hands it nothing: the client reads the run's files.
+
+Online, it follows `metrics.jsonl` while the run goes on. Offline nobody is watching, so it starts once the run has
+ended, and takes neither memory nor a core from the training.
+"""
+
+import dataclasses
+import logging
+import shlex
+
+from rlrun.runs.folder import Result, RunFolder
+from rlrun.runs.loggers.interface import Logger
+from rlrun.runs.loggers.wandb_process import SERVER_SECONDS, UNHURRIED_SECONDS, Mode, Reply, WandbProcess, settled_mode
+
+log = logging.getLogger(__name__)
+
+_INTERRUPTED_SECONDS = 5.0  # somebody is waiting for the exit, and the next attempt sends what is left
+
+
+class WandbLogger(Logger):
+    def __init__(self, folder: RunFolder) -> None:
+        self._path = folder.path.absolute()
+        self._mode = settled_mode(folder.manifest().config["logger"]["mode"])
+        self._live = self._start(self._mode) if self._mode in ("auto", "online") else None
+
+    def close(self, result: Result | None) -> None:
+        sync = f"rlrun sync {shlex.quote(str(self._path))}"
+        reply = None
+        if self._live:
+            if self._live.died():  # Slurm signals every process of a job
+                self._live.stop()
+                self._live = self._start(self._mode)
+            reply = _finish(self._live, result, SERVER_SECONDS if result else _INTERRUPTED_SECONDS)
+            if reply.outcome == "sent":
+                log.info("wandb: %s", reply.detail)
+                return
+            if reply.outcome != "no_login":
+                log.warning("wandb may lack part of this run (%s). Upload it later with: %s", reply.detail, sync)
+                return
+        if self._mode == "online":
+            log.warning("logger.mode=online, but you are not logged in. Run `wandb login`, then: %s", sync)
+        if result and self._mode != "disabled":
+            reply = _finish(self._start("offline"), result, UNHURRIED_SECONDS)
+            if reply.outcome == "sent":
+                log.info("wandb is offline. Upload this run with: %s", sync)
+            else:
+                log.warning("wandb's offline copy was not written (%s). This still works: %s", reply.detail, sync)
+
+    def _start(self, mode: Mode) -> WandbProcess:
+        process = WandbProcess(mode)
+        process.send(path=str(self._path), follow=True)
+        return process
+
+
+def _finish(process: WandbProcess, result: Result | None, seconds: float) -> Reply:
+    try:
+        process.send(result=result and dataclasses.asdict(result))
+        return process.reply(seconds)
+    finally:
+        process.stop()
