@@ -88,3 +88,8 @@ def read_entry(path: Path) -> Entry:
         return Entry(**{name: value for name, value in stored.items() if name != "format"})
     except TypeError as error:
         raise UsageError(f"{path / ENTRY_FILE} is damaged: {str(error).partition('() ')[2]}.") from None
+
+
+def logger_name(path: Path) -> str:
+    """The logger that the run or entry in the folder `path` was made with."""
+    return "wandb" if (path / ENTRY_FILE).exists() else RunFolder(path).manifest().config["logger"]["name"]

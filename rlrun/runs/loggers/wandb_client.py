@@ -13,7 +13,7 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import filelock
 import wandb
@@ -81,7 +81,7 @@ class _Mirror:
         media: dict[str, Any] = {}
         for video in (self._path / name for name in entry.videos):
             if video.is_file():
-                media[f"video/{video.stem}"] = wandb.Video(str(video), format=video.suffix[1:])
+                media[f"video/{video.stem}"] = wandb.Video(str(video), format=cast(Any, video.suffix[1:]))
         for name, rows in entry.tables.items():
             media[name] = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
         if media and (self.next > self._first or self.next == 0):

@@ -7,6 +7,7 @@ ended, and takes neither memory nor a core from the training.
 import dataclasses
 import logging
 import shlex
+from contextlib import closing
 
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.loggers.interface import Logger
@@ -28,7 +29,7 @@ class WandbLogger(Logger):
         reply = None
         if self._live:
             if self._live.died():  # Slurm signals every process of a job
-                self._live.stop()
+                self._live.close()
                 self._live = self._start(self._mode)
             reply = _finish(self._live, result, SERVER_SECONDS if result else _INTERRUPTED_SECONDS)
             if reply.outcome == "sent":
@@ -53,8 +54,6 @@ class WandbLogger(Logger):
 
 
 def _finish(process: WandbProcess, result: Result | None, seconds: float) -> Reply:
-    try:
+    with closing(process):
         process.send(result=result and dataclasses.asdict(result))
         return process.reply(seconds)
-    finally:
-        process.stop()

@@ -100,7 +100,7 @@ class WandbProcess:
         poller.register(self._process.stdout, select.POLLIN)
         return self._process.stdout.readline() if poller.poll(seconds * 1000) else None
 
-    def stop(self) -> None:
+    def close(self) -> None:
         """End the process and wandb's service, which has a session of its own. A reply comes after the last write."""
         children = []
         if self._process.poll() is None:

@@ -1,0 +1,61 @@
+"""A release's verdict as JUnit XML, for a CI service's test view."""
+
+from xml.etree import ElementTree
+
+from rlrun.release.record import Case, Record
+from rlrun.report import phrases
+
+_POOLED = {"regressed": "failure", "incomplete": "error"}
+
+
+def junit(record: Record, strict: bool = False) -> str:
+    """One test for each case and each pooled test. It is red exactly when the check's exit code is not 0."""
+    suite = ElementTree.Element("testsuite", name=phrases.printable(phrases.title(record)))
+    properties = ElementTree.SubElement(suite, "properties")
+    for name in ("tag", "commit", "baseline", "verdict"):
+        if value := getattr(record, name):
+            ElementTree.SubElement(properties, "property", name=name, value=phrases.printable(value))
+
+    def add(name: str, outcome: str | None, verdict: str, lines: list[str], seconds: float = 0.0) -> None:
+        test = ElementTree.SubElement(suite, "testcase", classname="rlrun", name=phrases.printable(name))
+        test.set("time", f"{seconds:.3f}")
+        if outcome:
+            message = phrases.printable(f"{verdict}: {lines[0]}" if lines else verdict)
+            ElementTree.SubElement(test, outcome, message=message)
+        ElementTree.SubElement(test, "system-out").text = phrases.printable("\n".join(lines))
+
+    columns = phrases.table(record)[1:]
+    for i, (name, case) in enumerate(phrases.ordered(record)):
+        lines = phrases.explanation(case) + [f"{c.title}: {c.cells[i]}" for c in columns if c.cells[i]]
+        lines += [
+            change.diff or phrases.change_text(change) for change in (case.baseline.changes if case.baseline else [])
+        ]
+        verdict = "slower" if case.time_verdict == "slower" and phrases.TONES[case.verdict] != "bad" else case.verdict
+        add(name, _outcome(case, strict), verdict, lines, sum(seconds or 0.0 for seconds in case.seconds))
+    for pooled in (record.pooled, record.pooled_reference):
+        if pooled:
+            add(
+                f"all cases pooled, against {pooled.against}",
+                _POOLED.get(pooled.verdict),
+                pooled.verdict,
+                [pooled.reason],
+            )
+    if record.verdict != "pass" and suite.find("*/failure") is None and suite.find("*/error") is None:
+        add("the release", "failure" if record.verdict == "fail" else "error", record.verdict, phrases.remarks(record))
+
+    totals = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
+    counts = {total: str(len(suite.findall(path))) for total, path in totals.items()}
+    counts["time"] = f"{sum(float(test.attrib['time']) for test in suite.iter('testcase')):.3f}"
+    suite.attrib |= counts
+    root = ElementTree.Element("testsuites", counts, name="rlrun")
+    root.append(suite)
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _outcome(case: Case, strict: bool) -> str | None:
+    if case.fails:
+        return "failure"
+    if case.verdict == "incomplete" or (strict and "inconclusive" in (case.verdict, case.time_verdict)):
+        return "error"
+    return "skipped" if case.verdict in ("inconclusive", "not_comparable", "removed") else None

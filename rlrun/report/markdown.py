@@ -1,0 +1,98 @@
+"""A release's verdict as GitHub-flavoured Markdown: `releases/<tag>.md`, and a pull request's comment."""
+
+import html
+import re
+
+from rlrun.release.record import Change, Record
+from rlrun.report import phrases
+
+MAX_LENGTH = 65_000  # characters; GitHub refuses a comment over 65,536
+_MARKS = {"bad": "❌ ", "unsure": "⚠️ ", "good": "✅ ", "plain": ""}
+_MOST_CHANGES, _MOST_DIFF_LINES = 30, 80
+# An underscore inside a word, as in most case names, is no emphasis. ":" and "." matter in emoji codes and links.
+_MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:|//)|(?<=www)\.|^[-+=]")
+
+
+def escaped(text: str) -> str:
+    """`text` on one line, so that it shows as written, and mentions nobody."""
+    line = " ".join(phrases.printable(text).split())
+    line = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", _MARKUP.sub(r"\\\g<0>", line))  # "1." would open a list
+    return html.escape(line, quote=False).replace("@", "@&#8203;")
+
+
+def markdown(record: Record) -> str:
+    """The verdict and the table, then what needs attention, with the rest folded away."""
+    blocks = [
+        f"## {_mark(record.verdict)}{escaped(phrases.title(record))}: {record.verdict}",
+        escaped(" · ".join([phrases.tally_text(record), *phrases.origin(record)])),
+        *(f"> {escaped(sentence)}" for sentence in phrases.remarks(record)),
+        _table(record),
+        f"<sub>{phrases.LEGEND}</sub>",
+    ]
+    shared, own = phrases.changes(record)
+    urgent, settled = [], []
+    for name, case in phrases.ordered(record):
+        body = [*map(escaped, phrases.explanation(case)), *_changes(own.get(name, []))]
+        if case.fails or phrases.TONES[case.verdict] == "unsure":
+            urgent.append("\n\n".join([f"### {escaped(name)}: {case.verdict}", *body]))
+        elif body:
+            settled += [f"#### {escaped(name)}: {case.verdict}", *body]
+    blocks += urgent
+    if shared:
+        blocks.append("\n\n".join([f"### Changed since {escaped(record.baseline or '')}", *_changes(shared)]))
+    if record.commits:
+        count = phrases.counted(max(record.commit_count, len(record.commits)), "commit")
+        blocks.append(_folded(count, [_list(phrases.commit_lines(record, 50))]))
+    if settled:
+        blocks.append(_folded("The other cases", settled))
+    return _fitted([block for block in blocks if block])
+
+
+def _mark(verdict: str) -> str:
+    return _MARKS[phrases.TONES[verdict]]
+
+
+def _table(record: Record) -> str:
+    def cell(column: phrases.Column, text: str) -> str:
+        if column.kind == "verdict" and text:
+            return f"{_mark(text)}**{text}**" if phrases.TONES[text] == "bad" else _mark(text) + text
+        return escaped(text) if column.kind == "name" else text
+
+    columns = [
+        [escaped(column.title), "--:" if column.kind == "figure" else ":--", *(cell(column, c) for c in column.cells)]
+        for column in phrases.table(record)
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
+
+
+def _list(lines: list[str]) -> str:
+    return "\n".join(f"- {escaped(line).replace(' -&gt; ', ' → ')}" for line in lines)
+
+
+def _changes(changes: list[Change]) -> list[str]:
+    lines = phrases.first_lines((phrases.change_text(change) for change in changes if not change.diff), _MOST_CHANGES)
+    blocks = [_list(lines)] if lines else []
+    for change in changes:
+        if change.diff:
+            diff = phrases.printable("\n".join(phrases.first_lines(change.diff.splitlines(), _MOST_DIFF_LINES)))
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", diff))])
+            blocks += [f"{escaped(change.name)} changed:", f"{fence}diff\n{diff}\n{fence}"]
+    return blocks
+
+
+def _folded(summary: str, blocks: list[str]) -> str:
+    return "\n\n".join([f"<details><summary>{summary}</summary>", *blocks, "</details>"])
+
+
+def _fitted(blocks: list[str]) -> str:
+    """Leave out what would take the text over `MAX_LENGTH`. Blocks come in order of importance, as do table rows."""
+    kept, room = [], MAX_LENGTH - 200
+    for block in blocks:
+        if len(block) > room and block.startswith("| "):
+            block = block[:room].rpartition("\n")[0]
+        if len(block) <= room:
+            kept.append(block)
+            room -= len(block) + 2
+    if kept != blocks:
+        kept.append("Shortened to fit a pull request. `rlrun report` shows everything.")
+    return "\n\n".join(kept) + "\n"

@@ -1,0 +1,100 @@
+"""A release's verdict for a terminal or a log file."""
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from rlrun.release.record import Change, Record
+from rlrun.report import phrases
+from rlrun.report.console import stdout
+
+_STYLES = {"bad": "bold red", "unsure": "yellow", "good": "green", "plain": ""}
+_MOST_CHANGES, _MOST_COMMITS, _MOST_DIFF_LINES = 12, 10, 30
+_UNLIMITED = 10_000  # columns
+
+
+def show_record(record: Record, console: Console = stdout) -> None:
+    """Print the table, the reasons and what changed. The verdict is last, where the eye is when a check ends."""
+    page = _Page(console)
+    page.say(phrases.title(record), "bold")
+    page.say(", ".join(phrases.origin(record)), "dim")
+    page.table(record)
+    shared, own = phrases.changes(record)
+    for name, case in phrases.ordered(record):
+        settled = phrases.TONES[case.verdict] in ("good", "plain") and not case.fails
+        if settled and not own.get(name) and not (case.baseline and case.baseline.parting):
+            continue
+        console.print()
+        console.print(Text.assemble(page.text(name, "bold"), ": ", _verdict(case.verdict)))
+        for sentence in phrases.explanation(case):
+            page.say(sentence, indent=2)
+        page.changes(own.get(name, []))
+    if shared or record.commits:
+        console.print()
+        page.say(f"Changed since {record.baseline}", "bold")
+        page.changes(shared)
+        for line in phrases.commit_lines(record, _MOST_COMMITS):
+            page.say(line, indent=2)
+    console.print()
+    for sentence in phrases.remarks(record):
+        page.say(sentence)
+    console.print(
+        Text.assemble(page.text(record.tag), ": ", _verdict(record.verdict), f" ({phrases.tally_text(record)})")
+    )
+
+
+def _verdict(verdict: str) -> Text:
+    return Text(verdict, _STYLES[phrases.TONES.get(verdict, "plain")])
+
+
+class _Page:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+
+    def text(self, text: str, style: str = "") -> Text:
+        encoding = self._console.encoding
+        shown = phrases.printable(text if encoding.startswith("utf") else text.replace("±", "+-"))
+        return Text(shown.encode(encoding, "backslashreplace").decode(encoding), style)
+
+    def say(self, text: str, style: str = "", indent: int = 0) -> None:
+        if text and self._console.is_terminal:
+            self._console.print(Padding(self.text(text, style), (0, 0, 0, indent), expand=False), soft_wrap=False)
+        elif text:  # a log keeps a sentence on one line, for grep
+            self._console.print(self.text(" " * indent + text.replace("\n", "\n" + " " * indent)))
+
+    def changes(self, changes: list[Change]) -> None:
+        for line in phrases.first_lines((phrases.change_text(c) for c in changes if not c.diff), _MOST_CHANGES):
+            self.say(line, indent=2)
+        for change in changes:
+            if change.diff:
+                self.say(phrases.change_text(change), indent=2)
+                for line in phrases.first_lines(change.diff.splitlines(), _MOST_DIFF_LINES):
+                    self.say(line, {"+": "green", "-": "red"}.get(line[:1], "dim"), indent=4)
+
+    def table(self, record: Record) -> None:
+        """One table where it fits. In a narrow terminal, the scores and then the times."""
+        columns = phrases.table(record)
+        whole = self._grid(columns)
+        needed = self._console.measure(whole, options=self._console.options.update_width(_UNLIMITED)).maximum
+        if not self._console.is_terminal or needed <= self._console.width:
+            whole.width, grids = needed, [whole]
+        else:
+            times = [column for column in columns[1:] if column.title.startswith("Time ")]
+            parts = [column for column in columns if column not in times], [columns[0], *times]
+            grids = [self._grid(part) for part in parts if len(part) > 1]
+        for grid in grids if columns else []:
+            self._console.print()
+            self._console.print(grid)
+
+    def _grid(self, columns: list[phrases.Column]) -> Table:
+        grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+        for column in columns:
+            grid.add_column(
+                self.text(column.title), justify="right" if column.kind == "figure" else "left", overflow="fold"
+            )
+        cells = [map(_verdict if column.kind == "verdict" else self.text, column.cells) for column in columns]
+        for row in zip(*cells, strict=True):
+            grid.add_row(*row)
+        return grid

@@ -1,0 +1,50 @@
+"""A release's comparison as a table in the wandb project, beside the runs that it judges."""
+
+import dataclasses
+import statistics
+from pathlib import Path
+from typing import Any
+
+from rlrun.config.logger import LoggerSettings
+from rlrun.release.record import Case, Comparison, Record
+from rlrun.report import phrases
+from rlrun.runs.loggers.entry import Entry
+from rlrun.runs.loggers.publish import store
+
+
+def store_comparison(folder: Path, settings: LoggerSettings, record: Record) -> None:
+    """Describe the comparison in `folder`, for `publish` and `rlrun sync`."""
+    rows = [_row(name, case) for name, case in phrases.ordered(record)]
+    entry = Entry(
+        id="",
+        release=record.tag,
+        commit=record.commit,
+        case="comparison",
+        logger=dataclasses.asdict(settings),
+        job_type="release-check",
+        config={"baseline": record.baseline, "suite": record.suite, "partial": record.partial},
+        summary={"verdict": record.verdict, "baseline": record.baseline},
+        tables={"comparison": rows} if rows else {},
+    )
+    store(folder, entry)
+
+
+def _row(name: str, case: Case) -> dict[str, Any]:
+    old = case.baseline or Comparison(against="", verdict="new")
+    old_scores, new_scores = phrases.deciding_scores(case)
+    return {
+        "case": name,
+        "verdict": case.verdict,
+        "baseline_score": _mean(old.old_mean, old_scores),
+        "score": _mean(old.new_mean, new_scores),
+        "drop": old.drop,
+        "largest_possible_drop": old.bound,
+        "baseline_seconds": old.timing.old_seconds,
+        "seconds": phrases.median_seconds(case),
+        "time_verdict": case.time_verdict,
+        "reason": case.reason,
+    }
+
+
+def _mean(judged: float | None, scores: list[float]) -> float | None:
+    return statistics.mean(scores) if judged is None and scores else judged

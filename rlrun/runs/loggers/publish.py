@@ -1,0 +1,114 @@
+"""Send what is already on disk to wandb: other programs' curves, tables, and runs that were offline."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import math
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from rlrun.config.logger import LoggerSettings
+from rlrun.runs.folder import RunFolder
+from rlrun.runs.loggers.entry import ENTRY_FILE, Entry, write_entry
+from rlrun.runs.loggers.wandb_process import SERVER_SECONDS, UNHURRIED_SECONDS, Mode, Reply, WandbProcess, settled_mode
+from rlrun.runs.metrics import EVAL_RETURN, FRAMES, Row
+
+log = logging.getLogger(__name__)
+
+MAX_CURVE_ROWS = 2_000  # a script may log every episode of millions
+
+
+def store_curve(
+    folder: Path,
+    settings: LoggerSettings,
+    *,
+    release: str,
+    commit: str | None,
+    case: str,
+    seed: int | None,
+    curve: Sequence[tuple[float, float]],
+    score: float | None,
+    seconds: float | None = None,
+    videos: Sequence[Path] = (),
+    config: Mapping[str, Any] | None = None,
+) -> None:
+    """Describe another program's run in `folder`, under rlrun's metric names, for `publish` and `rlrun sync`.
+
+    `curve` is (step, value) pairs. A run without a `score` shows as failed.
+    """
+    points = [(step, value) for step, value in curve if math.isfinite(step) and math.isfinite(value)]
+    stride = math.ceil(len(points) / MAX_CURVE_ROWS) or 1
+    rows: list[Row] = [{FRAMES: step, EVAL_RETURN: value} for step, value in points[::-stride][::-1]]
+    entry = Entry(
+        id="",
+        release=release,
+        commit=commit,
+        case=case,
+        logger=dataclasses.asdict(settings),
+        job_type="command",
+        config={**(config or {}), "seed": seed},
+        status="failed" if score is None else "finished",
+        rows=rows,
+        summary={name: value for name, value in (("score", score), ("seconds", seconds)) if value is not None},
+        videos=[os.path.relpath(video, folder) for video in videos],
+    )
+    store(folder, entry)
+
+
+def store(folder: Path, entry: Entry) -> None:
+    """Write `entry` under an id made from its content: the same one is the same wandb run, a changed one a new run."""
+    if entry.logger["name"] == "wandb":
+        content = [
+            entry.release,
+            entry.commit,
+            entry.case,
+            entry.config.get("seed"),
+            entry.rows,
+            entry.summary,
+            entry.tables,
+        ]
+        write_entry(
+            folder, dataclasses.replace(entry, id=hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16])
+        )
+
+
+def publish(folders: Sequence[Path], settings: LoggerSettings) -> None:
+    """Send the entries stored in `folders`, as a training run would. Failing to is only a warning."""
+    mode = settled_mode(settings.mode)
+    if settings.name != "wandb" or mode == "disabled" or not folders:
+        return
+    replies = [] if mode == "offline" else list(send(folders, mode, SERVER_SECONDS))
+    if not replies or replies[0].outcome == "no_login":
+        replies = list(send(folders, "offline", UNHURRIED_SECONDS))
+    if failures := [reply for reply in replies if reply.outcome != "sent"]:
+        parent = shlex.quote(os.path.commonpath([folder.absolute() for folder in folders]))
+        log.warning(
+            "Not everything reached wandb (%s). Upload it later with: rlrun sync %s", failures[0].detail, parent
+        )
+    elif len(replies) == 1 and replies[0].detail:
+        log.info("wandb: %s", replies[0].detail)
+
+
+def send(folders: Iterable[Path], mode: Mode, seconds: float) -> Iterator[Reply]:
+    """A reply for each folder, waiting `seconds` for it. It stops after one that all the rest would get too."""
+    with closing(WandbProcess(mode)) as process:
+        for folder in folders:
+            process.send(path=str(folder.absolute()))
+            yield (reply := process.reply(seconds))
+            if reply.outcome in ("no_login", "unreachable") or process.died():
+                return
+
+
+def find_uploads(root: Path) -> Iterator[Path]:
+    """The folders at or under `root` that hold a training run or a stored entry."""
+    for parent, folders, files in os.walk(root):
+        run = RunFolder(Path(parent))
+        folders.sort()
+        if ENTRY_FILE in files or {run.manifest_file.name, run.metrics_file.name} <= set(files):
+            folders.clear()
+            yield run.path
