@@ -1,12 +1,62 @@
 """Settings of the `launcher` group."""
 
-from typing import Literal
+import dataclasses
+import re
+from typing import Annotated, Literal
 
-from rlrun.config.checking import PositiveInt, settings
+from pydantic import AfterValidator
+
+from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, PositiveInt, settings
+from rlrun.config.secret_names import is_secret_name
+
+# rlrun finds, signals and restarts its jobs through these.
+_OWN_OPTIONS = {"array", "job-name", "output", "error", "open-mode", "signal", "no-requeue", "wrap", "wait", "clusters"}
+
+
+def _one_line(text: str) -> str:
+    if not text or not text.isprintable():
+        raise ValueError("should be one line of text")
+    return text
+
+
+Line = Annotated[str, AfterValidator(_one_line)]
 
 
 @settings
 class LauncherSettings:
-    name: Literal["local", "slurm"]
+    """Where a job runs and what it asks for. docs/clusters.md describes each key."""
+
+    name: Literal["local", "slurm"] = "local"
     max_parallel: PositiveInt | None = None
-    partition: str | None = None
+    cpus: PositiveInt = 1
+    gpus: NonNegativeInt = 1
+    runs_per_gpu: PositiveInt | None = None
+    timeout_min: Positive | None = None
+    grace_seconds: Positive = 90
+    snapshot_mb: Positive = 200
+
+    # Slurm only
+    partition: Line | None = None
+    account: Line | None = None
+    qos: Line | None = None
+    constraint: Line | None = None
+    mem_gb: Positive | None = None
+    max_queued: PositiveInt | None = None
+    max_requeues: NonNegativeInt = 5
+    file_delay_seconds: NonNegative = 60
+    setup: tuple[str, ...] = ()
+    sbatch: dict[str, bool | int | float | Line] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # These messages leave the value out, which an error on one field would repeat.
+        for name in re.findall(r"(\w+)=(?![\"']?[$`])", "\n".join(self.setup)):
+            if is_secret_name(name):
+                raise ValueError(
+                    f"launcher.setup spells out {name}, which would be stored with every run. "
+                    f"Export it in your shell, which jobs inherit, or read it there: {name}=$(cat FILE)."
+                )
+        for option in self.sbatch:
+            if not re.fullmatch(r"[a-z][a-z_-]+", option):
+                raise ValueError(f"launcher.sbatch: {option!r} should be a long option's name, such as mail-type.")
+            if option.replace("_", "-") in _OWN_OPTIONS:
+                raise ValueError(f"launcher.sbatch cannot set {option!r}: rlrun depends on it.")

@@ -1,0 +1,60 @@
+"""Check configs against the code of a snapshot, in one process, before any job starts."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlrun.errors import UsageError
+from rlrun.launch.credentials import known_secrets, mask_secrets
+from rlrun.launch.snapshot import Snapshot
+from rlrun.launch.state import log_tail
+from rlrun.runs.files import read_versioned, write_json
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Checked:
+    error: str | None
+    config: dict[str, Any] | None  # resolved
+    case: str | None
+    random: float | None  # a random policy's score, if asked for
+
+
+class PreflightError(UsageError):
+    """The snapshot's code could not even check configs: it fails on import, or its rlrun is too old."""
+
+
+def preflight(
+    snapshot: Snapshot,
+    runs: Sequence[Sequence[str]],
+    *,
+    random: bool | Sequence[bool] = False,
+    python: str = sys.executable,
+    variables: Mapping[str, str] | None = None,
+) -> list[Checked]:
+    """An answer for each run's overrides."""
+    wanted = [random] * len(runs) if isinstance(random, bool) else random
+    asked = [{"overrides": list(run), "random": flag} for run, flag in zip(runs, wanted, strict=True)]
+    with tempfile.TemporaryDirectory(prefix="rlrun-preflight-") as folder:
+        request, answer, log = (Path(folder) / name for name in ("request.json", "answer.json", "log"))
+        write_json(request, {"format": FORMAT, "config_dirs": list(map(str, snapshot.config_dirs)), "runs": asked})
+        with log.open("wb") as output:
+            subprocess.run(
+                [python, "-m", "rlrun", "preflight", request, answer],
+                cwd=snapshot.code / snapshot.workdir,
+                env={**os.environ, **snapshot.variables(), **(variables or {})},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        if not answer.exists():
+            mask_secrets(log, known_secrets())
+            raise PreflightError(f"The code at {snapshot.version.description} cannot check configs:\n{log_tail(log)}")
+        answers = read_versioned(answer, FORMAT)["runs"]
+    return [Checked(run.get("error"), run.get("config"), run.get("case"), run.get("random")) for run in answers]

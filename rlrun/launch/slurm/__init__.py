@@ -1,0 +1,1 @@
+"""Run jobs on Slurm, as job arrays submitted through submitit."""

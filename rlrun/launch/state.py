@@ -1,0 +1,111 @@
+"""What a job's folder says about it. These files are all the state there is, so any later shell can attach."""
+
+import dataclasses
+import fcntl
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from rlrun.runs.files import read_versioned, write_json
+
+FORMAT = 1
+JOB_FILE = "job.json"
+STATE_FILE = "job-state.json"
+LOG_FILE = "job.log"
+
+State = Literal["pending", "running", "finished", "failed", "out_of_memory", "cancelled", "lost"]
+LIVE = ("pending", "running")
+FAILED = ("failed", "out_of_memory")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobStatus:
+    folder: Path
+    name: str
+    state: State
+    cause: str = ""  # one line: why it waits, or why it did not finish
+    exit_code: int | None = None  # negative: killed by that signal
+    signalled: bool = False  # it was asked to stop; only a resumable job can then be `finished`
+    timed_out: bool = False
+    seconds: float = 0.0  # wall time of the last attempt
+    hardware: dict[str, Any] = field(default_factory=dict)  # of the last attempt's machine
+    attempt: int = 0
+    requeues: int = 0
+
+    # Who answers for the job: a batch and, on Slurm, one element of one of its arrays.
+    batch: str = ""
+    array: str = ""
+    element: int = 0
+    slurm_id: str = ""
+    process: tuple[int, float] | None = None  # id and start time
+    cancel_asked: bool = False
+    patience: float | None = None  # set when it cannot go on by itself: the seconds that it is worth waiting
+
+    @property
+    def live(self) -> bool:
+        return self.state in LIVE
+
+    @property
+    def log(self) -> Path:
+        return self.folder / LOG_FILE
+
+    @property
+    def out(self) -> Path:
+        """The output folder of a private job's last attempt."""
+        return self.folder / f"attempt-{self.attempt}" / "out"
+
+    @property
+    def view(self) -> Path:
+        """That attempt's copy of the snapshot. Afterwards it holds only what the command wrote."""
+        return self.folder / f"attempt-{self.attempt}" / "view"
+
+    def but(self, **changes: Any) -> "JobStatus":
+        return dataclasses.replace(self, **changes)
+
+
+_STORED = [known.name for known in dataclasses.fields(JobStatus) if known.name not in ("folder", "patience")]
+
+
+def read_state(folder: Path) -> JobStatus | None:
+    """The last thing written, which `survey` checks against what is alive. None if the job was never submitted."""
+    file = folder / STATE_FILE
+    if not file.exists():
+        return None
+    stored = read_versioned(file, FORMAT)
+    return JobStatus(folder=folder, **{name: stored[name] for name in _STORED if name in stored})
+
+
+def update_state(folder: Path, change: Callable[[JobStatus | None], JobStatus | None]) -> JobStatus | None:
+    """Store and return what `change` makes of the state, unless that is None. No other process comes between."""
+    with (folder / ".job.lock").open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if changed := change(read_state(folder)):
+            write_json(folder / STATE_FILE, {"format": FORMAT, **{name: getattr(changed, name) for name in _STORED}})
+        return changed
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a live process holds an exclusive lock on `path`."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def log_tail(path: Path, lines: int = 20, start: int = 0) -> str:
+    """The last lines of a log after byte `start`, without terminal codes."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(start, file.seek(0, os.SEEK_END) - 16_384))
+            text = file.read().decode(errors="replace")
+    except OSError:
+        return ""
+    text = re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0e-\x1f]", "", text)
+    return "\n".join([line.rstrip() for line in text.splitlines() if line.strip()][-lines:])
