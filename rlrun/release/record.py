@@ -163,6 +163,7 @@ class Pooled:
     cases: list[str]
     drop: float
     p: float
+    outside: bool = False
     reason: str = ""
 
 
@@ -182,7 +183,7 @@ class Record:
     baseline: str | None = None
     reference: str | None = None
     verdict: ReleaseVerdict = "incomplete"
-    pooled: Pooled | None = None  # None: fewer than two cases differ from the baseline
+    pooled: Pooled | None = None  # None: fewer than three cases differ from the baseline
     pooled_reference: Pooled | None = None
     partial: bool = False  # some case of the suite has not been run on this code
     unchecked: list[str] = field(default_factory=list)  # those cases: absent here, or kept from other code

@@ -1,0 +1,65 @@
+"""The verdict on stored scores, when nothing can be run: Welch's test with Holm's correction."""
+
+from dataclasses import replace
+
+from rlrun.release import pooling, rules, statistics, timing
+from rlrun.release.conclusion import conclude, conclude_case, judge_floors, removed_cases
+from rlrun.release.record import Case, Comparison, Record, Timing
+
+
+def compare(old: Record, new: Record) -> Record:
+    """`new`, judged against `old`."""
+    cases = {name: case for name, case in new.cases.items() if case.trials}
+    olds = {name: case for name, case in old.cases.items() if case.trials and name in cases}
+    # A CSV file has no criteria of its own.
+    cases |= {name: replace(cases[name], criteria=olds[name].criteria) for name in olds if old.suite and not new.suite}
+    looks = {name: rules.first_look(olds[name], cases[name]) for name in olds}
+    gaps = {name: gap for name, (_, gap) in looks.items() if gap}
+
+    comparisons = {name: comparison for name, (comparison, _) in looks.items()}
+    comparisons |= zip(
+        gaps, rules.with_improvements([(comparisons[name], gap) for name, gap in gaps.items()]), strict=True
+    )
+    p_values = [1.0 if gap.p is None else gap.p for gap in gaps.values()]
+    for (name, gap), p, fell in zip(gaps.items(), p_values, statistics.holm(p_values, rules.CASES_LEVEL), strict=True):
+        if fell and gap.matters:
+            comparisons[name] = rules.regressed(comparisons[name], gap, p, "by the stored scores")
+    for name, comparison in comparisons.items():
+        comparisons[name] = replace(comparison, timing=_timing(olds[name], cases[name], comparison, len(olds)))
+
+    missed = judge_floors({name: case for name, case in cases.items() if case.criteria.floor is not None})
+    judged = {
+        name: conclude_case(replace(case, baseline=comparisons.get(name), reference=None), missed.get(name))
+        for name, case in cases.items()
+    }
+    record = Record(
+        tag=new.tag,
+        commit=new.commit,
+        dirty=new.dirty,
+        suite=new.suite,
+        created=new.created,
+        baseline=old.tag,
+        pooled=pooling.pool(old.tag, gaps, pooling.STORED_LEVEL),
+        unchecked=new.unchecked,
+        cases=judged | removed_cases(replace(new, cases=cases), old),
+    )
+    if new.baseline == old.tag:
+        record = replace(record, commits=new.commits, commit_count=new.commit_count)
+    record = conclude(record)
+    if new.baseline == old.tag and new.verdict != record.verdict:
+        note = f"The release check of {new.tag} could run fresh seeds, and its verdict was: {new.verdict}."
+        record = replace(record, notes=[*record.notes, note])
+    return record
+
+
+def _timing(old: Case, new: Case, comparison: Comparison, cases: int) -> Timing:
+    if comparison.verdict in ("not_comparable", "incomplete"):
+        return Timing()
+    for checked in (new.baseline, new.reference):  # runs in turn are better evidence than stored times
+        if (
+            checked
+            and (checked.against, checked.old_scores) == (old.code.tag, old.scores)
+            and checked.timing.new_in_turn
+        ):
+            return checked.timing
+    return timing.judge_stored(old, new, cases)

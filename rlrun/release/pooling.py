@@ -1,0 +1,33 @@
+"""A drop that many cases share, each too little to show it alone."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from rlrun.release import statistics
+from rlrun.release.record import Pooled
+from rlrun.release.rules import Gap, percent
+
+MIN_CASES = 3
+SCREEN_LEVEL = 0.1
+CONFIRM_LEVEL = 0.025  # after the screen, 0.25% against the baseline and as much against a reference
+OUTSIDE_LEVEL = 0.0025  # likewise twice
+STORED_LEVEL = 0.01  # with no fresh seeds to follow
+
+
+def confirming_seeds(cases: int) -> int:
+    return max(5, min(100 // cases, 10))
+
+
+def pool(against: str, gaps: Mapping[str, Gap], level: float) -> Pooled | None:
+    """Test `gaps`, by case, together. The case that fell most is left out of the test, since it has its own gate."""
+    drops = {name: gap.drop for name, gap in gaps.items() if gap.drop is not None}
+    if len(drops) < MIN_CASES:
+        return None
+    worst = max(drops, key=drops.__getitem__)
+    p = statistics.pooled_p([(gaps[name].old, gaps[name].new) for name in drops if name != worst])
+    drop = statistics.interquartile_mean(list(drops.values()))
+    pooled = Pooled(against=against, verdict="pass", cases=list(gaps), drop=drop, p=p)
+    if p > level or drop <= statistics.mean([gap.criteria.tolerance for gap in gaps.values()]) / 10:
+        return replace(pooled, reason=f"The {len(gaps)} cases that differ from {against} share no drop.")
+    reason = f"Together, {len(gaps)} cases are {percent(drop)} worse than {against} (p = {p:.1g})."
+    return replace(pooled, verdict="regressed", reason=reason)

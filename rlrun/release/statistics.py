@@ -1,0 +1,136 @@
+"""Tests and estimates on lists of numbers, where higher is better. Every test is one-sided: is `new` lower?"""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Sample = Sequence[float]
+
+CONFIDENCE = 0.95
+SHUFFLES = 40_000  # the smallest p is the inverse of this
+
+
+def mean(values: Sample) -> float:
+    return math.fsum(values) / len(values)
+
+
+def spread(values: Sample) -> float:
+    """The standard deviation: exactly 0 for equal values, and for a single one."""
+    if min(values) == max(values):
+        return 0.0
+    centre = mean(values)
+    return math.hypot(*(value - centre for value in values)) / math.sqrt(len(values) - 1)
+
+
+def standard_error(values: Sample) -> float:
+    return spread(values) / math.sqrt(len(values))
+
+
+def _t_test(fall: float, error: float, freedom: float) -> tuple[float, float]:
+    if error == 0:
+        return (0.5 if fall == 0 else float(fall < 0)), fall
+    return float(special.stdtr(freedom, -fall / error)), fall + error * float(special.stdtrit(freedom, CONFIDENCE))
+
+
+def welch(old: Sample, new: Sample) -> tuple[float, float]:
+    """Welch's p, and the upper confidence bound of the fall of the mean. Each side needs two values."""
+    old_error, new_error = standard_error(old), standard_error(new)
+    error = math.hypot(old_error, new_error)
+    share = (old_error / error) ** 2 if error else 0.5
+    freedom = 1 / (share**2 / (len(old) - 1) + (1 - share) ** 2 / (len(new) - 1))
+    return _t_test(mean(old) - mean(new), error, freedom)
+
+
+def below_p(values: Sample, level: float) -> float:
+    """Student's p for a mean under `level`."""
+    if len(values) < 2:
+        return 1.0
+    return _t_test(level - mean(values), standard_error(values), len(values) - 1)[0]
+
+
+def _centred_ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right") - len(values)) / 2
+
+
+@functools.lru_cache(maxsize=8)
+def _shuffled_labels(old: int, new: int) -> NDArray[np.float32]:
+    """[SHUFFLES, old + new], with 1 for "old". Seeded, so that the same scores always give the same p."""
+    keys = np.random.default_rng(0).random((SHUFFLES, old + new), dtype=np.float32)
+    return (keys <= np.partition(keys, old - 1, axis=1)[:, old - 1 : old]).astype(np.float32)
+
+
+def permutation_p(old: Sample, new: Sample) -> float:
+    """A permutation test, which holds its level whatever the scores' distribution.
+
+    Its statistic is the larger of two standardised sums. That of the scores sees a few seeds collapse; that of their
+    ranks sees a small shift behind an outlier.
+    """
+    scores = np.array([*old, *new])
+    if scores.min() == scores.max():
+        return 1.0
+    views = np.stack([scores - scores.mean(), _centred_ranks(scores)], axis=1)
+    views /= np.abs(views).max(axis=0)  # so that squares neither overflow nor vanish
+    views /= np.linalg.norm(views, axis=0)
+    observed = views[: len(old)].sum(axis=0).max() - 1e-5  # a tie must survive rounding
+    shuffled = _shuffled_labels(len(old), len(new)) @ views.astype(np.float32)
+    as_extreme = np.count_nonzero(np.maximum(shuffled[:, 0], shuffled[:, 1]) >= observed)
+    return (int(as_extreme) + 1) / (SHUFFLES + 1)
+
+
+def pooled_p(cases: Sequence[tuple[Sample, Sample]]) -> float:
+    """Van Elteren's test on (old, new) pairs: the sum of within-case ranks, against its permutation variance."""
+    total, variance = 0.0, 0.0
+    for old, new in cases:
+        count = len(old) + len(new)
+        ranks = _centred_ranks(np.array([*old, *new])) / (count + 1)
+        total += ranks[: len(old)].sum()
+        variance += len(old) * len(new) / (count * (count - 1)) * float(ranks @ ranks)
+    return float(special.ndtr(-total / math.sqrt(variance))) if variance else 1.0
+
+
+def holm(p_values: Sample, level: float) -> list[bool]:
+    """Which tests are significant, with a chance of at most `level` that any is so by luck."""
+    significant = [False] * len(p_values)
+    for passed, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        if p_values[index] > level / (len(p_values) - passed):
+            break
+        significant[index] = True
+    return significant
+
+
+def seeds_for(effect: float, noise: float, level: float, power: float = 0.95) -> float:
+    """How many values a test at `level` needs to see `effect`, when each has the standard deviation `noise`."""
+    ratio = float(special.ndtri(power) - special.ndtri(level)) * noise / effect
+    return ratio * ratio
+
+
+def unseen_share(count: int) -> float:
+    """The largest share of seeds that may collapse although none of `count` did."""
+    return 1 - (1 - CONFIDENCE) ** (1 / count)
+
+
+def _interquartile_means(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    cut = rows.shape[-1] // 4
+    return np.sort(rows)[..., cut : rows.shape[-1] - cut].mean(axis=-1)
+
+
+def interquartile_mean(scores: Sample) -> float:
+    return float(_interquartile_means(np.array(scores)))
+
+
+def interquartile_interval(scores: Sample) -> tuple[float, float]:
+    """A seeded percentile bootstrap interval of the interquartile mean."""
+    resampled = np.random.default_rng(0).choice(np.array(scores), (2000, len(scores)))
+    low, high = np.quantile(_interquartile_means(resampled), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return float(low), float(high)
+
+
+def probability_of_improvement(old: Sample, new: Sample, lower_is_better: bool = False) -> float:
+    """The chance that a seed of `new` beats a seed of `old`, a tie counting half."""
+    higher = 0.5 + float(_centred_ranks(np.array([*old, *new]))[len(old) :].sum()) / (len(old) * len(new))
+    return 1 - higher if lower_is_better else higher

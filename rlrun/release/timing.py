@@ -1,0 +1,135 @@
+"""Whether a case got slower. Recorded times only raise the question; runs in turn on one machine answer it."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rlrun.release import statistics
+from rlrun.release.record import Case, Code, Timing, Trial
+from rlrun.release.rules import TIME_LEVEL, percent
+from rlrun.release.runner import FIRST_TIMED_INDEX, Request, Runner
+
+MIN_CHANGE = 0.1
+MIN_SECONDS = 1.0
+ROUNDS = (range(5), range(5, 15))  # pairs of runs; the second round is for slowdowns that the first leaves open
+
+
+@dataclass(frozen=True)
+class Rivals:
+    case: str
+    old: Code
+    new: Code
+
+
+def _seconds(trials: Sequence[Trial]) -> list[float]:
+    return [trial.seconds for trial in trials if trial.seconds and trial.status == "finished"]
+
+
+def _estimate(old: Sequence[float], new: Sequence[float]) -> Timing:
+    """The verdict that the medians suggest."""
+    before, after = float(np.median(old)), float(np.median(new))
+    timing = Timing(verdict="same", old_seconds=before, new_seconds=after, change=min(after / before - 1, 1e9))
+    if abs(after - before) <= max(MIN_SECONDS, MIN_CHANGE * before):
+        return timing
+    return replace(timing, verdict="slower" if after > before else "faster")
+
+
+def _on_like_hardware(old: Case, new: Case) -> tuple[list[float], list[float]]:
+    """The times from the kind of machine that the two have most runs on. Scores from a CSV file name none."""
+    before, after = (Counter(t.machine for t in case.trials if _seconds([t])) for case in (old, new))
+    if None in before or None in after:
+        return _seconds(old.trials), _seconds(new.trials)
+    shared = [kind for kind, _ in (before & after).most_common(1)]
+    old_times, new_times = (_seconds([t for t in case.trials if t.machine in shared]) for case in (old, new))
+    return old_times, new_times
+
+
+def screen(old: Case, new: Case) -> Timing:
+    before, after = _on_like_hardware(old, new)
+    if before and after:
+        return _estimate(before, after)
+    return Timing(reason="The times are from other hardware." if _seconds(old.trials) and _seconds(new.trials) else "")
+
+
+def run_pairs(runner: Runner, rivals: Sequence[Rivals], repeats: range) -> list[tuple[list[Trial], list[Trial]]]:
+    """The old and the new trials of each. The order is old, new, new, old, so that a drifting machine favours none."""
+    order = [
+        (which, repeat, (turn + repeat) % 2) for which in range(len(rivals)) for repeat in repeats for turn in (0, 1)
+    ]
+    requests = [
+        Request((rivals[which].old, rivals[which].new)[side], rivals[which].case, FIRST_TIMED_INDEX + repeat)
+        for which, repeat, side in order
+    ]
+    results: list[tuple[list[Trial], list[Trial]]] = [([], []) for _ in rivals]
+    for (which, _, side), trial in zip(order, runner.run_in_turn(requests), strict=True):
+        results[which][side].append(trial)
+    return results
+
+
+def log_speeds(old: Sequence[Trial], new: Sequence[Trial]) -> list[float] | None:
+    """The new code's speed over the old's in each pair of runs, as a logarithm; None unless all were timed."""
+    before, after = _seconds(old), _seconds(new)
+    if len(before) < len(old) or len(after) < len(new):
+        return None
+    return [math.log(a / b) for a, b in zip(before, after, strict=True)]
+
+
+def _tested(timing: Timing, slower_p: float, level: float, against: str, evidence: str) -> Timing:
+    change = percent(abs(timing.change or 0))
+    if timing.verdict == "slower" and slower_p <= level:
+        return replace(timing, reason=f"Takes {change} longer than {against}, {evidence}.")
+    if timing.verdict == "slower":
+        reason = f"Took {change} longer than {against}, {evidence}, but the times vary too much to tell."
+        return replace(timing, verdict="inconclusive", reason=reason)
+    if timing.verdict == "faster" and slower_p >= statistics.CONFIDENCE:
+        return replace(timing, reason=f"Takes {change} less time than {against}, {evidence}.")
+    return replace(timing, verdict="same")
+
+
+def _judge_pairs(earlier: Timing, old: list[Trial], new: list[Trial], level: float, against: str) -> Timing:
+    speeds = log_speeds(old, new)
+    if speeds is None:
+        cause = next((trial.error for trial in old + new if trial.error), "a run reported no time.")
+        verdict = "same" if earlier.verdict == "faster" else "inconclusive"
+        timing = replace(earlier, verdict=verdict, reason=f"Could not be timed in turn with {against}: {cause}")  # type: ignore[arg-type]
+    else:
+        evidence = f"in {len(speeds)} pairs of runs in turn"
+        timing = _tested(
+            _estimate(_seconds(old), _seconds(new)), statistics.below_p(speeds, 0), level, against, evidence
+        )
+    return replace(timing, old_in_turn=old, new_in_turn=new)
+
+
+def unanswered(timing: Timing) -> bool:
+    """Whether a suspected slowdown could not be tested."""
+    return timing.verdict == "inconclusive" and log_speeds(timing.old_in_turn, timing.new_in_turn) is None
+
+
+def confirm(
+    runner: Runner, rivals: Sequence[Rivals], screened: Sequence[Timing], level: float = TIME_LEVEL
+) -> list[Timing]:
+    """Settle each of `screened` that says `slower` or `faster`."""
+    timings = list(screened)
+    level /= len(ROUNDS) * max(1, sum(timing.verdict == "slower" for timing in timings))
+    pending = [i for i, timing in enumerate(timings) if timing.verdict in ("slower", "faster")]
+    for repeats in ROUNDS:
+        if not pending:
+            break
+        for i, (old, new) in zip(pending, run_pairs(runner, [rivals[i] for i in pending], repeats), strict=True):
+            was = timings[i]
+            timings[i] = _judge_pairs(was, was.old_in_turn + old, was.new_in_turn + new, level, rivals[i].old.tag)
+        pending = [i for i in pending if timings[i].verdict == "inconclusive" and not unanswered(timings[i])]
+    return timings
+
+
+def judge_stored(old: Case, new: Case, cases: int) -> Timing:
+    """The verdict when nothing can be run: Welch's test on the logarithms, corrected over all `cases`."""
+    timing = screen(old, new)
+    if timing.verdict not in ("slower", "faster"):
+        return timing
+    before, after = ([-math.log(seconds) for seconds in times] for times in _on_like_hardware(old, new))
+    p = statistics.welch(before, after)[0] if min(len(before), len(after)) > 1 else 0.5
+    return _tested(timing, p, TIME_LEVEL / cases, old.code.tag, "by the stored times")
