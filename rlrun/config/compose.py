@@ -34,13 +34,14 @@ def group_options(group: str, config_dirs: Sequence[Path] = ()) -> list[str]:
     return sorted({path.stem for root in (CONFIG_DIR, *config_dirs) for path in (root / group).glob("*.yaml")})
 
 
+def choices(group: str, config_dirs: Sequence[Path] = ()) -> list[str]:
+    """The configs in a group that work by themselves: `env=custom` needs an `env.id`."""
+    return [name for name in group_options(group, config_dirs) if (group, name) != ("env", "custom")]
+
+
 def sweep(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> list[list[str]]:
     """The overrides of each run that Hydra's sweep syntax describes."""
-
-    def options_of(group: str) -> list[str]:
-        return [name for name in group_options(group, config_dirs) if (group, name) != ("env", "custom")]
-
-    return expand_sweep(overrides, options_of)
+    return expand_sweep(overrides, lambda group: choices(group, config_dirs))
 
 
 def load_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> RunConfig:
@@ -49,11 +50,11 @@ def load_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> R
         if not folder.is_dir():
             raise UsageError(f"--config-dir {str(folder)!r} is not a folder.")
     assignments = [Assignment.parse(override) for override in overrides]
-    choices = {a.key: a for a in assignments if a.key in _GROUP_KINDS or group_options(a.key, config_dirs)}
-    values = [a for a in assignments if a.key not in choices]
-    if "env" not in choices and any(a.key == "env.id" for a in values):
-        choices["env"] = Assignment("", "env", "custom")  # drops the default environment's tuned settings
-    selection = tuple(_selection(choice, config_dirs) for choice in choices.values())
+    groups = {a.key: a for a in assignments if a.key in _GROUP_KINDS or group_options(a.key, config_dirs)}
+    values = [a for a in assignments if a.key not in groups]
+    if "env" not in groups and any(a.key == "env.id" for a in values):
+        groups["env"] = Assignment("", "env", "custom")  # drops the default environment's tuned settings
+    selection = tuple(_selection(choice, config_dirs) for choice in groups.values())
     composed = _compose(selection, tuple(folder.resolve() for folder in config_dirs))
     return RunConfig.from_dict(_assign(copy.deepcopy(composed), values))
 

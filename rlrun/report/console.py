@@ -14,11 +14,15 @@ from rlrun.errors import NoAnswerError, RlrunError
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
+SHOWN = "shown"  # `extra={SHOWN: True}` keeps a log line off stderr, where a progress bar already says it
+
 
 class _StderrHandler(logging.Handler):
     """Writes through the console, so that a line never tears a progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, SHOWN, False):
+            return
         if record.levelno >= logging.WARNING:
             stderr.print(f"{record.levelname.lower()}: {self.format(record)}", style="yellow")
         else:

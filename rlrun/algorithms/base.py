@@ -1,0 +1,117 @@
+"""What the loop asks of an algorithm, and the settings that all of them share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import ClassVar, Generic, Literal, TypeVar
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from rlrun.config.checking import Fraction, NonNegativeInt, Positive, PositiveInt, settings
+from rlrun.envs.spaces import Actions
+
+
+@settings
+class AlgorithmSettings:
+    lr: Positive
+    gamma: Fraction
+    hidden: tuple[PositiveInt, ...]
+    batch_size: PositiveInt
+    rollout_steps: PositiveInt
+
+
+@settings
+class OnPolicySettings(AlgorithmSettings):
+    """Each rollout is shuffled into batches `epochs` times, and then dropped."""
+
+    epochs: PositiveInt
+
+
+@settings
+class ReplaySettings(AlgorithmSettings):
+    """Rollouts go to a replay buffer. Until `warmup_frames`, actions are uniform and nothing is learned."""
+
+    gradient_steps: PositiveInt
+    warmup_frames: NonNegativeInt
+    buffer_size: PositiveInt
+
+
+@dataclass(frozen=True)
+class Task:
+    """What an algorithm may know about its environment."""
+
+    observation_size: int
+    actions: Actions
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Random numbers that the loop draws for each row, and passes under the key "noise"."""
+
+    kind: Literal["normal", "uniform", "gumbel"] = "normal"
+    shape: tuple[int, ...] = (0,)
+
+
+class Hyperparameters(nn.Module):
+    """Each float setting as a tensor. A Python float would be baked into a compiled update."""
+
+    def __init__(self, values: AlgorithmSettings) -> None:
+        super().__init__()
+        for field in fields(values):
+            if isinstance(value := getattr(values, field.name), float):
+                self.register_buffer(field.name, torch.tensor(value), persistent=False)
+
+    def __getattr__(self, name: str) -> Tensor:  # type: ignore[override]
+        return super().__getattr__(name)  # type: ignore[return-value]
+
+
+S = TypeVar("S", bound=AlgorithmSettings)
+
+
+class Algorithm(nn.Module, ABC, Generic[S]):
+    """One module that holds all of its state in parameters and buffers.
+
+    `act` and `update` run eagerly, compiled or as CUDA graphs. So they keep shapes static, change state in place,
+    read no tensor into Python, and take their randomness from "noise".
+    """
+
+    Settings: ClassVar[type[AlgorithmSettings]]
+    act_noise = Noise()
+    update_noise = Noise()
+    state_shape: tuple[int, ...] | None = None  # of the policy's memory in one environment; zero when an episode begins
+
+    def __init__(self, values: S, task: Task) -> None:
+        super().__init__()
+        self.settings = values
+        self.task = task
+        self.hp = Hyperparameters(values)
+        self.progress = nn.Buffer(torch.zeros(()))  # the loop moves it from 0 to 1 over the budget
+
+    @classmethod
+    def refuses(cls, actions: Actions) -> str | None:
+        """The kind of actions that the algorithm needs, if these are not of it."""
+        return None
+
+    def derived(self) -> dict[str, float]:
+        """Settings that the code worked out, for `run.json`."""
+        return {}
+
+    @abstractmethod
+    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
+        """Choose an "action" for each "observation". Other entries returned are stored with the transition.
+
+        `step` has "noise" when exploring. With a `state_shape` it has "state", and "next_state" is to be returned.
+        """
+
+    def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
+        """Entries to add to an on-policy rollout, [steps, envs], before its updates. Always runs eagerly."""
+        return {}
+
+    @abstractmethod
+    def update(self, batch: TensorDict) -> dict[str, Tensor]:
+        """Take one gradient step.
+
+        Scalars returned are metrics, named `loss/*` or `algo/*`. An entry with a value for each row is handed back
+        to the rows' storage, and is in later batches under its name.
+        """

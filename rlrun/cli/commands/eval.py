@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlrun.cli.options import AsJson
+
+
+def command(
+    run_dir: Annotated[Path, typer.Argument(help="A finished run's folder.", show_default=False)],
+    episodes: Annotated[int | None, typer.Option(min=1, help="Default: the run's own eval.episodes.")] = None,
+    video: Annotated[bool, typer.Option("--video", help="Also film the first episode.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score a finished run's policy again.
+
+    Example: rlrun eval runs/my-run --episodes 100 --video
+    """
+    from rlrun.report.run import show_evaluation
+    from rlrun.runs.folder import RunFolder
+
+    folder = RunFolder(run_dir)
+    episodes = episodes or folder.manifest().config["eval"]["episodes"]
+    clip = folder.videos / "eval.mp4" if video else None
+
+    from rlrun.training.trained import evaluate_run
+
+    show_evaluation(evaluate_run(folder, episodes, clip), episodes, clip, as_json)

@@ -1,0 +1,39 @@
+from typing import Annotated
+
+import typer
+
+from rlrun.cli.options import ConfigDirs, Overrides, Partition, with_partition
+
+
+def command(
+    overrides: Overrides = None,
+    multirun: Annotated[bool, typer.Option("--multirun", "-m", help="Run a sweep, in Hydra's syntax.")] = False,
+    partition: Partition = None,
+    config_dirs: ConfigDirs = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the configs and show the jobs.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Exit 0 if the run in run_dir has finished.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Go on in run_dir under changed code or settings.")] = False,
+) -> None:
+    """Train one run in this process, or a sweep of runs as jobs.
+
+    An unfinished run in run_dir goes on from its checkpoint.
+
+    Examples:
+
+      rlrun train algo=ppo
+
+      rlrun train algo=sac env=halfcheetah train.frames=1e6
+
+      rlrun train -m algo=ppo,dqn seed=0,1,2 --partition gpu
+    """
+    from rlrun.config.compose import load_config
+
+    overrides, config_dirs = with_partition(overrides, partition), config_dirs or []
+    if not (multirun or dry_run) and (config := load_config(overrides, config_dirs)).launcher.name == "local":
+        from rlrun.cli.single_run import train_here
+
+        train_here(config, force=force, accept_finished=resume)
+    else:
+        from rlrun.cli.sweep import run_sweep
+
+        run_sweep(overrides, config_dirs, multirun=multirun, dry_run=dry_run)

@@ -1,0 +1,63 @@
+"""Action distributions. They sample from noise that they are given, so they hold no generator and can be traced."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+
+
+def pick(values: Tensor, index: Tensor) -> Tensor:
+    """`values[..., index]` for each row. Unlike `gather`, its gradient needs no scatter."""
+    chosen = index.unsqueeze(-1) == torch.arange(values.shape[-1], device=values.device)
+    return torch.where(chosen, values, 0.0).sum(-1)
+
+
+class Categorical:
+    def __init__(self, logits: Tensor) -> None:
+        self.logits = logits
+
+    def sample(self, gumbel: Tensor) -> Tensor:
+        return (self.logits + gumbel).argmax(-1)
+
+    def mode(self) -> Tensor:
+        return self.logits.argmax(-1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return pick(self.logits.log_softmax(-1), action)
+
+    def entropy(self) -> Tensor:
+        log_probs = self.logits.log_softmax(-1)
+        return -(log_probs.exp() * log_probs).sum(-1)
+
+
+class Gaussian:
+    """Independent over the last axis."""
+
+    def __init__(self, mean: Tensor, log_std: Tensor) -> None:
+        self.mean, self.log_std = mean, log_std
+
+    def sample(self, normal: Tensor) -> Tensor:
+        return self.mean + self.log_std.exp() * normal
+
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return _normal_log_prob((action - self.mean) * (-self.log_std).exp(), self.log_std)
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + 0.5 + _HALF_LOG_2PI).sum(-1)
+
+
+def squashed_sample(mean: Tensor, log_std: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
+    """The tanh of a Gaussian sample, and its log-density."""
+    raw = mean + log_std.exp() * normal
+    log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))  # log(1 - tanh(raw)^2), finite where tanh rounds to 1
+    return raw.tanh(), _normal_log_prob(normal, log_std) - log_slope.sum(-1)
+
+
+def _normal_log_prob(standardised: Tensor, log_std: Tensor) -> Tensor:
+    return (-0.5 * standardised.square() - log_std - _HALF_LOG_2PI).sum(-1)

@@ -1,0 +1,73 @@
+"""A run's progress: a bar on a terminal, and plain lines in log files."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from rlrun.report.console import SHOWN, stderr
+from rlrun.runs import metrics
+from rlrun.runs.metrics import Row
+
+log = logging.getLogger(__name__)
+
+LINE_SECONDS = 10
+BAR_SECONDS = 0.2
+
+
+class _Status:
+    """The latest return, the speed, and the time left at this process's pace so far."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.latest: Row = {}
+        self.first: Row = {}
+
+    def take(self, row: Row) -> None:
+        self.first = self.first or row
+        self.latest |= row
+
+    def __str__(self) -> str:
+        row = self.latest
+        parts = [
+            f"{label} {row[name]:.1f}"
+            for label, name in (("return", metrics.TRAIN_RETURN), ("eval", metrics.EVAL_RETURN))
+            if name in row
+        ]
+        frames, seconds = (row[name] - self.first[name] for name in (metrics.FRAMES, metrics.TIME_TOTAL))
+        left = max(0, self.budget - row[metrics.FRAMES]) / (frames / seconds if frames else row[metrics.TIME_FPS])
+        minutes, seconds = divmod(math.ceil(left), 60)
+        clock = f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
+        return "  ".join([*parts, f"{row[metrics.TIME_FPS]:,.0f} frames/s", f"{clock} left"])
+
+
+@contextmanager
+def training_progress(budget: int) -> Iterator[Callable[[Row], None]]:
+    """Yield the function to call with each row of metrics."""
+    on_terminal = stderr.is_interactive
+    columns = (BarColumn(None), TaskProgressColumn(), TextColumn("{task.description}", markup=False))
+    bar = Progress(*columns, console=stderr, transient=True, auto_refresh=False, redirect_stdout=False)
+    task = bar.add_task("", total=budget)
+    status = _Status(budget)
+    line_at = bar_at = 0.0
+
+    def show(row: Row) -> None:
+        nonlocal line_at, bar_at
+        status.take(row)
+        now, frames = time.monotonic(), row[metrics.FRAMES]
+        if now >= line_at or frames >= budget:
+            line_at = now + LINE_SECONDS
+            log.info("frame %s of %s  %s", f"{frames:,}", f"{budget:,}", str(status), extra={SHOWN: on_terminal})
+        if on_terminal and now >= bar_at:
+            bar_at = now + BAR_SECONDS
+            bar.start()
+            bar.update(task, completed=frames, description=str(status), refresh=True)
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()

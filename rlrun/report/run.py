@@ -1,0 +1,26 @@
+"""The closing lines of one run, and of one evaluation."""
+
+from pathlib import Path
+
+from rlrun.report.console import show_json, stdout
+from rlrun.runs.folder import Result, RunFolder
+from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, Row
+
+
+def show_result(folder: RunFolder, result: Result) -> None:
+    videos = sorted(folder.videos.glob("final.mp4"))
+    stdout.print(f"score  {result.score:.1f} after {result.frames:,} frames ({result.seconds:.1f} s of training)")
+    stdout.print(f"run    {folder.path}")
+    stdout.print(f"video  {videos[0] if videos else 'none'}")
+
+
+def show_evaluation(row: Row, episodes: int, video: Path | None, as_json: bool) -> None:
+    score, spread, length = row[EVAL_RETURN], row[EVAL_RETURN_STD], row[EVAL_LENGTH]
+    if as_json:
+        show_json(
+            {"score": score, "std": spread, "length": length, "episodes": episodes, "video": video and str(video)}
+        )
+        return
+    stdout.print(f"score  {score:.1f} (standard deviation {spread:.1f} over {episodes} episodes of {length:.0f} steps)")
+    if video:
+        stdout.print(f"video  {video}")

@@ -1,0 +1,69 @@
+"""Whether a run may go on in a new process: what has changed since it started, in code and in settings."""
+
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+_PACKAGE = Path(__file__).parent.parent
+_TRAINING_CODE = ("algorithms", "data", "envs", "nn", "training", "runs/seeds.py")
+
+# These bear on neither the weights nor the rows.
+FREE_KEYS = ("run_dir", "release", "case", "logger", "launcher", "video", "checkpoint")
+FREE_PACKAGES = ("wandb", "hydra-core")
+SETTLED_KEYS = ("device", "threads", "compile")
+
+
+def source_hashes(named_modules: list[str]) -> dict[str, str]:
+    """A hash of each file of rlrun's training code, and of each imported module of the user's.
+
+    The user's modules are those outside Python's own folders, and those in the packages of `named_modules`.
+    """
+    files = {
+        f"rlrun/{path.relative_to(_PACKAGE).as_posix()}": path
+        for part in _TRAINING_CODE
+        for path in ([_PACKAGE / part] if part.endswith(".py") else (_PACKAGE / part).rglob("*.py"))
+    }
+    libraries = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib"))
+    named = {name.partition(".")[0] for name in named_modules}
+    for name, module in list(sys.modules.items()):
+        file, package = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
+        if not isinstance(file, str) or package in ("rlrun", "__main__", "__mp_main__"):
+            continue
+        installed = file.startswith(libraries) or "-packages/" in file
+        if (package in named or not installed) and Path(file).is_absolute() and Path(file).is_file():
+            files[name] = Path(file)
+    return {name: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for name, path in sorted(files.items())}
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    return [f"{key}: {old.get(key, 'absent')} -> {new.get(key, 'absent')}" for key in changed]
+
+
+def setting_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """One line for each setting that would change the result. A larger budget does not."""
+    before, after = (dict(_flatten({k: v for k, v in each.items() if k not in FREE_KEYS})) for each in (old, new))
+    before["train.frames"] = max(before["train.frames"], after["train.frames"])
+    return _changes(before, after)
+
+
+def package_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Installing a package that the run never had changes nothing."""
+    kept = {name: version for name, version in old.items() if name not in FREE_PACKAGES}
+    return _changes(kept, {name: new[name] for name in kept.keys() & new.keys()})
+
+
+def source_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Files that both processes have, and that differ. One that came or went shows in the file that imports it."""
+    return [f"{name}: edited" for name in old if new.get(name, old[name]) != old[name]]

@@ -1,0 +1,48 @@
+"""Fill a preallocated rollout by stepping a policy in a batched environment."""
+
+import numpy as np
+import torch
+
+from rlrun.data.host import upload
+from rlrun.envs.batched import BatchedEnv
+from rlrun.envs.spaces import Actions, DiscreteActions
+from rlrun.training.agent import Agent
+from rlrun.training.policy import Policy
+from rlrun.training.randomness import draw
+
+
+def uniform_actions(source: np.random.Generator, actions: Actions, *rows: int) -> np.ndarray:
+    if isinstance(actions, DiscreteActions):
+        return source.integers(actions.size, size=rows)
+    return source.uniform(-1, 1, (*rows, actions.size))
+
+
+class Collector:
+    """`collect()` overwrites `rollout`, a TensorDict [steps, envs] on the CPU."""
+
+    def __init__(self, agent: Agent, env: BatchedEnv, source: np.random.Generator) -> None:
+        self.env = env
+        self.policy = Policy(agent, env, explore=True)
+        self.source = source
+        self._device = agent.device
+        self._noise = agent.algorithm.act_noise
+        self._shape = (agent.algorithm.settings.rollout_steps, env.num_envs)
+        step = self.policy.step
+        self.rollout = torch.stack([step] * self._shape[0]).contiguous()
+        self._action = step["action"].numpy()
+        self._columns = [(self.rollout[key].numpy(), value.numpy()) for key, value in step.items(True, True)]
+
+    def collect(self, uniform: bool = False) -> None:
+        """With `uniform`, random actions replace the policy's."""
+        env, policy, columns = self.env, self.policy, self._columns
+        noise = upload(draw(self.source, self._noise, *self._shape), self._device)
+        actions = uniform_actions(self.source, env.actions, *self._shape) if uniform else None
+        for t in range(self._shape[0]):
+            policy.noise[...] = noise[t]
+            policy.act()
+            if actions is not None:
+                self._action[...] = actions[t]
+            env.step()
+            for column, value in columns:
+                column[t] = value
+            policy.advance(env.advance())

@@ -1,0 +1,113 @@
+"""The one loop: step the trainer to its budget, and write rows, evaluations and checkpoints on the way."""
+
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rlrun.config.schema import RunConfig
+from rlrun.errors import RlrunError
+from rlrun.runs import metrics
+from rlrun.runs.metrics import MetricsWriter, Row
+from rlrun.training.checkpoints import Checkpoints, State
+from rlrun.training.evaluation import evaluate
+from rlrun.training.signals import StopRequest
+from rlrun.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Tally:
+    """What the loop counts, beside the trainer's own state."""
+
+    row_frames: int = 0  # where the last row was written
+    eval_frames: int = 0
+    score: float | None = None
+    episodes: int = 0
+    train_seconds: float = 0.0
+    row_seconds: float = 0.0  # `train_seconds` at the last row
+    total_seconds: float = 0.0  # of earlier processes, up to their checkpoint
+
+
+@dataclass
+class Loop:
+    config: RunConfig
+    trainer: Trainer
+    tally: Tally
+    writer: MetricsWriter
+    checkpoints: Checkpoints
+    stop: StopRequest
+    on_row: Callable[[Row], None]
+    started: float  # `time.perf_counter()` when this process began the run
+
+    def run(self) -> None:
+        """Train to the budget and evaluate. Raises `Stopped` at a moment when `save` can be called."""
+        trainer, budget = self.trainer, self.config.train.frames
+        interval = self.config.checkpoint.every_seconds
+        save_at = math.inf if interval is None else time.perf_counter() + interval
+        while True:
+            self._report()
+            if trainer.frames >= budget:
+                return
+            self.stop.poll()
+            if time.perf_counter() >= save_at and trainer.frames:
+                self.save()
+                save_at = time.perf_counter() + (interval or 0)
+
+            until = min(budget, self._next_row(), self._next_evaluation())
+            began = time.perf_counter()
+            trainer.step()
+            while trainer.frames < until and self.stop.signal is None and time.perf_counter() < save_at:
+                trainer.step()
+            self.tally.train_seconds += time.perf_counter() - began
+
+    def _next_row(self) -> float:
+        return _next_multiple(self.tally.row_frames, self.config.train.log_every)
+
+    def _next_evaluation(self) -> float:
+        return min(_next_multiple(self.tally.eval_frames, self.config.eval.every), self.config.train.frames)
+
+    def _report(self) -> None:
+        """Write a row if one is due. If a stop interrupts the evaluation, the row is still due on resume."""
+        trainer, tally = self.trainer, self.tally
+        frames, evaluating = trainer.frames, trainer.frames >= self._next_evaluation()
+        if frames == tally.row_frames or not (evaluating or frames >= self._next_row()):
+            return
+        row: Row = {metrics.FRAMES: frames, metrics.UPDATES: trainer.learner.updates}
+        if evaluating:
+            row |= evaluate(trainer.agent, self.config, self.config.eval.episodes, self.stop.poll)
+            tally.eval_frames, tally.score = frames, row[metrics.EVAL_RETURN]
+        if episodes := trainer.env.finished:
+            row[metrics.TRAIN_RETURN] = sum(episode.total_reward for episode in episodes) / len(episodes)
+            row[metrics.TRAIN_LENGTH] = sum(episode.length for episode in episodes) / len(episodes)
+            tally.episodes += len(episodes)
+            episodes.clear()
+        row[metrics.TRAIN_EPISODES] = tally.episodes
+        row |= trainer.learner.take_metrics()
+        row[metrics.TIME_TRAIN] = tally.train_seconds
+        row[metrics.TIME_TOTAL] = self._total_seconds()
+        row[metrics.TIME_FPS] = (frames - tally.row_frames) / (tally.train_seconds - tally.row_seconds)
+        tally.row_frames, tally.row_seconds = frames, tally.train_seconds
+        for name, value in row.items():
+            if not math.isfinite(value):
+                raise RlrunError(f"{name} is {value} at frame {frames}. Check the environment's rewards.")
+        self.writer.append(row)
+        self.on_row(row)
+
+    def _total_seconds(self) -> float:
+        return self.tally.total_seconds + time.perf_counter() - self.started
+
+    def save(self) -> None:
+        state = self.trainer.state()
+        tally = dataclasses.replace(self.tally, total_seconds=self._total_seconds())
+        values = state.values | {"tally": dataclasses.asdict(tally), "metrics_size": self.writer.size}
+        self.writer.sync()
+        self.checkpoints.save(self.trainer.frames, State(state.tensors, values))
+        log.debug("Saved a checkpoint at frame %d.", self.trainer.frames)
+
+
+def _next_multiple(after: int, every: int | None) -> float:
+    return (after // every + 1) * every if every else math.inf

@@ -1,0 +1,62 @@
+"""An agent's `act`, bound to the tensors of one batched environment."""
+
+from collections.abc import Sequence
+
+import torch
+
+from rlrun.data.host import writable
+from rlrun.envs.batched import BatchedEnv
+from rlrun.nn.programs import Program, accelerate
+from rlrun.training.agent import Agent
+
+
+class Policy:
+    """`act()` reads the environment's observation and writes its action."""
+
+    def __init__(self, agent: Agent, env: BatchedEnv, explore: bool) -> None:
+        self._agent, self._explore = agent, explore
+        algorithm, n = agent.algorithm, env.num_envs
+        # `step` is on the CPU: the environment's own tensors, and what the policy adds to a transition.
+        self.step = env.transition.copy()
+        if algorithm.state_shape is not None:
+            self.step["state"] = torch.zeros(n, *algorithm.state_shape)
+        self._inputs = self.step.select("observation", "state", strict=False).to(agent.device)
+        self._observation = self._inputs["observation"]
+        self._inputs["noise"] = torch.zeros(n, *algorithm.act_noise.shape, device=agent.device)
+        self.noise = writable(self._inputs["noise"])
+
+        with torch.no_grad():
+            outputs = algorithm.act(self._inputs, explore)
+        for key in sorted(outputs.keys() - {"action"}):
+            self.step[key] = torch.zeros_like(outputs[key], device="cpu")
+        self._outputs = {key: self.step[key].to(agent.device) for key in outputs}
+        self._state = None if algorithm.state_shape is None else self.step["state"].numpy()
+        self._next_state = None if self._state is None else self.step["next_state"].numpy()
+        self._use(self.act_eagerly)
+
+    @torch.no_grad()
+    def act_eagerly(self) -> None:
+        if self._agent.observations is not None:
+            self._inputs["observation"] = self._agent.observations(self._observation)
+        for key, value in self._agent.algorithm.act(self._inputs, self._explore).items():
+            self._outputs[key].copy_(value)
+
+    def accelerate(self) -> None:
+        self._use(accelerate("the policy", self.act_eagerly, list(self._outputs.values()), self._agent.device))
+
+    def _use(self, program: Program) -> None:
+        def across_devices() -> None:
+            self._observation.copy_(self.step["observation"])
+            if self._state is not None:
+                self._inputs["state"].copy_(self.step["state"])
+            program()
+            for key, value in self._outputs.items():
+                self.step[key].copy_(value)
+
+        self.act: Program = program if self._agent.device.type == "cpu" else across_devices
+
+    def advance(self, restarted: Sequence[int]) -> None:
+        """Carry the policy's memory to the next step, and clear it where an episode has begun."""
+        if self._state is not None:
+            self._state[...] = self._next_state
+            self._state[list(restarted)] = 0

@@ -1,0 +1,231 @@
+"""One run from start to end: check it, start or resume it, run the loop, and record how it ended."""
+
+import contextlib
+import dataclasses
+import errno
+import logging
+import shlex
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from rlrun.config.schema import RunConfig
+from rlrun.envs.batched import BatchedEnv, training_seeds
+from rlrun.envs.rendering import prepare_rendering
+from rlrun.errors import NoAnswerError, RlrunError, UsageError
+from rlrun.runs import continuity
+from rlrun.runs.folder import Manifest, Result, RunFolder, fresh_path
+from rlrun.runs.logfile import logging_to
+from rlrun.runs.loggers import Logger, check_logger, open_logger
+from rlrun.runs.metrics import MetricsWriter, Row
+from rlrun.runs.redaction import redact
+from rlrun.training import machine, manifest
+from rlrun.training.checkpoints import POLICY, Checkpoints, State, write_state
+from rlrun.training.evaluation import film
+from rlrun.training.loop import Loop, Tally
+from rlrun.training.randomness import seed_globals, separate_globals
+from rlrun.training.signals import Stopped, StopRequest
+from rlrun.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+FINAL_VIDEO = "final.mp4"
+
+
+def open_trainer(config: RunConfig, device: torch.device, stack: contextlib.ExitStack) -> Trainer:
+    """Build all that training needs, which checks the config in full. `stack` closes the environments."""
+    check_logger(config.logger)
+    seed_globals(config.seed, "environments")
+    env = stack.enter_context(BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed)))
+    return Trainer(config, env, device)
+
+
+@dataclass
+class Run:
+    config: RunConfig
+    force: bool = False  # go on under changed code or settings
+    accept_finished: bool = False  # a finished run is then an answer, not an error
+    stop: StopRequest = field(default_factory=StopRequest)
+    on_row: Callable[[Row], None] = lambda row: None
+    started: float = field(default_factory=time.perf_counter)
+
+    def __post_init__(self) -> None:
+        chosen = self.config.run_dir
+        self.folder = RunFolder(Path(chosen).expanduser().absolute() if chosen else fresh_path(self.config.case_name))
+        self.config = dataclasses.replace(self.config, run_dir=str(self.folder.path))
+
+    def execute(self) -> Result:
+        """Returns a finished run's result. Raises `RlrunError` if it fails, and `NoAnswerError` if it is stopped."""
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(machine.tuned_process())
+            stored = None
+            if existed := self.folder.manifest_file.exists():
+                stack.enter_context(self.folder.locked())
+                stored = self.folder.manifest()
+                self.config = manifest.as_settled(self.config, stored)
+                if result := self._check_stored(stored):
+                    return result
+
+            device = machine.choose_device(self.config.device)
+            machine.check_compiler(self.config, device)
+            trainer = open_trainer(self.config, device, stack)
+            if self.config.video.enabled is True and (problem := self._cannot_film()):
+                raise UsageError(f"video.enabled=true, but {problem}.")
+            if not existed:  # a bad config leaves no folder behind
+                stack.enter_context(self.folder.locked())
+                if self.folder.manifest_file.exists():
+                    raise UsageError(f"Another process has just started a run in {self.folder.path}.")
+            try:
+                stack.enter_context(logging_to(self.folder.log_file))
+                return self._conclude(self._open_loop(trainer, stored, stack))
+            except OSError as error:
+                raise RlrunError(self._explain(error)) from error
+
+    def _check_stored(self, stored: Manifest) -> Result | None:
+        """Refuse early what needs no trainer to refuse. Returns the result if there is nothing left to do."""
+        path, result = self.folder.path, self.folder.result()
+        changes = continuity.setting_changes(stored.config, redact(self.config.to_dict()))
+        if result is None or result.status != "finished":
+            manifest.refuse_changes(changes, path, self.force)
+            return None
+        if not self.accept_finished:
+            raise UsageError(f"{path} holds a finished run, which is never overwritten. Choose another run_dir.")
+        if self.config.train.frames <= result.frames:
+            if changes:
+                raise UsageError(f"{path} holds a finished run with other settings: {'; '.join(changes)}.")
+            log.info("This run has already finished.")
+            return result
+        if not Checkpoints(self.folder.checkpoints, None).exist():
+            raise UsageError(f"{path} kept only its policy, so it cannot go on. That takes checkpoint.keep=all.")
+        manifest.refuse_changes(changes, path, self.force)
+        return None
+
+    def _open_loop(self, trainer: Trainer, stored: Manifest | None, stack: contextlib.ExitStack) -> Loop:
+        folder, config = self.folder, self.config
+        torch.set_num_threads(threads := machine.choose_threads(config, trainer))
+        trainer.horizon = stored.derived[manifest.HORIZON] if stored else trainer.horizon
+        config = dataclasses.replace(config, device=str(trainer.agent.device), threads=threads)
+        present = manifest.describe(config, trainer)
+        if stored:
+            present = manifest.continued(stored, present, folder.path, self.force)
+
+        checkpoints = Checkpoints(folder.checkpoints, trainer.learner.experience.ring)
+        compiled = machine.compile_if_wanted(config, trainer)
+        self.stop.poll()  # a signal that killed the compiler must not settle the run as eager
+        self.config = config = dataclasses.replace(config, compile=compiled)
+        present = dataclasses.replace(present, config=present.config | {"compile": compiled})
+
+        size = folder.metrics_file.stat().st_size if folder.metrics_file.exists() else 0
+        state = checkpoints.load(size, trainer.tensors()) if stored else None
+        if state is None:
+            if self._finished():
+                raise UsageError(f"{folder.path} has no whole checkpoint to go on from. Its result is kept.")
+            if stored and not present.exact:  # from frame 0 it is a new run, with nothing to differ from
+                present = manifest.describe(config, trainer)
+            trainer.begin()
+            log.info("Training %s for %s frames in %s", config.case_name, f"{config.train.frames:,}", folder.path)
+        else:
+            if problem := trainer.restore(state):
+                log.warning("This run is no longer exactly repeatable: %s.", problem)
+                present = manifest.inexact(present, problem)
+            log.info("Resuming %s at frame %s in %s", config.case_name, f"{trainer.frames:,}", folder.path)
+            if config.train.frames > trainer.horizon:
+                log.info("Schedules still end at frame %s, and hold their last value.", f"{trainer.horizon:,}")
+
+        self.stop.at_once = False
+        folder.result_file.unlink(missing_ok=True)
+        folder.write_manifest(present)
+        writer = MetricsWriter(folder.metrics_file, state.values["metrics_size"] if state else 0)
+        stack.callback(writer.close)
+        tally = Tally(**state.values["tally"]) if state else Tally()
+        return Loop(config, trainer, tally, writer, checkpoints, self.stop, self.on_row, self.started)
+
+    def _finished(self) -> bool:
+        result = self.folder.result()
+        return result is not None and result.status == "finished"
+
+    def _conclude(self, loop: Loop) -> Result:
+        """Run the loop, and write down how it ended."""
+        logger = open_logger(self.folder)
+
+        def on_row(row: Row) -> None:
+            logger.row(row)
+            self.on_row(row)
+
+        loop.on_row = on_row
+        outcome = None
+        try:
+            self._train(loop, logger)
+            outcome = _result(loop)
+        except NoAnswerError:
+            raise
+        except Exception as error:
+            if not isinstance(error, RlrunError | OSError):
+                log.error("The run raised an exception.", exc_info=True)  # a bug, in rlrun or in the user's code
+            outcome = _result(loop, redact(self._explain(error)))
+            raise RlrunError(f"{outcome.error}\nThe run's folder is {self.folder.path}") from error
+        finally:
+            logger.close(outcome)
+            if outcome is not None:
+                self.folder.write_result(outcome)
+        if self.config.checkpoint.keep == "policy":
+            loop.checkpoints.clear()
+        return outcome
+
+    def _train(self, loop: Loop, logger: Logger) -> None:
+        agent = loop.trainer.agent
+        try:
+            loop.run()
+            if not all(weight.isfinite().all() for weight in agent.parameters()):
+                raise RlrunError(f"The weights became NaN at gradient step {loop.trainer.learner.updates}.")
+            write_state(self.folder.checkpoints / POLICY, State(agent.state_dict(), {}))
+            if self.config.checkpoint.keep == "all":
+                loop.save()
+            if self.config.video.enabled and self._film(loop):
+                logger.video(self.folder.videos / FINAL_VIDEO, loop.trainer.frames)
+        except Stopped:
+            loop.save()
+            raise NoAnswerError(
+                f"Stopped by {self.stop.signal and self.stop.signal.name}, and saved at frame "
+                f"{loop.trainer.frames:,}. Go on with:\n  rlrun resume {shlex.quote(str(self.folder.path))}"
+            ) from None
+
+    def _cannot_film(self) -> str | None:
+        with separate_globals("evaluation"):
+            return prepare_rendering(self.config.env)
+
+    def _film(self, loop: Loop) -> bool:
+        """A renderer that fails costs the video, and not the run."""
+        try:
+            if problem := self._cannot_film():
+                log.info("No video: %s.", problem)
+                return False
+            film(loop.trainer.agent, self.config, self.folder.videos / FINAL_VIDEO, self.stop.poll)
+        except Exception as error:
+            log.warning("No video: %s: %s", type(error).__name__, error)
+            return False
+        return True
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return (
+                f"The disk is full ({error.strerror}). The last good checkpoint, if there was one, is kept: "
+                f"free some space, then run `rlrun resume {shlex.quote(str(self.folder.path))}`."
+            )
+        return str(error) if isinstance(error, RlrunError) else f"{type(error).__name__}: {error}"
+
+
+def _result(loop: Loop, error: str | None = None) -> Result:
+    trainer = loop.trainer
+    return Result(
+        status="failed" if error else "finished",
+        score=None if error else loop.tally.score,
+        frames=trainer.frames,
+        updates=trainer.learner.updates,
+        seconds=loop.tally.train_seconds,
+        fingerprint=None if error else trainer.agent.fingerprint(),
+        error=error,
+    )
