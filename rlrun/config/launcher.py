@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator
 
 from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, PositiveInt, settings
-from rlrun.config.secret_names import is_secret_name
 
 # rlrun finds, signals and restarts its jobs through these.
 _OWN_OPTIONS = {"array", "job-name", "output", "error", "open-mode", "signal", "no-requeue", "wrap", "wait", "clusters"}
@@ -37,6 +36,7 @@ class LauncherSettings:
 
     # Slurm only
     partition: Line | None = None
+    cpu_partition: Line | None = None
     account: Line | None = None
     qos: Line | None = None
     constraint: Line | None = None
@@ -48,13 +48,6 @@ class LauncherSettings:
     sbatch: dict[str, bool | int | float | Line] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        # These messages leave the value out, which an error on one field would repeat.
-        for name in re.findall(r"(\w+)=(?![\"']?[$`])", "\n".join(self.setup)):
-            if is_secret_name(name):
-                raise ValueError(
-                    f"launcher.setup spells out {name}, which would be stored with every run. "
-                    f"Export it in your shell, which jobs inherit, or read it there: {name}=$(cat FILE)."
-                )
         for option in self.sbatch:
             if not re.fullmatch(r"[a-z][a-z_-]+", option):
                 raise ValueError(f"launcher.sbatch: {option!r} should be a long option's name, such as mail-type.")

@@ -14,9 +14,10 @@ from pathlib import Path
 import psutil
 
 from rlrun.launch.credentials import known_secrets, mask_secrets
-from rlrun.launch.job import Job
+from rlrun.launch.job import OUT, VIEW, Job
 from rlrun.launch.outcome import Ending, StopReason
 from rlrun.launch.state import JobStatus, log_tail
+from rlrun.runs.redaction import redact
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 _CANNOT_START = 127  # as in a shell
@@ -39,8 +40,8 @@ class Attempt:
                 fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
             command = [self._filled(part) for part in job.command]
             heading = f"--- attempt {status.attempt} on {status.hardware.get('host')}, {time.strftime('%F %T')}"
-            log.write(os.fsencode(f"{heading}: {shlex.join(command)}\n"))
-            self._log_start = log.tell()
+            log.write(os.fsencode(f"{heading}: {shlex.join(redact(command))}\n"))
+            self.output_start = log.tell()
             try:
                 workdir, variables = self._prepare()
                 self._process = subprocess.Popen(
@@ -56,8 +57,7 @@ class Attempt:
                 log.write(os.fsencode(f"error: cannot start the job: {error}\n"))
 
     def _filled(self, text: str) -> str:
-        places = {"{out}": str(self.status.out), "{view}": str(self.status.view)}
-        return re.sub(r"\{out\}|\{view\}", lambda match: places[match[0]], text) if self.job.private else text
+        return text.replace(OUT, str(self.status.out)).replace(VIEW, str(self.status.view))
 
     def _prepare(self) -> tuple[Path, dict[str, str]]:
         job, code = self.job, self.job.snapshot.code
@@ -73,7 +73,10 @@ class Attempt:
         if self.gpus:
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(self.gpus)
         variables |= job.snapshot.variables(code, host_packages=job.host_packages)
-        return workdir, variables | {name: self._filled(value) for name, value in job.variables.items()}
+        variables |= {name: self._filled(value) for name, value in job.variables.items()}
+        for name, first in job.prepend.items():
+            variables[name] = os.pathsep.join(filter(None, [self._filled(first), variables.get(name)]))
+        return workdir, variables
 
     @property
     def identity(self) -> tuple[int, float] | None:
@@ -122,7 +125,7 @@ class Attempt:
             mask_secrets(self.status.log, known_secrets())
             if self.job.private and self._process:
                 self.job.snapshot.remove_untouched(self.status.view)
-        tail = log_tail(self.status.log, start=self._log_start) if code else ""
+        tail = redact(log_tail(self.status.log, start=self.output_start)) if code else ""
         return Ending(code, tail, self.stopped_for, oom_killed=code < 0 and _oom_kills() > self._oom_kills)
 
 

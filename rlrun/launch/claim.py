@@ -1,10 +1,15 @@
 """Take a job over, so that of two processes that ask at once only one runs it."""
 
+import contextlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from rlrun.errors import UsageError
 from rlrun.launch.job import Job
-from rlrun.launch.state import JobStatus, update_state
+from rlrun.launch.state import JOB_FILE, LOCK_FILE, STATE_FILE, JobStatus, read_state, update_state
+from rlrun.runs.redaction import redact
+
+Seen = Mapping[Path, JobStatus | None]  # by folder, as `survey` found them
 
 
 def claim(job: Job, seen: JobStatus | None, batch: Path, array: str = "", element: int = 0) -> JobStatus | None:
@@ -16,7 +21,7 @@ def claim(job: Job, seen: JobStatus | None, batch: Path, array: str = "", elemen
         job.save()
         return JobStatus(
             folder=job.folder,
-            name=job.name,
+            name=redact(job.name),
             state="pending",
             attempt=stored.attempt if stored else 0,
             batch=str(batch),
@@ -29,3 +34,16 @@ def claim(job: Job, seen: JobStatus | None, batch: Path, array: str = "", elemen
         return update_state(job.folder, take)
     except OSError as error:
         raise UsageError(f"Cannot write to {job.folder}: {error.strerror}.") from None
+
+
+def release(job: Job, batch: Path) -> None:
+    """Undo a claim that led to no submission. A job that never ran leaves nothing behind."""
+    status = read_state(job.folder)
+    if status is None or status.batch != str(batch):
+        return
+    update_state(job.folder, lambda _: status.but(state="cancelled", cause="its submission was refused or stopped"))
+    if not status.attempt:
+        for name in (STATE_FILE, JOB_FILE, LOCK_FILE):
+            (job.folder / name).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            job.folder.rmdir()

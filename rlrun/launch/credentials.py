@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from rlrun.config.secret_names import is_secret_name
+from rlrun.runs.redaction import is_secret
 
 _MIN_LENGTH = 12  # shorter values turn up in ordinary text
 _FILES = (".env", ".env.*", "*.env", ".envrc", ".netrc", "_netrc", ".pypirc", ".git-credentials", "kaggle.json")
@@ -20,7 +20,7 @@ def known_secrets() -> list[bytes]:
     return [
         os.fsencode(value)
         for name, value in os.environ.items()
-        if is_secret_name(name) and len(value) >= _MIN_LENGTH and not value.startswith("/")
+        if is_secret(name) and len(value) >= _MIN_LENGTH and not value.startswith("/")
     ]
 
 

@@ -1,22 +1,29 @@
 """A job: a command, the snapshot that it runs in, what it asks for, and a folder to write to."""
 
 import dataclasses
+import functools
 import json
+import os
+import re
+import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import text_override
-from rlrun.config.secret_names import is_secret_name
 from rlrun.errors import UsageError
 from rlrun.launch.snapshot import Snapshot
 from rlrun.launch.state import JOB_FILE
 from rlrun.runs.files import read_versioned, write_json
 from rlrun.runs.provenance import CodeVersion
+from rlrun.runs.redaction import redact
 
 FORMAT = 1
+OUT, VIEW = "<rlrun:out>", "<rlrun:view>"
+_DRIVER_REQUEUES = 200  # it only waits, for as many time limits as its jobs take
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +35,9 @@ class Job:
     launcher: LauncherSettings = field(default_factory=LauncherSettings)
     workdir: str | None = None  # absolute, or from the snapshot's root; default: where the snapshot was asked for
     variables: Mapping[str, str] = field(default_factory=dict)  # on top of the inherited ones and the snapshot's
+    prepend: Mapping[str, str] = field(default_factory=dict)  # put in front of path variables, on the node
     # Each attempt gets its own output folder and its own writable copy of the snapshot. Their paths replace
-    # "{out}" and "{view}" in `command` and `variables`.
+    # `OUT` and `VIEW` in `command`, `variables` and `prepend`.
     private: bool = False
     # The command carries on where it stopped, exits 3 when it is interrupted, and exits 0 only when it is done.
     resumable: bool = False
@@ -37,13 +45,34 @@ class Job:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "folder", self.folder.absolute())
-        for name in filter(is_secret_name, self.variables):
-            raise UsageError(f"{name} would be stored with the job. Export it in your shell, which jobs inherit.")
+        for line in self.launcher.setup:
+            if redact(line) != line and not re.search("[$`]", line):
+                raise UsageError(
+                    f"launcher.setup would put a credential in the sbatch script: {redact(line)}\n"
+                    "Export it in your shell, which jobs inherit, or read it from a file: NAME=$(cat FILE)."
+                )
+
+    def _stored(self) -> dict[str, Any]:
+        variables = dict(self.variables)
+        values = dataclasses.asdict(dataclasses.replace(self, variables={}, prepend=dict(self.prepend))) | {
+            "name": redact(self.name),
+            "command": list(map(_withhold, self.command, redact(list(self.command)))),
+            "variables": {name: _withhold(variables[name], shown) for name, shown in redact(variables).items()},
+        }
+        del values["folder"]
+        return {"format": FORMAT, **json.loads(json.dumps(values, default=str))}
 
     def save(self) -> None:
-        values = dataclasses.asdict(dataclasses.replace(self, variables=dict(self.variables)))
-        del values["folder"]
-        write_json(self.folder / JOB_FILE, {"format": FORMAT, **json.loads(json.dumps(values, default=str))})
+        write_json(self.folder / JOB_FILE, self._stored())
+
+    def is_stored(self) -> bool:
+        """Whether its folder holds this very command and code, whatever resources that job asked for."""
+
+        def identity(values: dict[str, Any]) -> tuple[str, list[str]]:
+            parts = [part if isinstance(part, str) else part["shown"] for part in values["command"]]
+            return values["snapshot"]["path"], parts
+
+        return identity(read_versioned(self.folder / JOB_FILE, FORMAT)) == identity(self._stored())
 
     @classmethod
     def load(cls, folder: Path) -> "Job":
@@ -53,12 +82,37 @@ class Job:
             snapshot, launcher = values.pop("snapshot"), values.pop("launcher")
             return cls(
                 folder=folder,
+                command=[_restore(part, folder) for part in values.pop("command")],
+                variables={name: _restore(value, folder) for name, value in values.pop("variables").items()},
                 snapshot=Snapshot(Path(snapshot["path"]), CodeVersion(**snapshot["version"])),
                 launcher=LauncherSettings(**launcher | {"setup": tuple(launcher["setup"])}),
                 **values,
             )
         except (KeyError, TypeError) as error:
             raise UsageError(f"{folder / JOB_FILE} is damaged: {error}.") from None
+
+
+@functools.cache
+def _carrier(text: str) -> str:
+    name = f"RLRUN_{secrets.token_hex(4).upper()}_SECRET"
+    os.environ[name] = text
+    return name
+
+
+def _withhold(text: str, shown: str) -> str | dict[str, str]:
+    """What to store for `text`. A credential travels to the job in a variable instead."""
+    return text if text == shown else {"shown": shown, "variable": _carrier(text)}
+
+
+def _restore(stored: str | dict[str, str], folder: Path) -> str:
+    if isinstance(stored, str):
+        return stored
+    if stored["variable"] not in os.environ:
+        raise UsageError(
+            f"The job in {folder} was given a credential, which is never stored ({stored['shown']}). "
+            "Repeat the command that started it."
+        )
+    return os.environ[stored["variable"]]
 
 
 def training_job(
@@ -90,10 +144,18 @@ def driver_job(
         folder=folder,
         command=[sys.executable, "-P", "-m", "rlrun", *arguments],
         snapshot=snapshot,
-        launcher=dataclasses.replace(launcher, gpus=0, cpus=1, runs_per_gpu=None),
+        launcher=dataclasses.replace(
+            launcher,
+            partition=launcher.cpu_partition or launcher.partition,
+            gpus=0,
+            cpus=1,
+            max_requeues=_DRIVER_REQUEUES,
+            sbatch={option: value for option, value in launcher.sbatch.items() if not re.search("gres|gpu", option)},
+        ),
         workdir=str(Path.cwd()),
         # It asks git for versions itself, and must not be the older rlrun that the snapshot may hold.
-        variables={"PYTHONPATH": str(snapshot.runner)} | dict.fromkeys(snapshot.version.as_environ(), ""),
+        variables={"PYTHONPATH": os.environ.get("PYTHONPATH", "")} | dict.fromkeys(snapshot.version.as_environ(), ""),
+        prepend={"PYTHONPATH": str(snapshot.runner)},
         resumable=True,
     )
 

@@ -1,21 +1,20 @@
 """Make sure that jobs have run, here or on Slurm: reuse the finished, attach to the live, and start the rest."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from rlrun.errors import NoAnswerError
 from rlrun.launch.batch import open_batch
-from rlrun.launch.claim import claim
+from rlrun.launch.cancel import cancel_jobs
+from rlrun.launch.claim import Seen, claim
 from rlrun.launch.job import Job
 from rlrun.launch.pool import Pool
+from rlrun.launch.slurm.submit import describe_submission, submit
 from rlrun.launch.state import FAILED, JobStatus
-from rlrun.launch.survey import Progress, survey, wait_for
+from rlrun.launch.survey import Progress, deleted, survey, wait_for
 from rlrun.runs.provenance import usable_cores
 
 logger = logging.getLogger(__name__)
-
-Seen = Mapping[Path, JobStatus | None]
 
 
 def run_jobs(
@@ -50,19 +49,33 @@ def submit_jobs(jobs: Sequence[Job], *, retry_failed: bool = True, progress: Pro
     return _statuses(jobs)
 
 
+def describe(jobs: Sequence[Job], *, in_turn: bool = False) -> str:
+    """What running `jobs` would ask for: on Slurm, each sbatch script and the GPU hours."""
+    on_slurm = [job for job in jobs if job.launcher.name == "slurm"]
+    parts = [describe_submission(on_slurm, in_turn)] if on_slurm else []
+    if here := [job for job in jobs if job.launcher.name == "local"]:
+        at_once = min(_width(here, in_turn), max(1, usable_cores() // min(job.launcher.cpus for job in here)))
+        parts.append(f"Runs on this machine: {len(here):,}, at most {at_once} at once.")
+    return "\n".join(parts)
+
+
 def _statuses(jobs: Sequence[Job]) -> list[JobStatus]:
-    return [
-        status or JobStatus(folder=job.folder, name=job.name, state="lost", cause="its folder was deleted")
-        for job, status in zip(jobs, survey([job.folder for job in jobs]), strict=True)
-    ]
+    folders = [job.folder for job in jobs]
+    return [status or deleted(folder) for folder, status in zip(folders, survey(folders), strict=True)]
 
 
 def _start(jobs: Sequence[Job], in_turn: bool, retry_failed: bool, progress: Progress | None) -> set[str]:
     """Submit or run the jobs that need it, and return the batches that they went into."""
     jobs = list({job.folder: job for job in jobs}.values())
     seen = dict(zip([job.folder for job in jobs], survey([job.folder for job in jobs]), strict=True))
+    # A job that can never start with what it asked for gives way to one that asks for something else.
+    stuck = [job for job in jobs if (status := seen[job.folder]) and status.patience is not None]
+    if replaced := [job.folder for job in stuck if Job.load(job.folder).launcher != job.launcher]:
+        seen |= {status.folder: status for status in cancel_jobs(replaced)}
     needed = [job for job in jobs if _needs_running(seen[job.folder], retry_failed)]
     batches = set()
+    if on_slurm := [job for job in needed if job.launcher.name == "slurm"]:
+        batches.add(submit(on_slurm, seen, in_turn))
     if here := [job for job in needed if job.launcher.name == "local"]:
         batches.add(_run_here(here, seen, in_turn, progress))
     return batches
@@ -72,9 +85,13 @@ def _needs_running(status: JobStatus | None, retry_failed: bool) -> bool:
     return status is None or status.state in ("lost", "cancelled", *(FAILED if retry_failed else ()))
 
 
+def _width(jobs: Sequence[Job], in_turn: bool) -> int:
+    return 1 if in_turn else min(job.launcher.max_parallel or usable_cores() for job in jobs)
+
+
 def _run_here(jobs: Sequence[Job], seen: Seen, in_turn: bool, progress: Progress | None) -> str:
     cores = usable_cores()
-    asked = 1 if in_turn else min(job.launcher.max_parallel or cores for job in jobs)
+    asked = _width(jobs, in_turn)
     if min(asked, len(jobs)) > cores:
         logger.warning("launcher.max_parallel is %d, but the cores here allow only %d runs at once.", asked, cores)
     with open_batch([job.folder for job in jobs]) as batch:

@@ -66,7 +66,7 @@ class Pool:
             for caught, handler in previous.items():
                 signal.signal(caught, handler)
 
-    def _update(self, job: Job, change: Callable[[JobStatus], JobStatus]) -> JobStatus | None:
+    def update(self, job: Job, change: Callable[[JobStatus], JobStatus]) -> JobStatus | None:
         """Change a job's state, unless it was cancelled or another batch has claimed it since."""
 
         def if_ours(status: JobStatus | None) -> JobStatus | None:
@@ -94,10 +94,10 @@ class Pool:
         self.waiting.popleft()
         machine = self._hardware | {"gpu": gpu_model(gpus[0]) if gpus else None}
         fresh = {"cause": "", "exit_code": None, "signalled": False, "timed_out": False, "hardware": machine}
-        if status := self._update(job, lambda old: old.but(state="running", attempt=old.attempt + 1, **fresh)):
+        if status := self.update(job, lambda old: old.but(state="running", attempt=old.attempt + 1, **fresh)):
             attempt = Attempt(job, status, threads, gpus, self.own_sessions)
             self.running.append(attempt)
-            self._update(job, lambda old: old.but(process=attempt.identity))
+            self.update(job, lambda old: old.but(process=attempt.identity, output_start=attempt.output_start))
         return True
 
     def _reap(self) -> bool:
@@ -113,7 +113,7 @@ class Pool:
         state, cause = judge(ending, attempt.job.resumable)
         facts = {"exit_code": ending.exit_code, "seconds": seconds, "process": None}
         facts |= {"signalled": ending.stopped_for is not None, "timed_out": ending.stopped_for == "timeout"}
-        self._update(attempt.job, lambda old: self._settle(attempt, old.but(state=state, cause=cause, **facts)))
+        self.update(attempt.job, lambda old: self._settle(attempt, old.but(state=state, cause=cause, **facts)))
 
     def _ending(self, attempt: Attempt) -> Ending:
         return attempt.finish()
@@ -149,4 +149,4 @@ class Pool:
 
     def _leave_waiting(self) -> None:
         for job in self.waiting:
-            self._update(job, lambda old: old.but(state="cancelled", cause="interrupted", signalled=True))
+            self.update(job, lambda old: old.but(state="cancelled", cause="interrupted", signalled=True))

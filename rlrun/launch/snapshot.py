@@ -16,6 +16,7 @@ import secrets
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -125,26 +126,31 @@ def take_snapshot(
     folder: Path,
     *,
     ref: str | None = None,
+    base: Snapshot | None = None,
     config_dirs: Sequence[Path] = (),
     exclude: Sequence[str] = (),
     overlay: Sequence[str] = (),
     limit_mb: float = 200,
 ) -> Snapshot:
-    """Freeze the repository that `folder` is in: its working tree, or else `ref`.
+    """Freeze the repository that `folder` is in: its working tree, or else `ref`, or else the code of `base`.
 
-    `exclude` and `overlay` name files or folders relative to the repository's root. An overlay comes from the working
-    tree whatever `ref` is. A config folder that `ref` holds is taken from it. With no repository, the code in `folder`.
+    `exclude` (which takes globs) and `overlay` name files or folders from the repository's root. An overlay comes
+    from the working tree whatever `ref` is, and a config folder that `ref` holds comes from `ref`.
+    Outside a repository, this takes the code in `folder`.
     """
     folder = folder.resolve()
     repository = repository_root(folder)
     root = repository or folder
-    excluded = [*output_folders(root), *(os.path.normpath(path) for path in exclude)]
-    version = code_version(root) if ref is None else version_of(root, ref)
-    if ref is not None and version.commit:
-        code = sources.committed_tree(root, version.commit, excluded)
+    outputs = output_folders(root)
+    is_past = ref is not None or base is not None
+    if base is not None:
+        version, code = base.version, sources.on_disk(base.code, list(base.files))
+    elif ref is not None:
+        version = version_of(root, ref)
+        code = sources.committed_tree(root, str(version.commit), outputs)
     else:
-        code = sources.working_tree(root, excluded) if repository else sources.code_in(root)
-    code = _overlaid({path: file for path, file in code.items() if not is_inside(path, excluded)}, root, overlay)
+        version, code = code_version(root), sources.working_tree(root, outputs) if repository else sources.code_in(root)
+    code = _overlaid({path: file for path, file in code.items() if not _matches(path, exclude)}, root, overlay)
     files = under("code", code) | _runner_files()
     layout: dict[str, Any] = {"workdir": str(folder.relative_to(root)), "config_dirs": [], "editable": []}
 
@@ -152,7 +158,7 @@ def take_snapshot(
         if not given.is_dir():
             raise UsageError(f"--config-dir {str(given)!r} is not a folder.")
         place = os.path.relpath(given.resolve(), root)
-        if ref is not None and any(is_inside(path, [place]) for path in code):
+        if is_past and any(is_inside(path, [place]) for path in code):
             layout["config_dirs"].append(f"code/{place}")
         else:
             layout["config_dirs"].append(f"configs/{index}")
@@ -163,7 +169,7 @@ def take_snapshot(
         place = os.path.relpath(origin, root)
         if place == "." or any(is_inside(path, [place]) for path in code):
             import_roots.append(place)
-        elif not (origin / "rlrun" / "__init__.py").exists() and not (ref and origin.is_relative_to(root)):
+        elif not (origin / "rlrun" / "__init__.py").exists() and not (is_past and origin.is_relative_to(root)):
             found = {
                 path: file for path, file in sources.code_in(origin).items() if not names or is_inside(path, names)
             }
@@ -171,7 +177,16 @@ def take_snapshot(
             files |= under(layout["editable"][-1], found)
     layout["import_roots"] = list(dict.fromkeys(import_roots))
     _refuse_if_large(files, limit_mb)
-    return Snapshot(_store(files, layout), version)
+    snapshot = Snapshot(_store(files, layout), version)
+    note = snapshots_home() / f".repository-{_digest(os.fsencode(root))}"  # where `gc` looks for release records
+    if not note.exists():
+        note.write_bytes(os.fsencode(root))
+    return snapshot
+
+
+def known_repositories() -> list[Path]:
+    """The repositories of which this home has held a snapshot."""
+    return [Path(os.fsdecode(file.read_bytes())) for file in snapshots_home().glob(".repository-*")]
 
 
 def freeze_runner() -> Snapshot:
@@ -198,6 +213,10 @@ def version_of(folder: Path, ref: str) -> CodeVersion:
         return CodeVersion(commit, False, sources.git(root, "describe", "--tags", commit).decode().strip())
     except UsageError:
         return CodeVersion(commit, False, "dev")
+
+
+def _matches(path: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(f"{path}/", f"{os.path.normpath(pattern)}/*") for pattern in patterns)
 
 
 def _overlaid(code: Sources, root: Path, overlay: Sequence[str]) -> Sources:

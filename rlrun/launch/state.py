@@ -15,6 +15,7 @@ FORMAT = 1
 JOB_FILE = "job.json"
 STATE_FILE = "job-state.json"
 LOG_FILE = "job.log"
+LOCK_FILE = ".job.lock"
 
 State = Literal["pending", "running", "finished", "failed", "out_of_memory", "cancelled", "lost"]
 LIVE = ("pending", "running")
@@ -34,6 +35,7 @@ class JobStatus:
     hardware: dict[str, Any] = field(default_factory=dict)  # of the last attempt's machine
     attempt: int = 0
     requeues: int = 0
+    output_start: int = 0  # the byte of the log at which the last attempt's output begins
 
     # Who answers for the job: a batch and, on Slurm, one element of one of its arrays.
     batch: str = ""
@@ -80,7 +82,7 @@ def read_state(folder: Path) -> JobStatus | None:
 
 def update_state(folder: Path, change: Callable[[JobStatus | None], JobStatus | None]) -> JobStatus | None:
     """Store and return what `change` makes of the state, unless that is None. No other process comes between."""
-    with (folder / ".job.lock").open("ab") as lock:
+    with (folder / LOCK_FILE).open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if changed := change(read_state(folder)):
             write_json(folder / STATE_FILE, {"format": FORMAT, **{name: getattr(changed, name) for name in _STORED}})
@@ -97,6 +99,13 @@ def is_locked(path: Path) -> bool:
     except FileNotFoundError:
         pass
     return False
+
+
+def attempt_output(status: JobStatus) -> str:
+    """What the last attempt printed."""
+    with status.log.open("rb") as file:
+        file.seek(status.output_start)
+        return file.read().decode(errors="replace")
 
 
 def log_tail(path: Path, lines: int = 20, start: int = 0) -> str:

@@ -42,21 +42,42 @@ def _without_pool(status: JobStatus) -> JobStatus:
     return status.but(state="lost", cause="the rlrun process that ran it was killed")
 
 
-def wait_for(statuses: Sequence[JobStatus], progress: Progress | None = None) -> list[JobStatus]:
-    """Wait until every job has ended, or has been unable to go on for longer than its `patience`."""
-    current = list(statuses)
-    stuck_since: dict[Path, float] = {}
-    began = time.monotonic()
+class Patience:
+    """Decides how often to look at jobs, and when to stop waiting for them."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._stuck_since: dict[Path, float] = {}
+
+    def is_over(self, statuses: Sequence[JobStatus]) -> bool:
+        """Whether each job has ended, or has been unable to go on for longer than its `patience`."""
+        now, live = time.monotonic(), [status for status in statuses if status.live]
+        self._stuck_since = {s.folder: self._stuck_since.get(s.folder, now) for s in live if s.patience is not None}
+        return all(s.patience is not None and now - self._stuck_since[s.folder] >= s.patience for s in live)
+
+    def pause(self, statuses: Sequence[JobStatus]) -> float:
+        """Slurm's controller is shared, so a long wait asks it less and less often."""
+        longest = 15 if any(status.array for status in statuses if status.live) else 1
+        return min(0.25 + (time.monotonic() - self._began) / 30, longest)
+
+
+def wait_for(
+    statuses: Sequence[JobStatus],
+    progress: Progress | None = None,
+    look: Callable[[Sequence[Path]], Sequence[JobStatus | None]] = survey,
+) -> list[JobStatus]:
+    """The jobs' last states, once none is worth waiting for."""
+    current, patience = list(statuses), Patience()
     while True:
-        live = [status for status in current if status.live]
-        now = time.monotonic()
-        stuck_since = {s.folder: stuck_since.get(s.folder, now) for s in live if s.patience is not None}
         if progress:
             progress(current)
-        if all(s.patience is not None and now - stuck_since[s.folder] >= s.patience for s in live):
+        if patience.is_over(current):
             return current
-        # Slurm's controller is shared, so a long wait asks it less and less often.
-        time.sleep(min(0.25 + (now - began) / 30, 15 if any(status.array for status in live) else 1))
-        gone = {"state": "lost", "cause": "its folder was deleted"}
-        fresh = {s.folder: new or s.but(**gone) for s, new in zip(live, survey([s.folder for s in live]), strict=True)}
+        time.sleep(patience.pause(current))
+        live = [status.folder for status in current if status.live]
+        fresh = {folder: status or deleted(folder) for folder, status in zip(live, look(live), strict=True)}
         current = [fresh.get(status.folder, status) for status in current]
+
+
+def deleted(folder: Path) -> JobStatus:
+    return JobStatus(folder=folder, name=folder.name, state="lost", cause="its folder was deleted")

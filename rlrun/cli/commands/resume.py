@@ -1,0 +1,76 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlrun.cli.options import Overrides, Partition, with_partition
+from rlrun.errors import NoAnswerError, RlrunError, UsageError
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run or a sweep.", show_default=False)],
+    overrides: Overrides = None,
+    partition: Partition = None,
+    force: Annotated[bool, typer.Option("--force", help="Go on although code or settings have changed.")] = False,
+    here: Annotated[
+        bool, typer.Option("--here", help="Run in this process with today's code, not as a job in its snapshot.")
+    ] = False,
+) -> None:
+    """Continue a run, or every unfinished run under a folder, from its last checkpoint.
+
+    Example: rlrun resume runs/my-sweep launcher.mem_gb=16
+    """
+    from rlrun.cli.sweep import launch
+    from rlrun.launch.job import is_launcher_override
+    from rlrun.launch.listing import list_runs, require_runs
+    from rlrun.launch.relaunch import reopen, stored_jobs
+    from rlrun.report.console import stdout
+
+    overrides = with_partition(overrides, partition)
+    folders = require_runs(folder)
+    if here and len(folders) == 1:
+        return _resume_here(folders, overrides, force)
+    changes_runs = not all(map(is_launcher_override, overrides))
+    statuses = [run.status for run in list_runs(folders) if changes_runs or run.status.state != "finished"]
+    if not statuses:
+        return stdout.print(f"Nothing to resume: every run under {folder} has finished.")
+    if changes_runs and (live := [status for status in statuses if status.live]):
+        raise UsageError(f"{live[0].folder} is {live[0].state}, so its settings cannot change. Cancel it first.")
+    as_jobs = [status.folder for status in statuses if status.batch and not here]
+    by_hand = [s.folder for s in statuses if (here or not s.batch) and (not s.live or len(folders) == 1)]
+    if by_hand and any(map(is_launcher_override, overrides)):
+        raise UsageError(f"{by_hand[0]} would continue in this process, where launcher settings have no effect.")
+    jobs = stored_jobs(as_jobs, overrides, force)
+    try:
+        for job in jobs if changes_runs else []:
+            reopen(job)
+        if jobs:
+            launch(jobs, folder)
+    except RlrunError as error:
+        if not by_hand or error.exit_code != RlrunError.exit_code:
+            raise
+        _resume_here(by_hand, overrides, force)
+        raise
+    return _resume_here(by_hand, overrides, force)
+
+
+def _resume_here(folders: Sequence[Path], overrides: list[str], force: bool) -> None:
+    """One run's failure does not stop the next, but Ctrl-C does."""
+    if not folders:
+        return
+    from rlrun.cli.single_run import resume_here
+    from rlrun.report.console import show_error
+    from rlrun.runs.folder import RunFolder
+
+    errors = []
+    for folder in folders:
+        try:
+            resume_here(RunFolder(folder), overrides, force)
+        except RlrunError as error:
+            if len(folders) == 1 or isinstance(error, NoAnswerError):
+                raise
+            show_error(error)
+            errors.append(error)
+    if errors:
+        raise type(errors[0])(f"{len(errors)} of {len(folders)} runs could not be finished.")

@@ -1,0 +1,157 @@
+"""What runs inside a Slurm job: supervise its jobs, pass signals on, and requeue it while work is left."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rlrun.errors import UsageError
+from rlrun.launch.attempt import Attempt
+from rlrun.launch.job import Job
+from rlrun.launch.outcome import Ending, is_node_fault
+from rlrun.launch.pool import Pool
+from rlrun.launch.slurm.client import Slurm, SlurmError
+from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, notice, slurm_log
+from rlrun.launch.snapshot import MANIFEST
+from rlrun.launch.state import JobStatus, log_tail, read_state
+
+_EARLY_SECONDS = 60  # Slurm may send its warning this much earlier than asked
+
+Setback = Literal["time limit", "interruption", "node's fault"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Element:
+    folders: list[Path]
+    array_folder: Path
+    index: int
+    width: int
+    cores: int
+    usable_seconds: float  # from its start to the warning of the time limit
+    file_delay: float
+
+
+def after_setback(status: JobStatus, setback: Setback, allowed: int) -> JobStatus:
+    """Pending again, or at an end if it has had the `allowed` number of requeues."""
+    if status.requeues < allowed:
+        return status.but(state="pending", cause=f"requeued: {setback}", requeues=status.requeues + 1)
+    used = f"with {status.requeues} requeues used (launcher.max_requeues)"
+    if setback == "time limit":
+        return status.but(state="failed", timed_out=True, cause=f"ran out of time (launcher.timeout_min) {used}")
+    return status.but(state="lost", cause=f"{setback} {used}: {status.cause}".removesuffix(": "))
+
+
+class _ElementPool(Pool):
+    own_sessions = False  # Slurm may track a job's processes, and their memory, by process group
+
+    def __init__(self, jobs: Sequence[Job], element: Element, slurm_id: str) -> None:
+        super().__init__(jobs, element.array_folder.parent, element.width, element.cores)
+        self.element, self.slurm_id, self.jobs = element, slurm_id, jobs
+        self.node_is_faulty = False
+        self._first_ending = float("inf")
+        for job in jobs:
+            self.update(job, lambda old, job=job: self._recovered(old, job))  # type: ignore[misc]
+
+    def _recovered(self, status: JobStatus, job: Job) -> JobStatus:
+        status = status.but(slurm_id=self.slurm_id)
+        if status.cancel_asked:
+            return status.but(state="cancelled", cause="cancelled")
+        if status.state == "running":  # it never wrote how it ended
+            return after_setback(status.but(cause="its node was lost"), "interruption", job.launcher.max_requeues)
+        return status
+
+    def _time_limit(self, job: Job) -> float:
+        return float("inf")  # Slurm keeps it
+
+    def _ending(self, attempt: Attempt) -> Ending:
+        if attempt.exit_code() and not self.signals:
+            time.sleep(0.5)  # Slurm signals every process of a job, and the signal for this one may be on its way
+        if self.signals:
+            attempt.stopped_for = attempt.stopped_for or "signal"
+        return attempt.finish()
+
+    def _settle(self, attempt: Attempt, status: JobStatus) -> JobStatus:
+        started_late = attempt.started > self._first_ending
+        self._first_ending = min(self._first_ending, time.monotonic())
+        allowed = attempt.job.launcher.max_requeues
+        if status.state == "finished" or status.cancel_asked:
+            return status
+        if attempt.stopped_for == "signal":
+            log = log_tail(slurm_log(self.element.array_folder, self.slurm_id), 50)
+            if notice(log) in ("CANCELLED", "OUT_OF_MEMORY"):
+                return interpret(status.but(state="running"), Evidence(None, log=log))
+            if self.signals[0] != signal.SIGUSR2:
+                return after_setback(status, "interruption", allowed)
+            if started_late:  # it had only what earlier jobs left of the time, so this does not count
+                return status.but(state="pending", cause="requeued: time limit")
+            # A job that starts from nothing would only run out of time again.
+            hopeless = not attempt.job.resumable and status.seconds > self.element.usable_seconds - _EARLY_SECONDS
+            return after_setback(status, "time limit", 0 if hopeless else allowed)
+        if is_node_fault(status.cause):
+            self.node_is_faulty = True
+            self.waiting.clear()
+            return after_setback(status, "node's fault", allowed)
+        killed = status.state == "lost" and (status.exit_code or 0) < 0
+        return after_setback(status, "interruption", allowed) if killed else status
+
+    def _leave_waiting(self) -> None:
+        """They stay pending, for the requeue."""
+
+
+def run_element(element: Element) -> None:
+    """The submitit callable."""
+    array_id = os.environ.get("SLURM_ARRAY_JOB_ID")
+    slurm_id = f"{array_id}_{element.index}" if array_id else os.environ["SLURM_JOB_ID"]
+    sys.stdout.write(f"{STARTED_LINE} {len(element.folders)} jobs, whose logs are in their own folders\n")
+    pool = _ElementPool(_visible_jobs(element), element, slurm_id)
+    pool.run()
+    for number in (signal.SIGTERM, signal.SIGUSR2):  # submitit's handlers are back, and would requeue by themselves
+        signal.signal(number, signal.SIG_IGN)
+    if any(status.live and status.batch == pool.batch for status in pool.latest.values()):
+        try:
+            _requeue(element, slurm_id, pool.node_is_faulty)
+        except SlurmError as error:
+            cause = f"could not be requeued: {error}"
+            for job in pool.jobs:
+                pool.update(job, lambda old: old.but(state="lost", cause=cause))
+    states = [read_state(folder) for folder in element.folders]
+    if not all(status and status.state == "finished" for status in states):
+        sys.exit(UNFINISHED_EXIT)
+
+
+def _visible_jobs(element: Element) -> list[Job]:
+    """The jobs that are still this element's, allowing for a file system that shows their files late."""
+    deadline = time.monotonic() + element.file_delay
+    jobs = []
+    for folder in element.folders:
+        while True:
+            late = time.monotonic() > deadline
+            try:
+                status, job = read_state(folder), Job.load(folder)
+                ours = status and status.array == element.array_folder.name
+                if ours and (late or (job.snapshot.path / MANIFEST).exists()):
+                    jobs.append(job)
+                    break
+            except UsageError as error:
+                if late:
+                    sys.stdout.write(f"error: {error}\n")
+            if late:
+                break
+            time.sleep(0.5)
+    return jobs
+
+
+def _requeue(element: Element, slurm_id: str, avoid_node: bool) -> None:
+    slurm = Slurm()
+    entry = slurm.queue([element.array_folder.name]).get((element.array_folder.name, element.index))
+    # Otherwise Slurm has requeued it already, or it was cancelled, which a requeue would undo.
+    if entry and entry.state == "RUNNING":
+        slurm.call("scontrol", "requeue", slurm_id)
+        if avoid_node:
+            with contextlib.suppress(SlurmError):
+                slurm.exclude_node(slurm_id, os.environ["SLURMD_NODENAME"], os.environ["SLURM_JOB_PARTITION"])

@@ -1,0 +1,173 @@
+"""Work out the state of a job on Slurm from its own file, the queue, sacct if there is one, and Slurm's log."""
+
+import functools
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlrun.launch.batch import read_batch
+from rlrun.launch.outcome import last_words
+from rlrun.launch.slurm.client import Entries, Entry, Slurm, SlurmError
+from rlrun.launch.state import JobStatus, State, log_tail
+from rlrun.runs.redaction import redact
+
+ID_FILE = "id"  # in an array's folder: "26", or "26_%a" where %a stands for an element's index
+UNFINISHED_EXIT = 99  # of an element that wrote down every outcome, not all of them `finished`
+SHORT_PATIENCE, LONG_PATIENCE = 3.0, 600.0
+
+# Slurm accepts these jobs and leaves them pending for ever.
+_IMPOSSIBLE = re.compile(
+    r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|DependencyNeverSatisfied|Invalid(Account|QOS)"
+    r"|(Account|QOS)NotAllowed|(QOS|Assoc)(Min|Max\w*Per(Job|Node))|JobHoldMaxRequeue"
+)
+_HELD = re.compile(r"JobHeld|requeued.(in.)?held|Partition(Down|Inactive)")
+_ENDINGS: dict[str, tuple[State, str]] = {
+    "CANCELLED": ("cancelled", "cancelled"),
+    "OUT_OF_MEMORY": ("out_of_memory", "Slurm killed it for using more memory than launcher.mem_gb"),
+    "TIMEOUT": ("failed", "ran out of time (launcher.timeout_min)"),
+    "DEADLINE": ("lost", "missed its Slurm deadline"),
+    "PREEMPTED": ("lost", "preempted, and Slurm did not requeue it"),
+    "NODE_FAIL": ("lost", "its node failed"),
+    "BOOT_FAIL": ("lost", "its node failed to boot"),
+}
+_ENDED = {*_ENDINGS, "COMPLETED", "FAILED"}
+_NOTICES = {"TIME LIMIT": "TIMEOUT", "PREEMPTION": "PREEMPTED", "NODE FAILURE": "NODE_FAIL", "JOB REQUEUE": "REQUEUED"}
+STARTED_LINE = "rlrun: supervising"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    entry: Entry | None  # None if Slurm has forgotten the element
+    array_known: bool = True  # whether it knows any element of the array
+    log: str = ""  # the end of Slurm's log for the element
+    quiet_seconds: float = float("inf")  # since it ended, or else since that log last changed
+    file_delay: float = 0.0
+
+
+def notice(log: str) -> str | None:
+    """Why Slurm says that it stopped the element since it last started, as a Slurm state."""
+    latest = log.rpartition(STARTED_LINE)[2]
+    if re.search(r"[Ee]xceeded (job |step )?(virtual )?memory limit|oom[-_]kill", latest):
+        return "OUT_OF_MEMORY"
+    found = re.findall(r"CANCELLED AT \S+(?: DUE TO ([A-Z ]*[A-Z]))?", latest)
+    return next((_NOTICES[why] for why in found if why in _NOTICES), "CANCELLED" if found else None)
+
+
+def interpret(stored: JobStatus, evidence: Evidence) -> JobStatus:
+    """The state of a job whose own file says that it is live."""
+    entry = evidence.entry
+    if entry and entry.state not in _ENDED:
+        return _in_queue(stored, entry)
+    if stored.cancel_asked:
+        return stored.but(state="cancelled", cause="cancelled")
+    noticed = notice(evidence.log)
+    # A kill for memory shows in the queue as FAILED or CANCELLED on some clusters.
+    why = entry.state if entry and entry.state in _ENDINGS and noticed != "OUT_OF_MEMORY" else noticed
+    if why in _ENDINGS:
+        state, cause = _ENDINGS[why]
+        if stored.state == "pending" and state in ("failed", "out_of_memory") and not stored.signalled:
+            state, cause = "lost", f"its Slurm job ended ({why}) before its turn came"
+        return stored.but(state=state, cause=cause, timed_out=why == "TIMEOUT")
+    wrote_outcome = entry is None or entry.state == "COMPLETED" or entry.exit_code == UNFINISHED_EXIT
+    if wrote_outcome and why is None and evidence.quiet_seconds < evidence.file_delay:
+        return stored.but(state="running", cause="ended; waiting for its files to show")
+    if entry:
+        words = redact(last_words(evidence.log))
+        return stored.but(state="lost", cause=f"its Slurm job ended ({entry.state}) with no outcome: {words}")
+    # Slurm keeps no trace of an element that is cancelled while pending.
+    if stored.state == "pending" and evidence.array_known and not evidence.log:
+        return stored.but(state="cancelled", cause="cancelled before it started")
+    return stored.but(state="lost", cause="Slurm no longer knows its job")
+
+
+def _in_queue(stored: JobStatus, entry: Entry) -> JobStatus:
+    if entry.state in ("PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT"):
+        reason = entry.reason if entry.reason not in ("", "None") else "not yet considered"
+        if _IMPOSSIBLE.search(reason):
+            return stored.but(state="pending", cause=f"{reason}: it cannot start as submitted", patience=SHORT_PATIENCE)
+        patience = LONG_PATIENCE if _HELD.search(reason) else None
+        return stored.but(
+            state="pending", cause=f"{reason} (requeued)" if stored.attempt else reason, patience=patience
+        )
+    if entry.state != "RUNNING":
+        # A job whose node hangs can stay COMPLETING for good.
+        return stored.but(cause=entry.state.lower(), patience=LONG_PATIENCE if entry.state == "COMPLETING" else None)
+    return stored.but(cause="starting, or waiting its turn in its Slurm job") if stored.state == "pending" else stored
+
+
+def slurm_log(array_folder: Path, slurm_id: str) -> Path:
+    return array_folder / f"{slurm_id}_0_log.out"  # submitit's name for it
+
+
+@functools.lru_cache(maxsize=1024)
+def _id_pattern(array_folder: Path) -> str:
+    return (array_folder / ID_FILE).read_text()
+
+
+def slurm_id_of(status: JobStatus) -> str:
+    try:
+        return _id_pattern(Path(status.batch, status.array)).replace("%a", str(status.element))
+    except OSError:
+        return ""
+
+
+def look_up(stored: Sequence[JobStatus]) -> list[JobStatus]:
+    """The states of jobs whose files say that they are live on Slurm, with one squeue call for each cluster."""
+    batches = {batch: read_batch(Path(batch)) for batch in {status.batch for status in stored}}
+    clusters: dict[str | None, list[JobStatus]] = defaultdict(list)
+    for status in stored:
+        clusters[batches[status.batch].get("slurm_conf")].append(status)
+    found = []
+    for conf, statuses in clusters.items():
+        try:
+            entries = _entries(
+                Slurm(conf), statuses, min(about.get("created", time.time()) for about in batches.values())
+            )
+        except SlurmError as error:
+            unsure = {
+                "cause": f"as last written: {error}",
+                "patience": SHORT_PATIENCE if error.lasting else LONG_PATIENCE,
+            }
+            found += [status.but(slurm_id=slurm_id_of(status), **unsure) for status in statuses]
+            continue
+        arrays = {name for name, _ in entries}
+        for status in statuses:
+            entry = entries.get((status.array, status.element))
+            status = status.but(slurm_id=entry.id if entry else slurm_id_of(status))
+            delay = batches[status.batch].get("file_delay", 0)
+            found.append(interpret(status, _evidence(status, entry, status.array in arrays, delay)))
+    return with_blocked_chains(found)
+
+
+def with_blocked_chains(statuses: list[JobStatus]) -> list[JobStatus]:
+    """Stop waiting for arrays that are chained behind one that cannot start, once nothing else in their batch moves."""
+    chained = {status.folder for status in statuses if status.live and status.cause == "Dependency"}
+    stuck = {status.batch: status.patience for status in statuses if status.patience is not None}
+    moving = {s.batch for s in statuses if s.live and s.patience is None and s.folder not in chained}
+    return [
+        status.but(patience=stuck.get(status.batch))
+        if status.folder in chained and status.batch not in moving
+        else status
+        for status in statuses
+    ]
+
+
+def _entries(slurm: Slurm, statuses: Sequence[JobStatus], since: float) -> Entries:
+    entries = slurm.queue({status.array for status in statuses})
+    if missing := {status.array for status in statuses if (status.array, status.element) not in entries}:
+        # The queue is the authority on what is live: sacct can show a vanished job as pending for good.
+        entries = {
+            key: entry for key, entry in slurm.history(missing, since).items() if entry.state in _ENDED
+        } | entries
+    return entries
+
+
+def _evidence(status: JobStatus, entry: Entry | None, array_known: bool, file_delay: float) -> Evidence:
+    if entry and entry.state not in _ENDED:
+        return Evidence(entry)
+    log = slurm_log(Path(status.batch, status.array), status.slurm_id)
+    last_sign = entry.ended if entry else log.stat().st_mtime if log.exists() else 0
+    return Evidence(entry, array_known, log_tail(log, 50), time.time() - last_sign, file_delay)

@@ -1,0 +1,94 @@
+"""Turn a sweep's overrides into training jobs, having checked every one of them."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from rlrun.config.compose import load_config, sweep
+from rlrun.config.launcher import LauncherSettings
+from rlrun.config.schema import RunConfig
+from rlrun.errors import UsageError
+from rlrun.launch.job import Job, training_job
+from rlrun.launch.preflight import preflight
+from rlrun.launch.snapshot import take_snapshot
+from rlrun.launch.state import JOB_FILE
+from rlrun.runs.folder import RunFolder, fresh_path, path_safe
+from rlrun.runs.provenance import usable_cores
+from rlrun.runs.redaction import redact
+
+_PROBLEMS_SHOWN = 10
+
+
+def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: bool) -> tuple[Path, list[Job]]:
+    """The sweep's folder and its jobs. Without `multirun` there is one job, in that folder itself."""
+    runs = [list(run) for run in dict.fromkeys(map(tuple, sweep(overrides, config_dirs) if multirun else [overrides]))]
+    names = run_names(runs)
+    configs, launchers, problems = [], [], {}
+    for name, run in zip(names, runs, strict=True):
+        try:
+            configs.append(load_config(run, config_dirs))
+            launchers.append(resources(configs[-1], usable_cores()))
+        except UsageError as error:
+            problems[name] = str(error)
+    _refuse(problems, len(runs))
+    first = configs[0]
+    snapshot = take_snapshot(Path.cwd(), config_dirs=config_dirs, limit_mb=first.launcher.snapshot_mb)
+    answers = zip(names, preflight(snapshot, runs), strict=True)
+    _refuse({name: answer.error for name, answer in answers if answer.error}, len(runs))
+
+    default = fresh_path("sweep" if multirun else first.case_name)
+    root = Path(first.run_dir).expanduser().absolute() if first.run_dir else default
+    jobs = []
+    for name, run, config, launcher in zip(names, runs, configs, launchers, strict=True):
+        own = [override for override in run if not override.lstrip("+").startswith("run_dir=")]
+        folder = root / folder_name(name) if multirun else root
+        jobs.append(training_job(name or config.case_name, folder, own, snapshot, launcher))
+        _refuse_other_run(jobs[-1])
+    return root, jobs
+
+
+def run_names(runs: Sequence[Sequence[str]]) -> list[str]:
+    """For each run, the overrides that set it apart."""
+    varying = [index for index, values in enumerate(zip(*runs, strict=True)) if len(set(values)) > 1]
+    return [" ".join(run[index] for index in varying) for run in runs]
+
+
+def folder_name(name: str) -> str:
+    """A readable name that depends on nothing else in the sweep, so that a wider sweep finds the runs it shares."""
+    safe = path_safe(redact(name)) if name else "run"
+    exact = not name or safe == name.replace(" ", "_")
+    return safe if exact else f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def resources(config: RunConfig, cores: int) -> LauncherSettings:
+    """What a run asks for: its launcher's settings, with room for its threads."""
+    launcher = config.launcher
+    cpus = max(launcher.cpus, 1 if config.threads == "auto" else config.threads)
+    if launcher.name == "local" and config.threads != "auto" and config.threads > cores:
+        raise UsageError(f"threads={config.threads} is more than the {cores} that this machine has cores for.")
+    # A run that names its GPU must see them all.
+    names_gpu = launcher.name == "local" and config.device.startswith("cuda:")
+    return dataclasses.replace(launcher, cpus=cpus, gpus=0 if names_gpu else launcher.gpus)
+
+
+def _refuse(problems: dict[str, str], total: int) -> None:
+    if not problems:
+        return
+    distinct = {problem: redact(name) for name, problem in reversed(problems.items())}
+    if len(problems) == total and len(distinct) == 1:
+        raise UsageError(next(iter(distinct)))
+    lines = [f"  {name}: {problem}" for problem, name in reversed(distinct.items())][:_PROBLEMS_SHOWN]
+    raise UsageError("\n".join([f"{len(problems)} of {total} runs have a bad config, so none was started.", *lines]))
+
+
+def _refuse_other_run(job: Job) -> None:
+    """The same command again carries on. Anything else would pass an old run off as the new one."""
+    if (job.folder / JOB_FILE).exists():
+        if not job.is_stored():
+            raise UsageError(
+                f"{job.folder} holds a run of other code or settings. "
+                "Choose another run_dir, or finish that run with `rlrun resume`."
+            )
+    elif RunFolder(job.folder).manifest_file.exists():
+        raise UsageError(f"{job.folder} already holds a run. Choose another run_dir, or use `rlrun resume`.")
