@@ -18,7 +18,7 @@ _SECRET_NAME = re.compile(
 _SECRET_IN_QUERY = frozenset({"key", "sig", "signature", "x-amz-signature", "x-goog-signature", "auth"})
 _URL_USER = re.compile(r"(?<=://)[^/?#\s\"']+@")
 _BEARER = re.compile(r"\bBearer +[\w.~+/=-]{8,}")
-_NAME = re.compile(r"""(?<![\w-])(?:(?P<option>--[\w-]+) +(?!-)|(?P<name>[\w-]+)(?:=|["']?: +|["']:))""")
+_NAME = re.compile(r"""(?<![\w-])(?:(?P<option>--[\w-]+) +(?!-)|(?P<name>[\w-]+)(?:=|["']?:(?!:) *))""")
 _VALUE = re.compile(r""""[^"\n]+"|'[^'\n]+'|(?:Bearer |Basic )?[^\s&,"'})\]]+""")
 
 

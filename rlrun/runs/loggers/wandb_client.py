@@ -4,29 +4,35 @@ A row's wandb step is its place in `metrics.jsonl`. The server says which step i
 there. That one rule makes a resume, a retry and a repeated `rlrun sync` free of gaps and of repeats.
 """
 
+import contextlib
 import dataclasses
 import json
 import os
 import queue
+import re
 import shutil
-import signal
 import sys
 import threading
+import time
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import filelock
 import wandb
 
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.loggers.entry import Entry, read_entry, run_entry
-from rlrun.runs.loggers.wandb_process import Reply
+from rlrun.runs.loggers.wandb_process import REPLY_DESCRIPTOR, Reply
 from rlrun.runs.metrics import Row
 from rlrun.runs.redaction import redact
 
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
 _ORPHAN_SECONDS = 5
+# `finish` returns normally after the client has given up on an upload. Only its log tells.
+_REFUSAL = re.compile(
+    r"(?:filestream: fatal error|file transfer: upload: failed)(?:.*?(: [45]\d\d [\w ]*?)(?= url|:))?"
+)
 
 # The client would otherwise describe this helper process, store its arguments and the git remote's address with any
 # password in it, and probe a cloud's metadata service.
@@ -57,6 +63,7 @@ class _Mirror:
         if scratch is None:
             for earlier in (path / "wandb").glob("offline-run-*"):
                 shutil.rmtree(earlier)
+        os.environ["WANDB_DATA_DIR"] = str(scratch or path / "wandb")  # where tables wait for their upload
         self._path = path
         self._run = wandb.init(
             **entry.identity(),
@@ -66,9 +73,11 @@ class _Mirror:
             reinit="create_new",
             settings=wandb.Settings(**_SETTINGS, git_commit=entry.commit),
         )
+        self.address = redact(self._run.url or "")
         self._run.define_metric(entry.axis, hidden=True)
         self._run.define_metric("*", step_metric=entry.axis)
-        self._first = self.next = self._run.step
+        # The client itself drops a step that the server has, should the summary be behind the history.
+        self._first = self.next = int(self._run.summary.get("_step", -1)) + 1
 
     def add(self, rows: list[Row]) -> None:
         """Log the rows from step `self.next` on. The last stays open, for a video to join it."""
@@ -84,16 +93,19 @@ class _Mirror:
                 media[f"video/{video.stem}"] = wandb.Video(str(video), format=cast(Any, video.suffix[1:]))
         for name, rows in entry.tables.items():
             media[name] = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
-        if media and (self.next > self._first or self.next == 0):
+        last_is_open = self.next > self._first and self._run.step == self.next - 1
+        if media and (last_is_open or self.next == 0):
             self._run.log(media, step=max(self.next - 1, 0))
         else:  # the last row is on the server, and a new one would repeat its x
             self._run.summary.update(media)
         self._run.summary.update(dict(entry.summary))
         if entry.status == "unfinished":
             self._run.mark_preempting()
-        address = self._run.url or ""
+        client_log = Path(self._run.settings.log_internal)
         self._run.finish(exit_code=int(entry.status != "finished"))
-        return Reply("sent", address, self.next - self._first)
+        if refusal := _REFUSAL.search(client_log.read_text(errors="replace")):
+            return Reply("failed", f"the server refused an upload{refusal[1] or ''}")
+        return Reply("sent", self.address, self.next - self._first)
 
 
 def _follow(folder: RunFolder, scratch: Path | None, inbox: queue.Queue[Any]) -> Reply:
@@ -106,6 +118,7 @@ def _follow(folder: RunFolder, scratch: Path | None, inbox: queue.Queue[Any]) ->
             if not inbox.empty() or ending is not None:
                 raise
             ending = _next(inbox, _RETRY_SECONDS)
+    _tell(address=mirror.address)
     seen = 0
     while ending is None and (ending := _next(inbox, _POLL_SECONDS)) is None:
         with folder.metrics_file.open("rb") as file:
@@ -147,27 +160,35 @@ def _answer(request: dict[str, Any], scratch: Path | None, inbox: queue.Queue[An
         return Reply("unreachable" if isinstance(error, wandb.errors.CommError | TimeoutError) else "failed", cause)
 
 
-def _read_requests(inbox: queue.Queue[Any]) -> None:
+def _tell(**message: Any) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        os.write(int(os.environ[REPLY_DESCRIPTOR]), json.dumps(message).encode() + b"\n")
+
+
+def _leave(scratch: Path) -> NoReturn:
+    """Exit without the client's exit hooks, which would wait for the server. Its service follows by itself."""
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
+
+
+def _listen(inbox: queue.Queue[Any], scratch: Path) -> None:
     for line in sys.stdin:
         inbox.put(json.loads(line))
-    signal.alarm(_ORPHAN_SECONDS)  # the parent was killed: send what can be sent, and leave
-    inbox.put({"result": None})
+    inbox.put({"result": None})  # the parent was killed: send what can be sent in a moment
+    time.sleep(_ORPHAN_SECONDS)
+    _leave(scratch)
 
 
 def main(mode: str, scratch: Path) -> None:
-    replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # whatever wandb prints goes nowhere
     inbox: queue.Queue[Any] = queue.Queue()
-    threading.Thread(target=_read_requests, args=(inbox,), daemon=True).start()
-    try:
-        replies.write("ready\n")
-        while "path" in (request := inbox.get()):
-            reply = _answer(request, None if mode == "offline" else scratch, inbox)
-            replies.write(json.dumps(dataclasses.asdict(reply)) + "\n")
-            if reply.outcome == "no_login":
-                break
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    threading.Thread(target=_listen, args=(inbox, scratch), daemon=True).start()
+    _tell(ready=True)
+    while "path" in (request := inbox.get()):
+        reply = _answer(request, None if mode == "offline" else scratch, inbox)
+        _tell(reply=dataclasses.asdict(reply))
+        if reply.outcome == "no_login":
+            break
+    _leave(scratch)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from contextlib import closing
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.loggers.interface import Logger
 from rlrun.runs.loggers.wandb_process import SERVER_SECONDS, UNHURRIED_SECONDS, Mode, Reply, WandbProcess, settled_mode
+from rlrun.runs.metrics import Row
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,12 @@ class WandbLogger(Logger):
         self._path = folder.path.absolute()
         self._mode = settled_mode(folder.manifest().config["logger"]["mode"])
         self._live = self._start(self._mode) if self._mode in ("auto", "online") else None
+        self._announced = False
+
+    def row(self, row: Row) -> None:
+        if self._live and not self._announced and (address := self._live.address()):
+            self._announced = True
+            log.info("wandb: %s", address)
 
     def close(self, result: Result | None) -> None:
         sync = f"rlrun sync {shlex.quote(str(self._path))}"
