@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rlrun.release import pooling, rules, statistics, timing
 from rlrun.release.conclusion import conclude, conclude_case, judge_floors, removed_cases
-from rlrun.release.record import Case, Comparison, Record, Timing
+from rlrun.release.record import Case, Record, Timing
 
 
 def compare(old: Record, new: Record) -> Record:
@@ -24,8 +24,13 @@ def compare(old: Record, new: Record) -> Record:
     for (name, gap), p, fell in zip(gaps.items(), p_values, statistics.holm(p_values, rules.CASES_LEVEL), strict=True):
         if fell and gap.matters:
             comparisons[name] = rules.regressed(comparisons[name], gap, p, "by the stored scores")
-    for name, comparison in comparisons.items():
-        comparisons[name] = replace(comparison, timing=_timing(olds[name], cases[name], comparison, len(olds)))
+    timed = {
+        name: (olds[name], cases[name])
+        for name in olds
+        if comparisons[name].verdict not in ("not_comparable", "incomplete")
+    }
+    for name, stored in timing.judge_stored(timed).items():
+        comparisons[name] = replace(comparisons[name], timing=_timed_in_turn(*timed[name]) or stored)
 
     missed = judge_floors({name: case for name, case in cases.items() if case.criteria.floor is not None})
     judged = {
@@ -52,14 +57,13 @@ def compare(old: Record, new: Record) -> Record:
     return record
 
 
-def _timing(old: Case, new: Case, comparison: Comparison, cases: int) -> Timing:
-    if comparison.verdict in ("not_comparable", "incomplete"):
-        return Timing()
-    for checked in (new.baseline, new.reference):  # runs in turn are better evidence than stored times
+def _timed_in_turn(old: Case, new: Case) -> Timing | None:
+    """What the release check found by running these two in turn, which is better evidence than their stored times."""
+    for checked in (new.baseline, new.reference):
         if (
             checked
             and (checked.against, checked.old_scores) == (old.code.tag, old.scores)
             and checked.timing.new_in_turn
         ):
             return checked.timing
-    return timing.judge_stored(old, new, cases)
+    return None

@@ -24,7 +24,8 @@ def pool(against: str, gaps: Mapping[str, Gap], level: float) -> Pooled | None:
     if len(drops) < MIN_CASES:
         return None
     worst = max(drops, key=drops.__getitem__)
-    p = statistics.pooled_p([(gaps[name].old, gaps[name].new) for name in drops if name != worst])
+    # Cases without a scale stay in: their baselines are the unlucky ones, and the rest would seem to have dropped.
+    p = statistics.pooled_p([(gaps[name].old, gaps[name].new) for name in gaps if name != worst])
     drop = statistics.interquartile_mean(list(drops.values()))
     pooled = Pooled(against=against, verdict="pass", cases=list(gaps), drop=drop, p=p)
     if p > level or drop <= statistics.mean([gap.criteria.tolerance for gap in gaps.values()]) / 10:

@@ -8,15 +8,15 @@ from rlrun.release import statistics
 from rlrun.release.changes import first_parting, paired_trials, what_changed
 from rlrun.release.record import Case, Comparison, Criteria, Trial, finished_scores
 
-# Each gate's share of the 5% of healthy releases that may fail. The pooled gates have theirs in pooling.py (1%).
-CASES_LEVEL = 0.025
+# Each gate's share of the 5% of healthy releases that may fail. The pooled gates, in pooling.py, take another 1%.
+CASES_LEVEL = 0.02
 OUTSIDE_LEVEL = 0.005
 FLOORS_LEVEL = 0.005
 TIME_LEVEL = 0.005
 
 SCREEN_LEVEL = 0.2
 MIN_CONFIRM_SEEDS = 10
-FINAL_STEP_SLACK = 0.05  # scripts that log at episodes' ends stop at slightly different steps
+FINAL_STEP_SLACK = 0.05  # for scripts that log at episodes' ends, whose final step varies by seed
 
 NEEDS_SCALE = (
     "The baseline is about zero or no better than random, so a drop is no share of it: give the case a `scale`."
@@ -79,7 +79,9 @@ def measure(old_trials: Iterable[Trial], new_trials: Iterable[Trial], criteria: 
 
 
 def within_limits(seeds: float, criteria: Criteria) -> int:
-    return math.ceil(min(max(seeds, MIN_CONFIRM_SEEDS), criteria.max_confirm_seeds))
+    """`seeds`, rounded up to a multiple of five, between the least that can confirm anything and the case's cap."""
+    cap = criteria.max_confirm_seeds
+    return min(max(5 * math.ceil(min(seeds, cap) / 5), MIN_CONFIRM_SEEDS), cap)
 
 
 def confirming_seeds(gap: Gap, suspects: int) -> int:
@@ -140,7 +142,8 @@ def _obstacle(old: Case, new: Case, comparison: Comparison) -> str | None:
         if not finished_scores(case.trials):
             return f"No seed of {case.code.tag} has a score."
     before, after = ([t.final_step for t in case.trials if t.final_step and t.score is not None] for case in (old, new))
-    if before and after and min(max(before), max(after)) < (1 - FINAL_STEP_SLACK) * max(min(before), min(after)):
+    slack = 0 if all(len(steps) > len(set(steps)) == 1 for steps in (before, after)) else FINAL_STEP_SLACK
+    if before and after and min(max(before), max(after)) < (1 - slack) * max(min(before), min(after)):
         return f"The final step changed from {max(before):,.0f} to {max(after):,.0f}."
     return None
 

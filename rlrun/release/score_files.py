@@ -1,6 +1,7 @@
 """A CSV file of scores, with the columns case, seed, score and optionally seconds, as a record."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from rlrun.release.record import Case, Code, Record, Trial
 from rlrun.release.tables import Row, Table, read_table
 
 MAX_ROWS = 100_000
+_SUMMARIES = ("total", "sum", "mean", "average")
 
 
 def read_scores(path: Path, columns: Sequence[str] = ("case", "seed", "score")) -> Record:
@@ -22,9 +24,11 @@ def read_scores(path: Path, columns: Sequence[str] = ("case", "seed", "score")) 
     trials: dict[str, list[Trial]] = {}
     lines: dict[tuple[str, float], int] = {}
     for row in table.rows:
-        name = table.text(row, case_column)
+        name = unicodedata.normalize("NFC", " ".join(table.text(row, case_column).split()))
         if not name:
             raise table.error(row.line, f"the {columns[0]} is missing.")
+        if row is table.rows[-1] and name not in trials and name.lower() in _SUMMARIES:
+            raise table.error(row.line, f"{name!r} looks like a summary, not a run. Delete the row.")
         seed = _seed(table, row, seed_column)
         if lines.setdefault((name, seed), row.line) != row.line:
             raise table.error(row.line, f"{name!r} already has the seed {seed}, on line {lines[name, seed]}.")

@@ -18,6 +18,7 @@ MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 32
 
 _ALWAYS = {"commit", "baseline", "verdict", "time_verdict", "pooled", "partial", "cases"}
+_SHARED = ("packages", "hardware")
 _CONFIRMING = {"fresh", "old_fresh", "old_replayed", "old_in_turn", "new_in_turn"}
 
 
@@ -42,8 +43,11 @@ def _plain(value: Any) -> Any:
     return fields
 
 
-def _case_json(case: Case, record: Record) -> dict[str, Any]:
+def _case_json(case: Case, record: Record, shared: dict[str, Any]) -> dict[str, Any]:
+    """Scores and seconds become lists of their own, and what the record says for all cases is left out."""
     fields = _plain(case)
+    conditions = {key: {} for key in shared} | fields.get("conditions", {})
+    fields["conditions"] = {key: value for key, value in conditions.items() if value != shared.get(key)}
     for trial in fields.get("trials", []):
         trial.pop("score", None)
         trial.pop("seconds", None)
@@ -53,8 +57,11 @@ def _case_json(case: Case, record: Record) -> dict[str, Any]:
 
 
 def to_json(record: Record) -> dict[str, Any]:
-    cases = {name: _case_json(case, record) for name, case in record.cases.items()}
-    return {"format": FORMAT, **_plain(dataclasses.replace(record, cases={})), "cases": cases}
+    first = next(iter(record.cases.values()), None)
+    shared = {key: _plain(getattr(first.conditions, key)) for key in _SHARED} if first else {}
+    fields = {"format": FORMAT, **_plain(dataclasses.replace(record, cases={})), **shared}
+    del fields["cases"]  # to have them last
+    return fields | {"cases": {name: _case_json(case, record, shared) for name, case in record.cases.items()}}
 
 
 def _text(value: Any, depth: int = 0) -> str:
@@ -125,11 +132,12 @@ def _case_fields(name: str, case: Any, record: dict[str, Any]) -> dict[str, Any]
             for trial, score, time in zip(trials, scores, seconds, strict=True)
         ]
         code = {key: record[key] for key in ("tag", "commit", "dirty") if key in record} | case.get("code", {})
+        conditions = {key: record[key] for key in _SHARED if key in record} | case.get("conditions", {})
     except (KeyError, TypeError, ValueError):
         raise ValueError(
             f"the case {name!r} needs a list of scores, with seconds and trials of the same length"
         ) from None
-    return {**case, "code": code, "trials": trials}
+    return {**case, "code": code, "conditions": conditions, "trials": trials}
 
 
 def _check_case(name: str, case: Case) -> None:

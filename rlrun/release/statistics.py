@@ -15,7 +15,13 @@ SHUFFLES = 40_000  # the smallest p is the inverse of this
 
 
 def mean(values: Sample) -> float:
-    return math.fsum(values) / len(values)
+    """Exact for equal values, so that a constant score meets a floor of the same number."""
+    return values[0] if min(values) == max(values) else math.fsum(values) / len(values)
+
+
+def median(values: Sample) -> float:
+    ordered = sorted(values)
+    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
 def spread(values: Sample) -> float:
@@ -57,7 +63,7 @@ def _centred_ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right") - len(values)) / 2
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=16)
 def _shuffled_labels(old: int, new: int) -> NDArray[np.float32]:
     """[SHUFFLES, old + new], with 1 for "old". Seeded, so that the same scores always give the same p."""
     keys = np.random.default_rng(0).random((SHUFFLES, old + new), dtype=np.float32)

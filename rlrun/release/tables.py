@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from rlrun.errors import UsageError, unknown
@@ -59,28 +60,33 @@ class Table:
             return None
         readings = {mark: value for mark in ".," if (value := _read_number(text, mark)) is not None}
         if len(set(readings.values())) > 1:
-            if self._decimal_mark is None:
+            if (mark := self._decimal_marks[column]) is None:
                 either = f"{readings['.']:g} or {readings[',']:g}"
                 raise self.error(
-                    row.line, f"{text!r} could be {either}. Save it without thousands separators, or add a last digit."
+                    row.line,
+                    f"{text!r} could be {either}. Write it with no thousands separator, or add a 0 to its decimals.",
                 )
-            return readings[self._decimal_mark]
+            return readings[mark]
         if not readings:
             what = f"the {self.columns[column]} " if self.columns else ""
             raise self.error(row.line, f"{what}{text!r} is not a number.")
         return next(iter(readings.values()))
 
     @cached_property
-    def _decimal_mark(self) -> str | None:
-        """The mark of the numbers that can be read in only one way. It settles those such as 1,234."""
-        marks, commas = set(), False
-        for cell in {cell for row in self.rows for cell in row.cells if "." in cell or "," in cell}:
-            possible = [mark for mark in ".," if _read_number(cell, mark) is not None]
-            marks.update(possible if len(possible) == 1 else [])
-            commas = commas or ("," in cell and bool(possible))
-        if not marks and not commas and self.delimiter != ";":
-            return "."
-        return marks.pop() if len(marks) == 1 else None
+    def _decimal_marks(self) -> list[str | None]:
+        """For each column, how to read a number such as 1,234; None where the file does not show it."""
+        columns = [set(cells) - {""} for cells in zip_longest(*(row.cells for row in self.rows), fillvalue="")]
+        readable = (
+            [mark for mark in ".," if _read_number(cell, mark) is not None] for cells in columns for cell in cells
+        )
+        shown = {marks[0] for marks in readable if len(marks) == 1}
+        return [next(iter(shown)) if len(shown) == 1 else self._usual_mark(cells, shown) for cells in columns]
+
+    def _usual_mark(self, cells: set[str], shown: set[str]) -> str | None:
+        if self.delimiter != ";":
+            return None if "," in shown or any("," in cell for cell in cells) else "."
+        # A mark in every cell is three decimals; in only some, it may well separate thousands.
+        return next((mark for mark in ",." if not shown and all(mark in cell for cell in cells)), None)
 
 
 def _read_number(text: str, decimal_mark: str) -> float | None:
@@ -130,8 +136,7 @@ def read_table(path: Path, header: bool = True, wanted: Collection[str] = ()) ->
     names = {name.strip().lower() for name in wanted}
     best: tuple[tuple[int, ...], str, Row] | None = None
     for delimiter in _DELIMITERS:
-        start = [row for _, row in zip(range(_HEADER_WITHIN), _rows(path, text[:100_000], delimiter), strict=False)]
-        for row in start:
+        for row in islice(_rows(path, text[:100_000], delimiter), _HEADER_WITHIN):
             if header:
                 found = len(names.intersection(cell.lower() for cell in row.cells))
                 words = sum(bool(cell) and _read_number(cell, ".") is None for cell in row.cells)

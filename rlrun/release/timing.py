@@ -2,10 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from rlrun.release import statistics
 from rlrun.release.record import Case, Code, Timing, Trial
@@ -14,7 +12,8 @@ from rlrun.release.runner import FIRST_TIMED_INDEX, Request, Runner
 
 MIN_CHANGE = 0.1
 MIN_SECONDS = 1.0
-ROUNDS = (range(5), range(5, 15))  # pairs of runs; the second round is for slowdowns that the first leaves open
+ROUNDS = (range(3), range(3, 7), range(7, 16))  # pairs of runs; later rounds are for slowdowns that are still open
+LOAD_ALLOWANCE = 0.25  # the most of a slowdown in stored times that is put down to a busier machine
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ def _seconds(trials: Sequence[Trial]) -> list[float]:
 
 def _estimate(old: Sequence[float], new: Sequence[float]) -> Timing:
     """The verdict that the medians suggest."""
-    before, after = float(np.median(old)), float(np.median(new))
+    before, after = statistics.median(old), statistics.median(new)
     timing = Timing(verdict="same", old_seconds=before, new_seconds=after, change=min(after / before - 1, 1e9))
     if abs(after - before) <= max(MIN_SECONDS, MIN_CHANGE * before):
         return timing
@@ -82,7 +81,7 @@ def _tested(timing: Timing, slower_p: float, level: float, against: str, evidenc
     if timing.verdict == "slower" and slower_p <= level:
         return replace(timing, reason=f"Takes {change} longer than {against}, {evidence}.")
     if timing.verdict == "slower":
-        reason = f"Took {change} longer than {against}, {evidence}, but the times vary too much to tell."
+        reason = f"Took {change} longer than {against}, {evidence}, which noise or a busier machine could explain."
         return replace(timing, verdict="inconclusive", reason=reason)
     if timing.verdict == "faster" and slower_p >= statistics.CONFIDENCE:
         return replace(timing, reason=f"Takes {change} less time than {against}, {evidence}.")
@@ -113,8 +112,8 @@ def confirm(
 ) -> list[Timing]:
     """Settle each of `screened` that says `slower` or `faster`."""
     timings = list(screened)
-    level /= len(ROUNDS) * max(1, sum(timing.verdict == "slower" for timing in timings))
     pending = [i for i, timing in enumerate(timings) if timing.verdict in ("slower", "faster")]
+    level /= len(ROUNDS) * max(1, len(pending))  # one that looked faster may turn out slower
     for repeats in ROUNDS:
         if not pending:
             break
@@ -125,11 +124,20 @@ def confirm(
     return timings
 
 
-def judge_stored(old: Case, new: Case, cases: int) -> Timing:
-    """The verdict when nothing can be run: Welch's test on the logarithms, corrected over all `cases`."""
-    timing = screen(old, new)
-    if timing.verdict not in ("slower", "faster"):
-        return timing
-    before, after = ([-math.log(seconds) for seconds in times] for times in _on_like_hardware(old, new))
-    p = statistics.welch(before, after)[0] if min(len(before), len(after)) > 1 else 0.5
-    return _tested(timing, p, TIME_LEVEL / cases, old.code.tag, "by the stored times")
+def judge_stored(cases: Mapping[str, tuple[Case, Case]]) -> dict[str, Timing]:
+    """The verdicts on (old, new) cases when nothing can be run: Welch's test on the logarithms, corrected over all.
+
+    A release's runs share a machine's load, so a case must be slower by more than the other cases are.
+    """
+    timings = {name: screen(old, new) for name, (old, new) in cases.items()}
+    changes = {name: timing.change for name, timing in timings.items() if timing.change is not None}
+    for name in [name for name, timing in timings.items() if timing.verdict in ("slower", "faster")]:
+        others = [change for other, change in changes.items() if other != name]
+        load = max(0, min(statistics.median(others), LOAD_ALLOWANCE)) if len(others) > 2 else MIN_CHANGE
+        allowed = 1 + load if timings[name].verdict == "slower" else 1
+        before, after = _on_like_hardware(*cases[name])
+        old, new = [-math.log(seconds * allowed) for seconds in before], [-math.log(seconds) for seconds in after]
+        p = statistics.welch(old, new)[0] if min(len(old), len(new)) > 1 else 0.5
+        against = cases[name][0].code.tag
+        timings[name] = _tested(timings[name], p, TIME_LEVEL / len(changes), against, "by the stored times")
+    return timings

@@ -1,0 +1,68 @@
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlrun.cli.options import AsJson
+from rlrun.errors import UsageError, unknown
+from rlrun.report.console import show_json, stdout
+
+log = logging.getLogger(__name__)
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="A CSV file with the scores of many seeds.", show_default=False)],
+    columns: Annotated[
+        str, typer.Option(metavar="A,B,C", help="Its columns for case, seed and score.")
+    ] = "case,seed,score",
+    target: Annotated[
+        str | None, typer.Option(metavar="CASE", help="The case that regresses. Default: the first.")
+    ] = None,
+    releases: Annotated[int, typer.Option(min=1, max=100_000, help="Releases to simulate in each scenario.")] = 500,
+    cases: Annotated[int, typer.Option(min=1, max=1000, help="Cases in the suite; the file's are repeated.")] = 25,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Screening seeds a case.")] = 5,
+    as_json: AsJson = False,
+) -> None:
+    """Measure how often the verdict is wrong, on releases resampled from your own scores.
+
+    Example: rlrun simulate scores.csv --cases 10 --seeds 3
+    """
+    from rich import box
+    from rich.table import Column, Table
+
+    from rlrun.release.record import finished_scores
+    from rlrun.release.score_files import read_scores
+    from rlrun.release.simulation import SCENARIOS, simulate
+
+    names = columns.split(",")
+    if len(names) != 3:
+        raise UsageError(f"--columns needs three names, such as algorithm,run,return, not {columns!r}.")
+    scores = {name: finished_scores(case.trials) for name, case in read_scores(file, names).cases.items()}
+    if target is not None and target not in scores:
+        raise unknown("case", target, scores)
+    pools = [scores[name] for name in sorted(scores, key=lambda name: name != target)]
+
+    logging.getLogger("rlrun.release").setLevel(logging.WARNING)  # or each simulated check would report its progress
+    outcomes = []
+    for scenario in SCENARIOS:
+        log.info("Simulating: %s", scenario.name)
+        outcomes.append(simulate(pools, scenario, releases=releases, cases=cases, seeds=seeds))
+    if as_json:
+        show_json([dataclasses.asdict(outcome) for outcome in outcomes])
+        return
+    headings = (
+        "check\nfails",
+        "check\ncatches",
+        "case\npasses",
+        "compare\nfails",
+        "compare\ncatches",
+        "fresh\nruns",
+        "timed\nruns",
+    )
+    table = Table("scenario", *(Column(heading, justify="right") for heading in headings), box=box.SIMPLE_HEAD)
+    for outcome in outcomes:
+        name, *shares, fresh, timed = dataclasses.astuple(outcome)
+        table.add_row(name, *(f"{share:.1%}" for share in shares), f"{fresh:.0f}", f"{timed:.0f}")
+    stdout.print(table)

@@ -1,0 +1,25 @@
+"""The end of a bisection, for a terminal and as JSON."""
+
+import dataclasses
+from typing import Any
+
+from rlrun.release.bisection import Bisection
+from rlrun.report.console import stdout
+from rlrun.report.phrases import printable
+
+FORMAT = 1
+
+
+def bisection_json(result: Bisection) -> dict[str, Any]:
+    steps = [{"commit": step.commit.id, **dataclasses.asdict(step.placing)} for step in result.steps]
+    return {"format": FORMAT, "commit": result.commit, **dataclasses.asdict(result), "steps": steps}
+
+
+def show_bisection(result: Bisection) -> None:
+    stdout.print(printable(result.reason))
+    if result.outcome == "found":
+        stdout.print("The first bad commit is:")
+    elif result.outcome == "ambiguous":
+        stdout.print("Commits that do not run hide the first bad one. It is one of:")
+    for commit in result.candidates:
+        stdout.print(f"  {commit.id} {printable(commit.subject)}", style="bold")

@@ -1,0 +1,71 @@
+"""Releases and a runner without processes: each release's scores and times are functions of the case and seed."""
+
+import random
+from dataclasses import replace
+
+from rlrun.release.decision import judge
+from rlrun.release.record import Case, Code, Criteria, Record, Trial
+from rlrun.release.runner import Request
+
+
+def noisy(mean, spread=1.0):
+    return lambda rng, index: rng.gauss(mean, spread)
+
+
+def at_first(scores, then):
+    """These scores on the screening seeds, and `then` on the others."""
+    return lambda rng, index: scores[index] if index < len(scores) else then(rng, index)
+
+
+def crash(rng, index):
+    return Trial(index=index, seed=index, status="failed", error="ZeroDivisionError.")
+
+
+def lost(rng, index):
+    return Trial(index=index, seed=index, status="lost", error="its commit is missing. Run: git fetch")
+
+
+class World:
+    """`World(v1={"a": noisy(100)}, v2=...)`. A score function may also return a whole trial."""
+
+    def __init__(self, luck=0, **releases):
+        self.releases, self.luck = releases, luck
+        self.seconds = lambda request, in_turn: 10.0
+        self.same_as = {}  # tag -> the tag whose results it repeats
+        self.ran, self.timed = [], []
+
+    def trial(self, request, in_turn=False):
+        tag = self.same_as.get(request.code.tag, request.code.tag)
+        key = f"{self.luck}/{tag}/{request.case}/{request.index}"
+        score = self.releases[request.code.tag][request.case](random.Random(key), request.index)
+        if isinstance(score, Trial):
+            return score
+        seconds = self.seconds(request, in_turn)
+        return Trial(
+            index=request.index, seed=request.index, score=score, seconds=seconds, fingerprint=key, machine="a"
+        )
+
+    def run(self, requests):
+        self.ran += requests
+        return [self.trial(request) for request in requests]
+
+    def run_in_turn(self, requests):
+        self.timed += requests
+        return [self.trial(request, in_turn=True) for request in requests]
+
+    def screened(self, tag, seeds=5, **criteria):
+        code = Code(tag=tag)
+        trials = {name: [self.trial(Request(code, name, i)) for i in range(seeds)] for name in self.releases[tag]}
+        cases = {name: Case(code=code, criteria=Criteria(**criteria), trials=found) for name, found in trials.items()}
+        return Record(tag=tag, suite="suite", cases=cases)
+
+    def check(self, new="v2", old="v1", seeds=5, **criteria):
+        return judge(self.screened(new, seeds, **criteria), old and self.screened(old, seeds), self)
+
+
+def with_case(record, name, **fields):
+    return replace(record, cases=record.cases | {name: replace(record.cases[name], **fields)})
+
+
+def with_trials(record, name, **fields):
+    return with_case(record, name, trials=[replace(trial, **fields) for trial in record.cases[name].trials])
