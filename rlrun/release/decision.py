@@ -104,7 +104,8 @@ def judge(new: Record, baseline: Record | None, runner: Runner, reference: Recor
     for pooled, side in zip(pools, sides, strict=True):
         if pooled and pooled.verdict == "regressed":
             for name in pooled.cases:
-                order.add_match(side[name], pooling.confirming_seeds(len(pooled.cases)), replays=1)
+                seeds = pooling.confirming_seeds(len(pooled.cases), side[name].new.criteria)
+                order.add_match(side[name], seeds, replays=1)
     for name, seeds in floors.items():
         order.add(new.cases[name].code, name, _fresh_indices(seeds))
     order.run(runner)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from rlrun.release import statistics
-from rlrun.release.record import Pooled
+from rlrun.release.record import Criteria, Pooled
 from rlrun.release.rules import Gap, percent
 
 MIN_CASES = 3
@@ -14,8 +14,9 @@ OUTSIDE_LEVEL = 0.0025  # likewise twice
 STORED_LEVEL = 0.01  # with no fresh seeds to follow
 
 
-def confirming_seeds(cases: int) -> int:
-    return max(5, min(100 // cases, 10))
+def confirming_seeds(cases: int, criteria: Criteria) -> int:
+    """About a hundred runs a release, as 5 to 10 for each case."""
+    return min(max(100 // cases, 5), 10, criteria.max_confirm_seeds)
 
 
 def pool(against: str, gaps: Mapping[str, Gap], level: float) -> Pooled | None:

@@ -1,0 +1,53 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlrun.cli.options import AsJson, ConfigDirs, Overrides, Partition, with_partition
+from rlrun.errors import NoAnswerError, UsageError
+from rlrun.report.console import show_json
+
+
+class Measure(StrEnum):
+    score = "score"
+    time = "time"
+
+
+def command(
+    good: Annotated[str, typer.Option(metavar="REF", help="A commit without the regression.", show_default=False)],
+    bad: Annotated[str, typer.Option(metavar="REF", help="A commit with it.", show_default=False)],
+    case: Annotated[str, typer.Option("--case", metavar="CASE", help="The case that shows it.", show_default=False)],
+    overrides: Overrides = None,
+    suite: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="The suite that has the case.")] = None,
+    measure: Annotated[Measure | None, typer.Option(help="What regressed. Default: the score, else the time.")] = None,
+    seeds: Annotated[int | None, typer.Option(min=1, metavar="N", help="Seeds to start with at the two ends.")] = None,
+    partition: Partition = None,
+    config_dirs: ConfigDirs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the commit behind a regression in score or time. Run it again to resume.
+
+    Example: rlrun bisect --good v0.3 --bad v0.4 --case ppo_cartpole
+    """
+    from rlrun.release.bisection import bisect, find_span
+    from rlrun.release.symptoms import Bench
+    from rlrun.release.trials import open_runner
+    from rlrun.report.bisection import bisection_json, show_bisection
+    from rlrun.report.jobs import job_progress
+    from rlrun.runs.provenance import repository_root
+
+    repository = repository_root(Path.cwd())
+    if repository is None:
+        raise UsageError("rlrun bisect searches the git repository that it runs in, and this folder is in none.")
+    span = find_span(repository, good, bad)
+    runner, criteria, seeds = open_runner(
+        suite, case, with_partition(overrides, partition), config_dirs or [], "bisect", seeds, job_progress
+    )
+    result = bisect(span, Bench(runner, case, criteria), seeds, measure.value if measure else None)
+    if as_json:
+        show_json(bisection_json(result))
+    else:
+        show_bisection(result)
+    if result.outcome == "ambiguous":
+        raise typer.Exit(NoAnswerError.exit_code)
