@@ -7,8 +7,9 @@ settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=
 settings.load_profile("seeded")
 
 # Set at import, so that fixtures of any scope and their subprocesses inherit them.
-for name in [name for name in os.environ if name.startswith(("WANDB_", "RLRUN_", "SLURM_"))]:
+for name in [name for name in os.environ if name.startswith(("WANDB_", "RLRUN_", "SLURM_", "SBATCH_"))]:
     del os.environ[name]
+os.environ["SLURM_CONF"] = "/nonexistent/slurm.conf"  # keeps tests away from a real cluster
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 os.environ.update(GIT_AUTHOR_NAME="test", GIT_AUTHOR_EMAIL="test@example.invalid")
 os.environ.update(GIT_COMMITTER_NAME="test", GIT_COMMITTER_EMAIL="test@example.invalid")

@@ -13,7 +13,7 @@ from rlrun.config.checking import Fraction, NonNegative, Positive, settings
 from rlrun.envs.spaces import DiscreteActions
 from rlrun.nn.adam import Adam
 from rlrun.nn.distributions import Categorical, Gaussian
-from rlrun.nn.estimators import gae
+from rlrun.nn.estimators import gae, successor_values
 from rlrun.nn.networks import MLP
 
 
@@ -53,17 +53,11 @@ class PPO(Algorithm[PPOSettings]):
 
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         # The weights are still those that acted, so one large batch here replaces two small ones at every step.
-        after = rollout["next"]
+        hp, after = self.hp, rollout["next"]
+        terminated, truncated = after["terminated"], after["truncated"]
         value = self.value(rollout["observation"])
-        advantage = gae(
-            after["reward"],
-            value,
-            self.value(after["observation"]),
-            after["terminated"],
-            after["truncated"],
-            self.hp.gamma,
-            self.hp.gae_lambda,
-        )
+        next_value = successor_values(self.value, value, after["observation"], terminated | truncated)
+        advantage = gae(after["reward"], value, next_value, terminated, truncated, hp.gamma, hp.gae_lambda)
         log_prob = self.policy(rollout["observation"]).log_prob(rollout["action"])
         return {"advantage": advantage, "value_target": advantage + value, "log_prob": log_prob}
 

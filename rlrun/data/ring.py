@@ -23,7 +23,7 @@ class Ring:
             batch_size=[capacity],
             device=device,
         )
-        self.rows[: self._count] = incoming[0]  # a dry run of an update reads these
+        self.rows[: self._count] = incoming  # a dry run of an update reads these
         self._columns = [(writable(self.rows[key]), column.numpy()) for key, column in incoming.items(True, True)]
 
     @property

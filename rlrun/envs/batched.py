@@ -123,11 +123,10 @@ class BatchedEnv:
             observation, reward, terminated, truncated, _ = env.step(actions[index])
             self._next_observation[index] = flatten(observation) if flatten else observation
             self._reward[index] = reward = float(reward)
-            self._terminated[index] = terminated
-            self._truncated[index] = truncated
             self._returns[index] += reward
             self._lengths[index] += 1
-            if terminated or truncated:
+            if terminated or truncated:  # `advance` clears the two flags again
+                self._terminated[index], self._truncated[index] = bool(terminated), bool(truncated)
                 self._ended.append(index)
             elif self._lengths[index] <= MAX_REPLAYED_STEPS:
                 self._actions[index].append(logged[index])
@@ -143,6 +142,7 @@ class BatchedEnv:
             return ()
         ended, self._ended = self._ended, []
         for index in ended:
+            self._terminated[index] = self._truncated[index] = False
             self.finished.append(Episode(index, self._returns[index], self._lengths[index]))
             self._begin_episode(index)
         return ended

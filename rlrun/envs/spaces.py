@@ -54,16 +54,17 @@ def action_decoder(space: Space[Any]) -> tuple[Actions, Callable[[NDArray[Any]],
     if not isinstance(space, spaces.Box) or not np.issubdtype(space.dtype, np.floating):
         raise UsageError(f"The action space {space} is not supported: it must be Discrete, or a Box of floats.")
 
-    low, high, shape = space.low, space.high, (-1, *space.shape)
+    low, high, flat = space.low[None], space.high[None], len(space.shape) == 1
     bounded = np.isfinite(low) & np.isfinite(high)
     lower, upper = np.where(bounded, low, -1), np.where(bounded, high, 1)
     middle, radius = upper / 2 + lower / 2, upper / 2 - lower / 2
     rescale = bool(middle.any() or (radius != 1).any())
 
     def decode(batch: NDArray[Any]) -> NDArray[Any]:
-        actions = batch.reshape(shape)
+        actions = batch if flat else batch.reshape(-1, *space.shape)
         if rescale:
             actions = middle + radius * actions
-        return np.minimum(np.maximum(actions, low), high, dtype=low.dtype)  # a third of the time of np.clip
+        clipped = np.minimum(np.maximum(actions, low), high)  # in a third of np.clip's time
+        return clipped if clipped.dtype == low.dtype else clipped.astype(low.dtype)
 
     return ContinuousActions(math.prod(space.shape), bool(bounded.all())), decode

@@ -32,6 +32,8 @@ _OPTIONS = {
     "aot_inductor.precompile_headers": False,
     "compile_threads": 1,
     "size_asserts": False,
+    "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-add
+    "joint_graph_constant_folding": False,
     "fx_graph_cache": False,
 }
 _READS = {"item", "tolist", "numpy", "__array__", "__bool__", "__float__", "__int__", "__index__"}
@@ -138,6 +140,9 @@ def build(traced: Trace, folder: Path) -> None:
     except Exception as error:
         lines = str(error).strip().splitlines() or [type(error).__name__]
         raise NotCompilableError(next((line for line in lines if "error:" in line), lines[0])) from error
+    for path in folder.iterdir():
+        if path.name != LIBRARY:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def load(folder: Path, inputs: Sequence[Tensor]) -> Callable[[], object]:

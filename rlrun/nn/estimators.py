@@ -1,5 +1,7 @@
 """Value estimators, as pure functions. Time is the first axis, and any batch axes follow it."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -16,6 +18,17 @@ def discounted_sums(terms: Tensor, discounts: Tensor) -> Tensor:
         discounts[:-span] = discounts[:-span] * discounts[span:]
         span *= 2
     return sums
+
+
+def successor_values(
+    critic: Callable[[Tensor], Tensor], value: Tensor, next_observation: Tensor, done: Tensor
+) -> Tensor:
+    """`critic(next_observation)`. Within an episode that is the next step's `value`, so few rows are computed."""
+    unknown = done.clone()
+    unknown[-1] = True
+    next_value = value.roll(-1, 0)
+    next_value[unknown] = critic(next_observation[unknown])
+    return next_value
 
 
 def td_target(reward: Tensor, next_value: Tensor, terminated: Tensor, gamma: Tensor | float) -> Tensor:

@@ -89,7 +89,7 @@ class Replay:
         self._ring.append()
 
     def batches(self, source: np.random.Generator) -> NDArray[np.int64]:
-        return source.integers(self._ring.size, size=self._shape)
+        return (source.random(self._shape) * self._ring.size).astype(np.int64)  # a third of `integers`' time
 
 
 def experience_for(agent: Agent, rollout: TensorDict) -> Experience:

@@ -29,6 +29,7 @@ class Learner:
         self._normalizers = (agent.observations, agent.rewards)  # looking a submodule up is slow
         self._index = torch.zeros(algorithm.settings.batch_size, dtype=torch.int64, device=device)
         self._noise = torch.zeros(len(self._index), *algorithm.update_noise.shape, device=device)
+        self._noisy = self._noise.numel() > 0
         self._views = (writable(self._index), writable(self._noise))
 
         self.handed_back: dict[str, Tensor] = {}
@@ -38,7 +39,7 @@ class Learner:
         for name, value in outputs.items():
             if value.ndim:
                 self.handed_back[name] = value.new_zeros(len(self.experience.rows), *value.shape[1:])
-        # The sums stay on the device. After them comes the number of updates since which all of them are finite.
+        # Both stay on the device. Once a metric is NaN so is its sum, so the count stops at the step before.
         self.sums = torch.zeros(len(self._names), dtype=torch.float64, device=device)
         self.finite_updates = torch.zeros((), dtype=torch.int64, device=device)
         self._finite_updates = writable(self.finite_updates)
@@ -59,7 +60,7 @@ class Learner:
             for name, column in self.handed_back.items():
                 column[self._index] = outputs[name]
             self.sums += torch.stack([outputs[name] for name in self._names])
-            self.finite_updates += (self.sums.sum().abs() < math.inf).long()  # a NaN or an infinity stays in the sums
+            self.finite_updates += (self.sums.sum().abs() < math.inf).long()
 
     def changed_tensors(self) -> list[Tensor]:
         return [*self.agent.tensors(), *self.handed_back.values(), self.sums, self.finite_updates]
@@ -83,11 +84,11 @@ class Learner:
 
     def _run_updates(self) -> None:
         indices = self.experience.batches(self.source)
-        noise = upload(draw(self.source, self._algorithm.update_noise, *indices.shape), self._device)
         index_view, noise_view = self._views
-        for step, batch in enumerate(upload(indices, self._device)):
+        for batch in upload(indices, self._device):
             index_view[...] = batch
-            noise_view[...] = noise[step]
+            if self._noisy:
+                noise_view[...] = upload(draw(self.source, self._algorithm.update_noise, len(batch)), self._device)
             self.update()
         self.updates += len(indices)
 
