@@ -33,10 +33,10 @@ def markdown(record: Record) -> str:
     urgent, settled = [], []
     for name, case in phrases.ordered(record):
         body = [*map(escaped, phrases.explanation(case)), *_changes(own.get(name, []))]
-        if case.fails or phrases.TONES[case.verdict] == "unsure":
-            urgent.append("\n\n".join([f"### {escaped(name)}: {case.verdict}", *body]))
+        if phrases.needs_attention(case):
+            urgent.append("\n\n".join([f"### {escaped(name)}: {phrases.verdicts(case)}", *body]))
         elif body:
-            settled += [f"#### {escaped(name)}: {case.verdict}", *body]
+            settled += [f"#### {escaped(name)}: {phrases.verdicts(case)}", *body]
     blocks += urgent
     if shared:
         blocks.append("\n\n".join([f"### Changed since {escaped(record.baseline or '')}", *_changes(shared)]))

@@ -1,6 +1,7 @@
 """A record's figures as plain text, so that the terminal, Markdown, JUnit and the site say the same thing."""
 
 import json
+import math
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -29,12 +30,11 @@ TONES: dict[str, Tone] = {
     "removed": "plain",
 }
 LEGEND = (
-    "Scores are the mean ± the standard deviation over seeds; 5+10 seeds means that 10 fresh ones decided. "
+    "Scores are the mean ± the standard deviation over seeds; 5+10 seeds means that 10 fresh ones were run to confirm. "
     "Change is positive when the score got better, as a share of the case's scale. "
     "At worst is the largest drop that is still possible, at 95%."
 )
 _LONGEST_VALUE = 100  # characters of a changed setting
-_KINDS = {"task": "task", "setting": "setting", "derived": "derived setting", "package": "package"}
 
 
 def printable(text: str) -> str:
@@ -45,7 +45,7 @@ def printable(text: str) -> str:
 def number(value: float | None) -> str:
     if value is None:
         return ""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value + 0:.3g}"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:z.3g}"
 
 
 def percent(share: float | None) -> str:
@@ -66,20 +66,44 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _score(mean: float | None, scores: Sequence[float]) -> str:
-    if mean is None and scores:
-        mean = statistics.mean(scores)
-    return f"{number(mean)} ± {number(statistics.stdev(scores))}" if len(scores) > 1 else number(mean)
+def _score(scores: Sequence[float]) -> str:
+    """The mean and the standard deviation, to three digits of the larger."""
+    if len(scores) < 2:
+        return number(scores[0] if scores else None)
+    mean, spread = statistics.mean(scores), statistics.stdev(scores)
+    if not 1e-3 <= (size := max(abs(mean), spread)) < 1e9:
+        return f"{number(mean)} ± {number(spread)}"
+    decimals = max(0, 2 - math.floor(math.log10(size)))
+    return f"{mean:z,.{decimals}f} ± {spread:,.{decimals}f}"
 
 
 def deciding_scores(case: Case) -> tuple[list[float], list[float]]:
-    """The baseline's scores and the release's, from the seeds that decided: the fresh ones if there were any."""
-    old = case.baseline
-    new = finished_scores(case.fresh if old and (old.old_fresh or old.outside) else []) or finished_scores(case.trials)
-    if old is None:
-        return [], new
+    """The baseline's scores and the release's, from the seeds that the comparison rests on: screening or fresh."""
+
+    def nearest(mean: float | None, screening: list[float], fresh: list[float]) -> list[float]:
+        if mean is None or not (screening and fresh):
+            return fresh or screening
+        return min(screening, fresh, key=lambda scores: abs(statistics.mean(scores) - mean))
+
+    old = comparison(case)
     recorded = [score for score in old.old_scores if score is not None]
-    return (recorded if old.outside else finished_scores(old.old_fresh) or recorded), new
+    return (
+        nearest(old.old_mean, recorded, finished_scores(old.old_fresh)),
+        nearest(old.new_mean, finished_scores(case.trials), finished_scores(case.fresh)),
+    )
+
+
+def comparison(case: Case) -> Comparison:
+    """The comparison with the baseline, or an empty one."""
+    return case.baseline or Comparison(against="", verdict="new")
+
+
+def verdicts(case: Case) -> str:
+    return case.verdict + (f", {case.time_verdict}" if case.time_verdict in ("slower", "faster") else "")
+
+
+def needs_attention(case: Case) -> bool:
+    return case.fails or TONES[case.verdict] == "unsure" or case.time_verdict == "inconclusive"
 
 
 def median_seconds(case: Case) -> float | None:
@@ -118,16 +142,16 @@ def table(record: Record) -> list[Column]:
 
 
 def _cells(name: str, case: Case) -> list[str]:
-    old = case.baseline or Comparison(against="", verdict="new")
+    old = comparison(case)
     old_scores, new_scores = deciding_scores(case)
     return [
         name,
         case.verdict,
         "+".join(str(len(trials)) for trials in (case.trials, case.fresh) if trials),
-        _score(old.old_mean, old_scores),
-        _score(old.new_mean, new_scores),
+        _score(old_scores),
+        _score(new_scores),
         percent(None if old.drop is None else -old.drop),
-        percent(None if old.bound is None else -old.bound),
+        percent(None if old.bound is None or None in case.scores else -old.bound),  # a crash may hide any drop
         duration(old.timing.old_seconds),
         duration(median_seconds(case)),
         case.time_verdict if case.baseline and case.trials else "",
@@ -140,9 +164,9 @@ def title(record: Record) -> str:
 
 def tally(record: Record) -> Counter[str]:
     """How many cases have each verdict, the worst first. A slower case is counted under its score's verdict too."""
-    verdicts: list[str] = [case.verdict for case in record.cases.values()]
-    verdicts += [case.time_verdict for case in record.cases.values() if case.time_verdict == "slower"]
-    return Counter(sorted(verdicts, key=list(TONES).index))
+    found: list[str] = [case.verdict for case in record.cases.values()]
+    found += [case.time_verdict for case in record.cases.values() if case.time_verdict == "slower"]
+    return Counter(sorted(found, key=list(TONES).index))
 
 
 def tally_text(record: Record) -> str:
@@ -177,10 +201,14 @@ def explanation(case: Case) -> list[str]:
         said.append(f"Against the reference {old.against}: {old.verdict}. {old.reason}")
     errors = dict.fromkeys(trial.error for trial in (*case.trials, *case.fresh) if trial.error)
     said += [f"A seed ended with: {error}" for error in errors if error not in case.reason][:3]
-    if case.baseline and (parting := case.baseline.parting):
-        when = "at" if parting.exact else "at or before"
-        said.append(f"The releases first differ {when} step {parting.step:,.12g}, in {parting.metric}.")
-    return [sentence for sentence in said if sentence]
+    return [sentence for sentence in (*said, parting(case)) if sentence]
+
+
+def parting(case: Case) -> str:
+    if not (found := comparison(case).parting):
+        return ""
+    when = "at" if found.exact else "at or before"
+    return f"The releases first differ {when} step {found.step:,.12g}, in {found.metric}."
 
 
 def changes(record: Record) -> tuple[list[Change], dict[str, list[Change]]]:
@@ -194,7 +222,8 @@ def changes(record: Record) -> tuple[list[Change], dict[str, list[Change]]]:
 def change_text(change: Change) -> str:
     if change.kind == "file":
         return f"file {change.name}"
-    return f"{_KINDS.get(change.kind, change.kind)} {change.name}: {_value(change.old)} -> {_value(change.new)}"
+    kind = "derived setting" if change.kind == "derived" else change.kind
+    return f"{kind} {change.name}: {_value(change.old)} -> {_value(change.new)}"
 
 
 def _value(value: Any) -> str:

@@ -23,13 +23,20 @@ def show_record(record: Record, console: Console = stdout) -> None:
     page.table(record)
     shared, own = phrases.changes(record)
     for name, case in phrases.ordered(record):
-        settled = phrases.TONES[case.verdict] in ("good", "plain") and not case.fails
-        if settled and not own.get(name) and not (case.baseline and case.baseline.parting):
-            continue
-        console.print()
-        console.print(Text.assemble(page.text(name, "bold"), ": ", _verdict(case.verdict)))
-        for sentence in phrases.explanation(case):
-            page.say(sentence, indent=2)
+        if phrases.needs_attention(case):
+            console.print()
+            page.say(f"{name}: {phrases.verdicts(case)}", _STYLES["bad" if case.fails else "unsure"])
+            for sentence in phrases.explanation(case):
+                page.say(sentence, indent=2)
+            page.changes(own.get(name, []))
+    settled = [
+        (name, case)
+        for name, case in phrases.ordered(record)
+        if not phrases.needs_attention(case) and (own.get(name) or phrases.parting(case))
+    ]
+    console.line(bool(settled))
+    for name, case in settled:
+        page.say(f"{name}: {phrases.verdicts(case)}. {phrases.parting(case)}".strip())
         page.changes(own.get(name, []))
     if shared or record.commits:
         console.print()

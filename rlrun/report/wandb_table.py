@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.config.logger import LoggerSettings
-from rlrun.release.record import Case, Comparison, Record
+from rlrun.release.record import Case, Record
 from rlrun.report import phrases
 from rlrun.runs.loggers.entry import Entry
 from rlrun.runs.loggers.publish import store
@@ -30,13 +30,13 @@ def store_comparison(folder: Path, settings: LoggerSettings, record: Record) -> 
 
 
 def _row(name: str, case: Case) -> dict[str, Any]:
-    old = case.baseline or Comparison(against="", verdict="new")
+    old = phrases.comparison(case)
     old_scores, new_scores = phrases.deciding_scores(case)
     return {
         "case": name,
         "verdict": case.verdict,
-        "baseline_score": _mean(old.old_mean, old_scores),
-        "score": _mean(old.new_mean, new_scores),
+        "baseline_score": statistics.mean(old_scores) if old_scores else None,
+        "score": statistics.mean(new_scores) if new_scores else None,
         "drop": old.drop,
         "largest_possible_drop": old.bound,
         "baseline_seconds": old.timing.old_seconds,
@@ -44,7 +44,3 @@ def _row(name: str, case: Case) -> dict[str, Any]:
         "time_verdict": case.time_verdict,
         "reason": case.reason,
     }
-
-
-def _mean(judged: float | None, scores: list[float]) -> float | None:
-    return statistics.mean(scores) if judged is None and scores else judged

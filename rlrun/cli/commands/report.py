@@ -1,0 +1,29 @@
+"""`rlrun report`: a static site of all recorded releases."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlrun.errors import UsageError
+from rlrun.report.console import stdout
+
+
+def command(
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write it.", show_default="runs/report")
+    ] = None,
+) -> None:
+    """Write a site with every release's verdicts, curves, videos and history. It needs no server and no network.
+
+    Example: rlrun report --out site
+    """
+    from rlrun.release.storage import Store
+    from rlrun.report.site import write_site
+    from rlrun.runs.folder import runs_home
+    from rlrun.runs.provenance import repository_root
+
+    store = Store((repository_root(Path.cwd()) or Path.cwd()) / "releases")
+    if not (records := store.history()):
+        raise UsageError(f"{store.folder} has no record. Make the first with: rlrun release-check --tag v0.1")
+    stdout.print(str(write_site(records, out or runs_home() / "report", runs_home())))

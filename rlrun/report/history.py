@@ -1,0 +1,61 @@
+"""Scores over all releases. These figures are for reading: no verdict rests on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from rlrun.release import rules, statistics
+from rlrun.release.record import Case, Record, finished_scores
+
+
+@dataclass(frozen=True)
+class Point:
+    """One release, for one case or for all."""
+
+    tag: str
+    verdict: str
+    mean: float | None = None  # interquartile; None without a score that can be set beside the newest release's
+    interval: tuple[float, float] | None = None
+    improvement: float | None = None  # the chance that a seed beats one of the release before
+    relative: list[float] = field(default_factory=list)  # each seed's score; the newest release's mean is 1
+    cases: int = 1
+
+
+def _with_scores(point: Point, scores: list[float]) -> Point:
+    interval = statistics.interquartile_interval(scores) if len(scores) > 1 else None
+    return replace(point, mean=statistics.interquartile_mean(scores), interval=interval) if scores else point
+
+
+def case_history(records: Sequence[Record], name: str) -> list[Point]:
+    """A point for each of `records`, oldest first. Its verdict is empty where the release lacks the case."""
+    cases = [record.cases.get(name) for record in records]
+    newest = next((case for case in reversed(cases) if case and finished_scores(case.trials)), None)
+    points: list[Point] = []
+    before: list[float] = []
+    for record, case in zip(records, cases, strict=True):
+        if not (case and newest and _comparable(case, newest)):
+            points.append(Point(record.tag, case.verdict if case else ""))
+            continue
+        scores = finished_scores(case.trials)
+        lower = newest.criteria.lower_is_better
+        chance = statistics.probability_of_improvement(before, scores, lower) if before else None
+        drops = [rules.measure(newest.trials, [t], newest.criteria).drop for t in case.trials if t.score is not None]
+        relative = [1 - drop for drop in drops if drop is not None]
+        points.append(_with_scores(Point(record.tag, case.verdict, improvement=chance, relative=relative), scores))
+        before = scores
+    return points
+
+
+def _comparable(case: Case, newest: Case) -> bool:
+    return case is newest or rules.first_look(case, newest)[0].verdict != "not_comparable"
+
+
+def overall_history(records: Sequence[Record], by_case: Sequence[list[Point]]) -> list[Point]:
+    """The interquartile mean of every case's relative scores, and the mean of the cases' chances of improvement."""
+    points = []
+    for i, record in enumerate(records):
+        cases = [history[i] for history in by_case]
+        chances = [case.improvement for case in cases if case.improvement is not None]
+        chance = statistics.mean(chances) if chances else None
+        point = Point(record.tag, record.verdict, improvement=chance, cases=sum(bool(it.relative) for it in cases))
+        points.append(_with_scores(point, [score for case in cases for score in case.relative]))
+    return points
