@@ -23,8 +23,8 @@ def cancel_runs(folders: Sequence[Path]) -> None:
     """Cancel the jobs among `folders`, and stop the runs that were started by hand on this machine."""
     statuses = [run.status for run in list_runs(folders) if run.status.live]
     cancel_jobs([status.folder for status in statuses if status.batch])
-    if metrics := {str(RunFolder(status.folder.resolve()).metrics_file) for status in statuses if not status.batch}:
-        writers = [process for process in psutil.process_iter() if _appends_to(process, metrics)]
+    if logs := {str(RunFolder(status.folder.resolve()).log_file) for status in statuses if not status.batch}:
+        writers = [process for process in psutil.process_iter() if _appends_to(process, logs)]
         for process in writers:
             with contextlib.suppress(psutil.Error):
                 process.terminate()

@@ -43,7 +43,7 @@ def judge(ending: Ending, resumable: bool) -> tuple[State, str]:
     if -code in _SENT_FROM_OUTSIDE:
         return "lost", f"killed by {signal.Signals(-code).name}"
     if resumable and code == NoAnswerError.exit_code:
-        return "lost", last_words(ending.tail) or "interrupted"
+        return "lost", "stopped without an answer (exit code 3)"
     how = f"exit code {code}" if code > 0 else f"crashed ({signal.strsignal(-code)})"
     words = last_words(ending.tail)
     return "out_of_memory" if _OUT_OF_MEMORY.search(words) else "failed", f"{how}: {words}" if words else how

@@ -1,6 +1,6 @@
 """A real Slurm cluster for tests, started by slurm/cluster.sh.
 
-Import `cluster` and `shared_cluster` into a test module, and give it the mark `ON_THE_CLUSTER`.
+Import `cluster` and `shared_cluster` into a conftest.py, and give the tests the mark `ON_THE_CLUSTER`.
 """
 
 import os

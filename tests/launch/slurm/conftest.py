@@ -1,0 +1,1 @@
+from tests.support.cluster import cluster, shared_cluster  # noqa: F401

@@ -1,0 +1,238 @@
+"""Against a real Slurm without sacct, unless a test starts its own."""
+
+import json
+import re
+from pathlib import Path
+
+import psutil
+import pytest
+
+from rlrun.config.launcher import LauncherSettings
+from rlrun.errors import UsageError
+from rlrun.launch.cancel import cancel_jobs
+from rlrun.launch.job import OUT, driver_job
+from rlrun.launch.launcher import describe, run_jobs, submit_jobs
+from rlrun.launch.snapshot import take_snapshot
+from rlrun.launch.survey import survey, wait_for
+from tests.support.cluster import ARRAY_LIMIT, ON_THE_CLUSTER, running_cluster, wait_until
+from tests.support.jobs import GATED, commit_files, notes, open_gate, script_jobs, states, wait_for_start
+from tests.support.program import TINY_RUN, rlrun
+
+pytestmark = [ON_THE_CLUSTER, pytest.mark.usefixtures("cluster")]
+
+WHERE = "note('where', ' '.join(os.environ[k] for k in ('SLURM_JOB_ID', 'CUDA_VISIBLE_DEVICES', 'OMP_NUM_THREADS')))"
+
+
+def slurm(**settings):
+    return LauncherSettings(name="slurm", **{"mem_gb": 1, "timeout_min": 30} | settings)
+
+
+def ended(jobs):
+    return wait_for(survey([job.folder for job in jobs]))
+
+
+def slurm_state(cluster, status):
+    return cluster.run("squeue", "--noheader", "--states=all", f"--jobs={status.slurm_id}", "--format=%T")
+
+
+def test_an_array_over_the_limit_is_split_and_a_crash_is_a_failed_job(cluster):
+    jobs = script_jobs({"crash": "1 / 0"} | {f"job{index}": WHERE for index in range(ARRAY_LIMIT)}, slurm(cpus=2))
+    crash, *others = run_jobs(jobs)
+    assert (crash.state, crash.cause) == ("failed", "exit code 1: ZeroDivisionError: division by zero")
+    assert {status.state for status in others} == {"finished"}
+    assert len({status.slurm_id.partition("_")[0] for status in (crash, *others)}) == 2
+    assert all(re.fullmatch(r"\d+ [01] 2", notes(job, "where")[0]) for job in jobs[1:])
+    wait_until(lambda: not cluster.queue())
+    assert (slurm_state(cluster, crash), slurm_state(cluster, others[0])) == ("FAILED", "COMPLETED")
+
+
+def test_a_queued_job_runs_the_code_of_its_submission_from_the_script_of_the_dry_run(cluster, tmp_path, monkeypatch):
+    root = tmp_path / "Zoë's work"
+    commit = commit_files(root, {"lib.py": "VALUE = 'submitted'"})
+    monkeypatch.chdir(root)
+    monkeypatch.setenv("PYTHONPATH", str(root))
+    monkeypatch.setenv("WANDB_API_KEY", key := "k" * 40)
+    script = "import lib; note('saw', f'{lib.VALUE} {os.environ[\"RLRUN_CODE\"]}'); print(os.environ, sys.argv)"
+    launcher = slurm(sbatch={"hold": True}, setup=("cd /",))
+    (job,) = script_jobs({"job": script}, launcher, arguments=["--token", token := "t" * 40])
+    (status,) = submit_jobs([job])
+    assert "JobHeld" in status.cause and submit_jobs([job])[0].slurm_id == status.slurm_id
+    commit_files(root, {"lib.py": "VALUE = 'edited'"})
+    cluster.run("scontrol", "release", status.slurm_id)
+    assert ended([job])[0].state == "finished"
+    assert notes(job, "saw")[0].startswith("submitted") and commit in notes(job, "saw")[0]
+    (submitted,) = Path(status.batch).glob("*/[0-9]*_submission.sh")
+    assert submitted.read_text().replace(Path(status.batch).name, "BATCH") in describe([job])
+    stored = b"".join(file.read_bytes() for file in Path("runs").rglob("*") if file.is_file())
+    assert key.encode() not in stored and token.encode() not in stored
+
+
+def test_packed_runs_share_a_gpu_within_the_caps(cluster):
+    launcher = slurm(runs_per_gpu=2, max_queued=2, max_parallel=1)
+    jobs = script_jobs({f"job{index}": WHERE + GATED for index in range(6)}, launcher, resumable=True)
+    submit_jobs(jobs)
+    wait_for_start(jobs[0])
+    wait_for_start(jobs[1])
+    assert sorted(cluster.queue("%T %C %m")) == ["PENDING 2 2G", "RUNNING 2 2G"]
+    assert notes(jobs[0], "where") == notes(jobs[1], "where")
+    assert states(jobs) == ["running", "running", *["pending"] * 4]
+    cancel_jobs([jobs[0].folder])
+    open_gate()
+    assert [status.state for status in ended(jobs)] == ["cancelled", *["finished"] * 5]
+
+
+def test_jobs_in_turn_run_in_order_in_one_slurm_job():
+    statuses = run_jobs(script_jobs(dict.fromkeys("cab", "note('../order', here.name)"), slurm()), in_turn=True)
+    assert Path("runs/order").read_text().split() == list("cab")
+    assert len({status.slurm_id for status in statuses}) == 1
+
+
+def test_a_run_saves_and_goes_on_after_a_requeue_a_warning_and_a_bare_signal(cluster):
+    actions = {
+        "requeue": ["scontrol", "requeue"],
+        "warning": ["scancel", "--signal=USR2"],
+        "signal": ["scancel", "--signal=TERM"],
+    }
+    jobs = script_jobs(dict.fromkeys(actions, GATED), slurm(), resumable=True)
+    # A script that starts from nothing, and that exits 0 when it is stopped.
+    foreign = "note('out', sys.argv[2])" + GATED.replace("_exit(3)", "_exit(0)")
+    jobs += script_jobs({"foreign": foreign}, slurm(), private=True, arguments=[OUT])
+    for job, status in zip(jobs, submit_jobs(jobs), strict=True):
+        wait_for_start(job)
+        cluster.run(*actions.get(job.name, actions["requeue"]), status.slurm_id)
+    wait_until(lambda: all(notes(job, "saved") for job in jobs))
+    open_gate()
+    assert [(s.state, s.attempt, s.requeues) for s in ended(jobs)] == [("finished", 2, 1)] * 4
+    assert len(set(notes(jobs[-1], "out"))) == 2
+
+
+def test_preemption_requeues_up_to_the_cap(cluster):
+    jobs = script_jobs({"allowed": GATED}, slurm(max_requeues=1), resumable=True)
+    jobs += script_jobs({"capped": GATED}, slurm(max_requeues=0), resumable=True)
+    submit_jobs(jobs)
+    for job in jobs:
+        wait_for_start(job)
+    cluster.run("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=8", "--wait", "--wrap=true")
+    assert all(notes(job, "saved") for job in jobs)
+    open_gate()
+    allowed, capped = ended(jobs)
+    assert (allowed.state, allowed.requeues) == ("finished", 1)
+    assert capped.state == "lost" and "max_requeues" in capped.cause
+
+
+def test_a_nodes_fault_is_retried_on_another_node():
+    faulty = """
+    note("nodes", os.environ["SLURMD_NODENAME"])
+    if len(set((here / "nodes").read_text().split())) == 1:
+        raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
+    """
+    (job,) = script_jobs({"job": faulty}, slurm(max_requeues=1))
+    assert run_jobs([job])[0].state == "finished"
+    assert sorted(notes(job, "nodes")) == ["n1", "n2"]
+
+
+def test_a_run_goes_on_after_its_node_is_lost(cluster):
+    (job,) = script_jobs({"job": GATED}, slurm(), resumable=True)
+    submit_jobs([job])
+    process = psutil.Process(wait_for_start(job))
+    family, (node,) = [process.parent(), process], cluster.queue("%N")
+    for member in family:
+        member.suspend()  # as on a dead node, neither gets to write a word
+    cluster.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+    for member in family:
+        member.kill()
+    cluster.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+    open_gate()
+    assert [(status.state, status.attempt, status.requeues) for status in ended([job])] == [("finished", 2, 1)]
+
+
+def test_cancelled_jobs_stay_cancelled_whoever_cancels_them(cluster):
+    jobs = script_jobs(dict.fromkeys("abcd", GATED), slurm(max_parallel=2), resumable=True)
+    statuses = submit_jobs(jobs)
+    wait_for_start(jobs[0])
+    wait_for_start(jobs[1])
+    cluster.run("scancel", statuses[2].slurm_id)  # a pending element, which Slurm then forgets
+    assert states(jobs) == ["running", "running", "cancelled", "pending"]
+    rlrun("cancel", jobs[3].folder)
+    cluster.run("scancel", statuses[0].slurm_id)
+    rlrun("cancel", jobs[1].folder, env={"SLURM_CONF": "/nonexistent"})  # the submission's config is remembered
+    wait_until(lambda: not cluster.queue())
+    assert states(jobs) == ["cancelled"] * 4
+    assert [bool(notes(job, "saved")) for job in jobs] == [True, True, False, False]
+
+
+def test_a_refused_array_leaves_nothing_queued_and_no_folder(cluster):
+    jobs = script_jobs({"fine": GATED}, slurm(sbatch={"hold": True})) + script_jobs(
+        {"bad": ""}, slurm(partition="gpus")
+    )
+    with pytest.raises(UsageError, match=r"(?s)invalid partition.*--partition=gpus"):
+        submit_jobs(jobs)
+    assert not cluster.queue() and not any(job.folder.exists() for job in jobs)
+
+
+def test_waiting_ends_for_jobs_that_cannot_start_or_cannot_report(cluster):
+    jobs = script_jobs({"long": ""}, slurm(timeout_min=10**5))
+    jobs += script_jobs({"setup": ""}, slurm(setup=("echo no such module; exit 1",)))
+    jobs += script_jobs({"hog": "held = b'x' * 400_000_000; time.sleep(600)"}, slurm(mem_gb=0.2))
+    long, setup, hog = run_jobs(jobs)
+    assert long.state == "pending" and "PartitionTimeLimit" in long.cause
+    assert setup.state == "lost" and "no such module" in setup.cause
+    assert hog.state == "out_of_memory"
+    rlrun("resume", long.folder, "launcher.timeout_min=5")
+    rlrun("status", "--wait", long.folder)
+    assert slurm_state(cluster, long) == "CANCELLED"
+
+
+def test_a_job_waits_for_files_that_its_node_sees_late(cluster):
+    (job,) = script_jobs({"job": ""}, slurm(sbatch={"hold": True}))
+    (status,) = submit_jobs([job])
+    hidden = job.folder.rename("hidden")
+    cluster.run("scontrol", "release", status.slurm_id)
+    wait_until(lambda: any("supervising" in log.read_text() for log in Path(status.batch).glob("*/*.out")))
+    hidden.rename(job.folder)
+    assert ended([job])[0].state == "finished"
+
+
+def test_a_driver_without_a_gpu_submits_jobs_of_its_own(cluster):
+    inner = script_jobs({"inner": WHERE}, slurm(cpus=3, sbatch={"hold": True}))
+    submit_jobs(inner)
+    cancel_jobs([inner[0].folder])
+    arguments = ["resume", str(inner[0].folder), "launcher.sbatch.hold=false"]
+    driver = driver_job("driver", Path("runs/driver"), arguments, take_snapshot(Path.cwd()), slurm())
+    (status,) = run_jobs([driver])
+    assert status.state == "finished", status.log.read_text()
+    assert "gres" not in cluster.run("scontrol", "show", "job", status.slurm_id)
+    assert ended(inner)[0].state == "finished" and notes(inner[0], "where")[0].endswith(" 3")
+
+
+def test_a_sweep_with_the_default_resources_returns_at_once_and_is_followed_later(tmp_path):
+    commit = commit_files(tmp_path, {"notes.txt": ""})
+    rlrun("train", "-m", "seed=0,1", *TINY_RUN, "--partition", "gpu", "run_dir=runs/sweep")
+    assert not list(Path("runs/sweep").glob("*/result.json"))
+    report = json.loads(rlrun("status", "--wait", "--json", "runs/sweep").stdout)
+    assert [(run["name"], run["state"]) for run in report["runs"]] == [("seed=0", "finished"), ("seed=1", "finished")]
+    assert json.loads(Path("runs/sweep/seed=1/run.json").read_text())["commit"] == commit
+
+
+def test_the_time_limit_warns_in_time_to_save(cluster):
+    jobs = script_jobs({"resumable": GATED}, slurm(timeout_min=1), resumable=True)
+    jobs += script_jobs({"foreign": GATED}, slurm(timeout_min=1))
+    submit_jobs(jobs)
+    wait_until(lambda: all(notes(job, "saved") for job in jobs))
+    open_gate()
+    resumable, foreign = ended(jobs)
+    assert (resumable.state, resumable.requeues) == ("finished", 1)
+    assert (foreign.state, foreign.timed_out, foreign.attempt) == ("failed", True, 1)
+
+
+@pytest.mark.parametrize("accounting", [True, False])
+def test_a_job_that_slurm_has_forgotten(monkeypatch, accounting):
+    """Only sacct remembers why a job ended if it left no word itself."""
+    with running_cluster("--conf", "MinJobAge=2", *["--accounting"] * accounting) as forgetful:
+        for name, value in forgetful.variables.items():
+            monkeypatch.setenv(name, value)
+        jobs = script_jobs({"job": ""}, slurm(sbatch={"hold": True}, file_delay_seconds=0))
+        forgetful.run("scancel", submit_jobs(jobs)[0].slurm_id)
+        wait_until(lambda: not forgetful.queue(states="all"))
+        assert states(jobs) == ["cancelled" if accounting else "lost"]
+    assert rlrun("status", "--wait", expect=3)

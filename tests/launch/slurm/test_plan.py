@@ -1,0 +1,80 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rlrun.config.checking import check
+from rlrun.config.compose import load_config
+from rlrun.config.launcher import LauncherSettings
+from rlrun.errors import UsageError
+from rlrun.launch.job import Job
+from rlrun.launch.launcher import describe
+from rlrun.launch.slurm.plan import plan
+from tests.support.program import CHECKOUT
+
+
+def jobs_asking(count, **settings):
+    launcher = LauncherSettings(name="slurm", **settings)
+    return [
+        Job(name=str(n), folder=Path(f"{id(launcher)}/{n}"), command=[], snapshot=None, launcher=launcher)
+        for n in range(count)
+    ]
+
+
+@given(
+    sizes=st.lists(st.integers(1, 40), min_size=1, max_size=3),
+    limit=st.integers(1, 12),
+    caps=st.fixed_dictionaries(
+        {
+            "max_parallel": st.none() | st.integers(1, 30),
+            "max_queued": st.none() | st.integers(3, 30),
+            "runs_per_gpu": st.none() | st.integers(1, 5),
+        }
+    ),
+)
+def test_every_job_has_one_place_and_every_limit_holds(sizes, limit, caps):
+    jobs = [job for group, size in enumerate(sizes) for job in jobs_asking(size, cpus=group + 1, **caps)]
+    arrays = plan(jobs, limit)
+    placed = [(job, array) for array in arrays for element in array.elements for job in element]
+    assert sorted(job.folder for job, _ in placed) == sorted(job.folder for job in jobs)
+    assert all(job.launcher == array.launcher for job, array in placed)
+    assert all(0 < len(array.elements) <= limit and all(array.elements) and array.throttle > 0 for array in arrays)
+    assert sum(len(array.elements) for array in arrays) <= (caps["max_queued"] or len(jobs))
+    # One array of each chain runs at a time, at the throttle of the chain's first.
+    assert sum(array.throttle for array in arrays if array.after is None) <= (caps["max_parallel"] or len(jobs))
+    followers = [array for array in arrays if array.after is not None]
+    assert all(array.throttle == arrays[array.after].throttle for array in followers)
+    assert len({array.after for array in followers}) == len(followers)
+
+
+def test_jobs_in_turn_share_one_element_that_fits_the_largest():
+    jobs = jobs_asking(2, cpus=4, mem_gb=1, runs_per_gpu=2) + jobs_asking(1, cpus=1, mem_gb=8)
+    (array,) = plan(jobs, 100, in_turn=True)
+    assert (array.elements, array.width, array.launcher.cpus, array.launcher.mem_gb) == ([jobs], 1, 4, 8)
+
+
+def test_a_queue_cap_below_the_sets_of_resources_is_refused():
+    with pytest.raises(UsageError, match="max_queued"):
+        plan(jobs_asking(1, cpus=1, max_queued=1) + jobs_asking(1, cpus=2), 100)
+
+
+def test_a_dry_run_needs_no_slurm_and_counts_a_shared_gpu_once(monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", "/nonexistent")
+    settings = {"cpus": 2, "mem_gb": 1.5, "timeout_min": 90, "runs_per_gpu": 4, "setup": ("module load cuda",)}
+    text = describe(jobs_asking(12, **settings, sbatch={"mail_type": "FAIL", "exclusive": True}))
+    options = ["array=0-2%3", "cpus-per-task=8", "mem=6144M", "gpus-per-node=1", "mail-type=FAIL", "exclusive"]
+    assert {*(f"#SBATCH --{option}" for option in options), "module load cuda"} <= set(text.splitlines())
+    assert "4.5 GPU hours" in text
+
+
+@pytest.mark.parametrize("values", [{"partition": "gpu\nid"}, {"sbatch": {"array": "0-3"}}, {"sbatch": {"a b": 1}}])
+def test_settings_that_would_break_the_script_are_refused(values):
+    with pytest.raises(UsageError):
+        check(LauncherSettings, values)
+
+
+def test_the_site_config_explains_every_key():
+    folder = CHECKOUT / "slurm/configs"
+    keys = {line.partition(":")[0] for line in (folder / "launcher/site.yaml").read_text().splitlines()}
+    assert set(vars(load_config(["launcher=site"], [folder]).launcher)) <= keys
