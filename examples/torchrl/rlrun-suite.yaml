@@ -13,3 +13,4 @@ cases:
     # The script writes to ./csv_logs/<a random name>/, in a file without a header.
     score: {file: "csv_logs/*/scalars/episode_reward.csv", last: 2, expected_step: 4096}
     random: 22
+    floor: 40

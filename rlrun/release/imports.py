@@ -3,6 +3,7 @@
 import filecmp
 import json
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -53,13 +54,18 @@ def place_of(name: str, root: Path) -> str | None:
     return next((place for place in places if (root / place).is_dir()), None)
 
 
-def python_of(command: Sequence[str], default: str, cwd: Path) -> tuple[list[str], str]:
+def python_of(command: Sequence[str], default: str, cwd: Path, search_path: str) -> tuple[list[str], str]:
     """The interpreter that a command starts, with its options, and the folder that it puts first on its path.
 
-    Any other program is taken to start `default`.
+    A script names its interpreter in its first line. Any other program is taken to start `default`.
     """
-    if not re.fullmatch(r"(python|pypy)[\d.]*", Path(command[0]).name):
-        return [default], ""
+    if not _is_python(command[0]):
+        program = str(cwd / command[0]) if "/" in command[0] else shutil.which(command[0], path=search_path)
+        words = _shebang(Path(program)) if program else []
+        first = next((place for place, word in enumerate(words) if _is_python(word)), None)
+        if program is None or first is None:
+            return [default], ""
+        command = [*words[first:], program]
     interpreter, rest = [command[0]], iter(command[1:])
     for argument in rest:
         if argument in ("-W", "-X"):
@@ -72,6 +78,19 @@ def python_of(command: Sequence[str], default: str, cwd: Path) -> tuple[list[str
             if options[2]:
                 break
     return interpreter, str(cwd)
+
+
+def _is_python(program: str) -> bool:
+    return re.fullmatch(r"(python|pypy)[\d.]*", Path(program).name) is not None
+
+
+def _shebang(script: Path) -> list[str]:
+    try:
+        with script.open("rb") as file:
+            line = file.readline(500).decode(errors="replace")
+    except OSError:
+        return []
+    return line[2:].split() if line.startswith("#!") else []
 
 
 def probe(

@@ -7,12 +7,11 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rlrun.config.overrides import text_override
 from rlrun.errors import UsageError
 from rlrun.launch.job import OUT, VIEW, Job, training_job
-from rlrun.launch.preflight import Checked, preflight
+from rlrun.launch.preflight import Checked, PreflightError, preflight
 from rlrun.release import conditions, imports
 from rlrun.release.cases import Case, digest, fill, seed_of, with_resources
 from rlrun.release.environment import chosen_python, ensure_built, environment_of, setup_job, with_python
@@ -42,18 +41,25 @@ class Release:
             return list(recipes)
         if self.setup_job:
             ensure_built(self.setup_job, self.code.tag)
-        trains = [recipe for recipe in recipes if recipe.case.train is not None]
-        answers: dict[str, Checked] = {}
-        if trains:
-            where = f"launcher.name={self.site.launcher.name}"  # which says whether the device has to be here
-            checked = preflight(
+        answers = self._preflight([recipe for recipe in recipes if recipe.case.train is not None])
+        return [self._checked(recipe, answers.get(recipe.case.name)) for recipe in recipes]
+
+    def _preflight(self, trains: "Sequence[Recipe]") -> dict[str, Checked]:
+        if not trains:
+            return {}
+        where = f"launcher.name={self.site.launcher.name}"  # which says whether the device has to be here
+        log.info("Checking the configs of %s.", self.code.tag)
+        try:
+            answers = preflight(
                 self.snapshot,
                 [[*recipe.train_overrides(0), where] for recipe in trains],
                 random=[recipe.case.criteria.random is None for recipe in trains],
                 python=self.python,
             )
-            answers = {recipe.case.name: answer for recipe, answer in zip(trains, checked, strict=True)}
-        return [self._checked(recipe, answers.get(recipe.case.name)) for recipe in recipes]
+        except PreflightError as error:  # a fault of the release and not of its user, so its runs get to fail
+            log.warning("%s", error)
+            return {}
+        return {recipe.case.name: answer for recipe, answer in zip(trains, answers, strict=True)}
 
     def _checked(self, recipe: "Recipe", answer: Checked | None) -> "Recipe | UsageError":
         try:
@@ -79,9 +85,10 @@ class Release:
         variables = self.snapshot.variables(host_packages=job.host_packages) | dict(job.variables)
         for name, first in job.prepend.items():
             variables[name] = os.pathsep.join(filter(None, (first, variables.get(name, os.environ.get(name)))))
-        interpreter, first_on_path = imports.python_of(list(map(placed, job.command)), self.python, code)
+        environ = os.environ | {name: placed(value) for name, value in variables.items()}
+        command = list(map(placed, job.command))
+        interpreter, first_on_path = imports.python_of(command, self.python, code, environ["PATH"])
         if (key := digest([interpreter, first_on_path, variables])) not in self._probes:
-            environ = os.environ | {name: placed(value) for name, value in variables.items()}
             names = list(self._held) if listed is None else listed
             self._probes[key] = imports.probe(interpreter, names, first_on_path, code, environ)
         found = self._probes[key]
@@ -118,9 +125,11 @@ class Recipe:
     @functools.cached_property
     def conditions(self) -> Conditions:
         """All that is known before it has run."""
-        config: dict[str, Any] = (self.checked and self.checked.config) or {}
+        config = self.checked.config if self.checked else None
         site, snapshot = self.release.site, self.release.snapshot
-        task, settings = conditions.split_config(config) if self.checked else (conditions.scoring_task(self.case), {})
+        task, settings = (
+            (conditions.scoring_task(self.case), {}) if self.case.command else conditions.split_config(config or {})
+        )
         return Conditions(
             task=task,
             settings=settings | conditions.definition(site.suite, self.case, snapshot.files, self.overrides),

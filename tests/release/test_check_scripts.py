@@ -1,11 +1,13 @@
 """Other people's scripts: the right code runs, and the right number is read."""
 
 import json
+import os
 import sys
 
 import pytest
 
 from tests.support.library import SCRIPT, SUITE, Library
+from tests.support.wandb_server import metric_rows, offline_history, offline_records
 
 
 def scores(record, name="toy"):
@@ -72,6 +74,17 @@ def test_each_run_has_its_own_directory_and_committed_results_are_never_read(tmp
     assert (library.root / "runs" / cases["writes"]["trials"][0]["videos"][0]).read_text() == "a film"
     assert "No file matches" in cases["forgets"]["reason"]
     assert not (library.root / "logs" / "12-00").exists()
+
+
+def test_a_scripts_curve_reaches_wandb_under_the_uniform_names(tmp_path):
+    library = Library(tmp_path, f"{SUITE}    score: {{key: reward, step: t}}\n")
+    library.write("train.py", SCRIPT.replace("eval/return", "reward").replace("frames", "t"))
+    commit = library.commit("v1")
+    case = library.check("v1", "--seeds", 1, logger="wandb")["cases"]["toy"]
+    records = offline_records(library.root / "runs" / case["trials"][0]["folder"])
+    run = next(record.run for record in records if record.HasField("run"))
+    assert (run.project, run.run_group, list(run.tags)) == ("rlrun", "v1/toy", ["v1", commit[:7]])
+    assert metric_rows(offline_history(records))[-1] == {"frames": 400, "eval/return": case["scores"][0]}
 
 
 def test_names_arguments_and_variables_stay_text(tmp_path):
@@ -237,6 +250,15 @@ def test_a_setup_that_fails_or_installs_another_copy_is_refused(tmp_path):
     library.write("../published/__init__.py", "MEAN = 500\n")
     refused = library.run("v1", env={"TOY_FROM": str(tmp_path / "published")}, expect=2).stderr
     assert "toylib that `setup` installed is not this release's" in refused
+
+
+def test_a_program_that_belongs_to_another_environment_is_refused(tmp_path):
+    library = Library(tmp_path, SUITE.replace("python, train.py", "toy"))
+    library.write("../bin/toy", f"#!{sys.executable}{SCRIPT}")
+    library.write("../bin/toylib/__init__.py", "MEAN = 0")
+    (tmp_path / "bin" / "toy").chmod(0o755)
+    refusal = library.run("v1", env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}, expect=2).stderr
+    assert f"toylib would be imported from {tmp_path}/bin/toylib" in refusal
 
 
 def test_an_environment_is_made_from_the_chosen_python_and_sees_only_its_own_packages(tmp_path):

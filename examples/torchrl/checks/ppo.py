@@ -4,7 +4,7 @@ import sys
 
 import torch
 from tensordict.nn import TensorDictModule
-from torchrl.envs import GymEnv, RewardSum, TransformedEnv
+from torchrl.envs import ExplorationType, GymEnv, RewardSum, TransformedEnv, set_exploration_type
 from torchrl.modules import MLP, OneHotCategorical, ProbabilisticActor, ValueOperator
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value import GAE
@@ -26,7 +26,7 @@ optimizer = torch.optim.Adam(objective.parameters(), lr=3e-3)
 logger = CSVLogger(generate_exp_name("ppo", "cartpole"), log_dir="csv_logs")
 
 for frames in range(BATCH, FRAMES + 1, BATCH):
-    with torch.no_grad():
+    with torch.no_grad(), set_exploration_type(ExplorationType.RANDOM):
         batch = advantage(env.rollout(BATCH, actor, break_when_any_done=False))
     for _ in range(EPOCHS):
         losses = objective(batch)

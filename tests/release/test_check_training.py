@@ -1,0 +1,47 @@
+"""`rlrun release-check` on train cases, which are real training runs."""
+
+import json
+
+import pytest
+
+from tests.support.library import Library
+
+SUITE = """
+seeds: 1
+cases:
+  tiny:
+    train: [algo=ppo, train.frames=512, "algo.hidden=[8]", eval.episodes=2, eval.every=256, video.enabled=false]
+"""
+
+
+def test_train_cases_record_their_runs_and_say_which_setting_changed(tmp_path):
+    library = Library(tmp_path, SUITE)
+    commit = library.commit("v1")
+    first = library.check("v1")["cases"]["tiny"]
+    [trial] = first["trials"]
+    folder = library.root / "runs" / trial["folder"]
+    manifest, result = (json.loads((folder / name).read_text()) for name in ("run.json", "result.json"))
+    assert (manifest["release"], manifest["commit"], manifest["case"]) == ("v1", commit, "tiny")
+    assert manifest["config"]["seed"] == trial["seed"]
+    assert (first["scores"], trial["fingerprint"]) == ([result["score"]], result["fingerprint"])
+    assert trial["curve"][-1] == [512, pytest.approx(result["score"])]
+    assert first["criteria"]["random"] == pytest.approx(22, abs=12)  # a random policy on CartPole
+
+    library.write("rlrun-suite.yaml", f"{SUITE}    random: -1e6\n")  # so wide a scale that one seed raises no suspicion
+    baseline = library.check("v2", "algo.lr=0.01")["cases"]["tiny"]["baseline"]
+    assert {change["name"] for change in baseline["changes"]} == {"algo.lr", "overrides"}
+    assert baseline["parting"]["exact"]
+
+
+def test_a_bad_override_is_refused_with_its_line_before_any_run(tmp_path):
+    library = Library(tmp_path, f"{SUITE}  typo:\n    train: [algo=ppo, algo.lrr=1]\n")
+    refusal = library.run("v1", expect=2).stderr
+    assert "rlrun-suite.yaml, line 6" in refusal and "Did you mean 'algo.lr'" in refusal
+    assert not (library.root / "runs" / "checks").exists()
+
+
+def test_the_rlrun_that_a_repository_holds_is_the_one_that_runs_and_fails(tmp_path):
+    library = Library(tmp_path, SUITE)
+    library.write("src/rlrun/__init__.py", "raise RuntimeError('this rlrun is broken')")
+    case = library.check("v1", expect=1)["cases"]["tiny"]
+    assert case["verdict"] == "failed" and "this rlrun is broken" in case["reason"]
