@@ -19,3 +19,8 @@ os.environ.update(GIT_COMMITTER_NAME="test", GIT_COMMITTER_EMAIL="test@example.i
 def _in_empty_folder(tmp_path, monkeypatch):
     """No test writes into the checkout."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_compile_cache(tmp_path_factory):
+    os.environ["RLRUN_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -17,5 +17,6 @@ algo:
   epsilon_start: 1.0
   epsilon_end: 0.05
   epsilon_fraction: 0.15   # the share of train.frames over which epsilon falls
+  error_clip: 1.0
   max_grad_norm: 10.0
   anneal_lr: false   # linearly to 0 over train.frames

@@ -9,4 +9,4 @@ algo:
 env:
   num_envs: 8
 train:
-  frames: 80_000
+  frames: 50_000

@@ -62,7 +62,7 @@ class Hyperparameters(nn.Module):
             if isinstance(value := getattr(values, field.name), float):
                 self.register_buffer(field.name, torch.tensor(value), persistent=False)
 
-    def __getattr__(self, name: str) -> Tensor:  # type: ignore[override]
+    def __getattr__(self, name: str) -> Tensor:
         return super().__getattr__(name)  # type: ignore[return-value]
 
 

@@ -7,7 +7,6 @@ The target network is copied every `target_every` gradient steps.
 import torch
 from tensordict import TensorDict
 from torch import Tensor
-from torch.nn.functional import huber_loss
 
 from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task
 from rlrun.config.checking import Fraction, Positive, PositiveInt, settings
@@ -24,6 +23,7 @@ class DQNSettings(ReplaySettings):
     epsilon_start: Fraction
     epsilon_end: Fraction
     epsilon_fraction: Positive
+    error_clip: Positive
     max_grad_norm: Positive
     anneal_lr: bool
 
@@ -58,7 +58,9 @@ class DQN(Algorithm[DQNSettings]):
         next_value = self.q_target(after["observation"]).amax(-1)
         target = td_target(after["reward"], next_value, after["terminated"], hp.gamma)
         q = pick(self.q(batch["observation"]), batch["action"])
-        loss = huber_loss(q, target)
+        error = q - target
+        clipped = error.detach().clamp(-hp.error_clip, hp.error_clip)
+        loss = (clipped * (error - clipped / 2)).mean()  # Huber's loss, whose gradient is the clipped error
 
         lr = hp.lr * (1 - self.progress) if self.settings.anneal_lr else hp.lr
         self.optimizer.step(loss, lr, hp.max_grad_norm)

@@ -54,7 +54,9 @@ class Assignment:
 
     def choices(self, options_of: Callable[[str], list[str]]) -> list["Assignment"]:
         """One assignment for each value that this sweeps over."""
-        if self.prefix == "~" or (self.key in TEXT_KEYS and self.key != "env.id"):
+        if self.key == "env.id" and self.prefix != "~" and _unquote(self.text) == self.text:
+            return [Assignment(self.prefix, self.key, text) for text in self.text.split(",")]
+        if self.prefix == "~" or self.key in TEXT_KEYS:
             return [self]  # a comma in a path or in a list of partitions is no sweep
         parsed = self._by_hydra()
         if parsed is None or not parsed.is_sweep_override():

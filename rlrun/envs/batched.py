@@ -173,7 +173,7 @@ class BatchedEnv:
         for index, (env, state) in enumerate(zip(self.envs, states, strict=True)):
             self._begun[index] = state["begun"] - 1
             self._begin_episode(index)
-            self._replay(index, np.array(state["actions"], dtype=self._action.dtype))
+            self._replay(index, np.array(state["actions"], self._action.dtype).reshape(-1, *self._action.shape[1:]))
             now = _numeric_attributes(env)
             if self._outcome(index) != state["outcome"]:
                 problem = "the environment could not be restored, and went on with fresh episodes"

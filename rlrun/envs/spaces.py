@@ -50,7 +50,7 @@ def action_decoder(space: Space[Any]) -> tuple[Actions, Callable[[NDArray[Any]],
     """What algorithms act in, and the function from a batch of their actions to the environment's own."""
     if isinstance(space, spaces.Discrete):
         start = int(space.start)
-        return DiscreteActions(int(space.n)), (lambda batch: (batch + start).tolist()) if start else np.ndarray.tolist
+        return DiscreteActions(int(space.n)), lambda batch: (batch + start if start else batch).tolist()
     if not isinstance(space, spaces.Box) or not np.issubdtype(space.dtype, np.floating):
         raise UsageError(f"The action space {space} is not supported: it must be Discrete, or a Box of floats.")
 

@@ -28,7 +28,7 @@ class Adam(nn.Module):
             gradient = torch.cat([part.reshape(-1) for part in gradients])
             if max_grad_norm is not None:
                 gradient = gradient * (max_grad_norm / (gradient.norm() + 1e-6)).clamp(max=1.0)
-            self.steps += 1
+            self.steps.add_(1)
             self.mean.lerp_(gradient, 1 - BETAS[0])
             self.square.lerp_(gradient.square(), 1 - BETAS[1])
             # Both bias corrections are folded into two scalars.

@@ -140,9 +140,13 @@ def build(traced: Trace, folder: Path) -> None:
     except Exception as error:
         lines = str(error).strip().splitlines() or [type(error).__name__]
         raise NotCompilableError(next((line for line in lines if "error:" in line), lines[0])) from error
-    for path in folder.iterdir():
-        if path.name != LIBRARY:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for path in list(folder.iterdir()):
+        if path.name.endswith(".wrapper.json"):  # the operations that the code calls torch back for
+            path.rename((folder / LIBRARY).with_suffix(".json"))
+        elif path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != LIBRARY:
+            path.unlink()
 
 
 def load(folder: Path, inputs: Sequence[Tensor]) -> Callable[[], object]:

@@ -22,9 +22,9 @@ class RunningMoments(nn.Module):
     def observe(self, values: Tensor) -> None:
         rows = values.reshape(-1, *self.mean.shape).double()
         variance, mean = torch.var_mean(rows, 0, correction=0)
-        self.count += len(rows)
+        self.count.add_(len(rows))
         share, step = len(rows) / self.count, mean - self.mean
-        self.mean += share * step
+        self.mean.add_(share * step)
         self.variance.lerp_(variance, share).add_(share * (1 - share) * step.square())
         self.shift.copy_(self.mean)
         self.scale.copy_((self.variance + 1e-8).rsqrt())

@@ -1,7 +1,7 @@
 """Fill a preallocated rollout by stepping a policy in a batched environment."""
 
 import numpy as np
-import torch
+from tensordict import TensorDict
 
 from rlrun.data.host import upload
 from rlrun.envs.batched import BatchedEnv
@@ -28,7 +28,7 @@ class Collector:
         self._noise = agent.algorithm.act_noise
         self._shape = (agent.algorithm.settings.rollout_steps, env.num_envs)
         step = self.policy.step
-        self.rollout = torch.stack([step] * self._shape[0]).contiguous()
+        self.rollout: TensorDict = step.expand(*self._shape).clone().contiguous()
         self._action = step["action"].numpy()
         self._columns = [(self.rollout[key].numpy(), value.numpy()) for key, value in step.items(True, True)]
 

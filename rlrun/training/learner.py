@@ -32,13 +32,15 @@ class Learner:
         self._noisy = self._noise.numel() > 0
         self._views = (writable(self._index), writable(self._noise))
 
-        self.handed_back: dict[str, Tensor] = {}
+        self._columns = dict(self.experience.rows.items(include_nested=True, leaves_only=True))
         with preserving(agent.tensors()):
             outputs = algorithm.update(self._batch())
         self._names = [name for name, value in outputs.items() if value.ndim == 0]
-        for name, value in outputs.items():
-            if value.ndim:
-                self.handed_back[name] = value.new_zeros(len(self.experience.rows), *value.shape[1:])
+        count = len(self.experience.rows)
+        self.handed_back = {
+            name: value.new_zeros(count, *value.shape[1:]) for name, value in outputs.items() if value.ndim
+        }
+        self._columns |= self.handed_back
         # Both stay on the device. Once a metric is NaN so is its sum, so the count stops at the step before.
         self.sums = torch.zeros(len(self._names), dtype=torch.float64, device=device)
         self.finite_updates = torch.zeros((), dtype=torch.int64, device=device)
@@ -46,13 +48,10 @@ class Learner:
         self.update: Program = self.update_eagerly
 
     def _batch(self) -> TensorDict:
-        batch = self.agent.normalize(self.experience.rows.apply(self._select, batch_size=self._index.shape))
-        return batch.update({name: self._select(column) for name, column in self.handed_back.items()}).set(
-            "noise", self._noise
-        )
-
-    def _select(self, column: Tensor) -> Tensor:
-        return column.index_select(0, self._index)
+        batch = TensorDict({"noise": self._noise}, self._index.shape, self._device)
+        for key, column in self._columns.items():
+            batch[key] = column.index_select(0, self._index)
+        return self.agent.normalize(batch)
 
     def update_eagerly(self) -> None:
         outputs = self._algorithm.update(self._batch())

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PINS := pyproject.toml constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+.PHONY: run test test-slow lint install constraints
+
+run: $(VENV)/.core
+	$(BIN)/rlrun train algo=ppo
+
+test: $(VENV)/.test
+	$(PYTEST)
+
+test-slow: $(VENV)/.test
+	$(PYTEST) -m slow
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(VENV)/.all
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit("rlrun needs Python 3.11 or newer. Try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: $(PINS) | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.test: $(PINS) | $(BIN)/python
+	$(PIP) --editable '.[mujoco,tensorboard,dev]'
+	@touch $@ $(VENV)/.core
+
+$(VENV)/.all: $(PINS) | $(BIN)/python
+	$(PIP) --editable '.[mujoco,brax,atari,offline,tensorboard,dev]'
+	@touch $@ $(VENV)/.test $(VENV)/.core
+
+# Pin what is installed now. torch's local label (+cpu, +cu130) is dropped, so that each machine gets its own build.
+constraints:
+	{ echo '# Versions known to work together. Regenerate with `make constraints`.'; \
+	  $(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//'; } > constraints.txt

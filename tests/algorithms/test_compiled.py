@@ -1,0 +1,118 @@
+"""Every algorithm's traced, compiled and captured forms do what its eager form does."""
+
+import functools
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from rlrun.nn import adam, aot, estimators
+from rlrun.nn.programs import preserving
+from tests.support.program import lacking
+from tests.support.training import ALGORITHMS, interrupt, outcome, small, train, trainer
+
+COMPILED_IN_CI = ("ppo", "dqn", "sac")
+NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def traces(run):
+    with preserving(run.learner.changed_tensors()):
+        return aot.trace(run.learner.update_eagerly), aot.trace(run.collector.policy.act_eagerly)
+
+
+def keys(*overrides):
+    return [traced.key() for traced in traces(trainer(small(*overrides)))]
+
+
+def assert_same_training(fast, eager):
+    for _ in range(8):
+        fast.step()
+        eager.step()
+    assert eager.learner.updates >= 12
+    assert_close(fast.collector.rollout.to_dict(), eager.collector.rollout.to_dict(), atol=1e-4, rtol=1e-4)
+    assert_close(fast.tensors(), eager.tensors(), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("case", [*ALGORITHMS, "ppo env=hopper"])
+def test_the_traced_graph_trains_as_the_eager_method_does(case):
+    fast, eager = (trainer(small(*case.split(), *NORMALISED)) for _ in range(2))
+    fast.learner.update, fast.collector.policy.act = (functools.partial(t.graph, *t.inputs) for t in traces(fast))
+    assert_same_training(fast, eager)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        case if case in COMPILED_IN_CI else pytest.param(case, marks=pytest.mark.slow)
+        for case in [*ALGORITHMS, "ppo env=hopper"]
+    ],
+)
+def test_compiled_training_matches_eager_and_resumes_exactly(case, caplog):
+    if not aot.compiler_version():
+        lacking("no C++ compiler")
+    overrides = small(*case.split(), *NORMALISED, "compile=true")
+    whole = train(overrides, "whole")
+    assert whole.manifest().config["compile"] is True
+
+    caplog.set_level("INFO", "rlrun")
+    caplog.clear()
+    interrupt(overrides, 200)
+    assert outcome(train([*overrides, "compile=auto"])) == outcome(whole)
+
+    fast, eager = (trainer([*overrides, "seed=5", "algo.lr=0.004", "algo.gamma=0.8"]) for _ in range(2))
+    fast.accelerate()
+    assert_same_training(fast, eager)
+    assert "Compiling" not in caplog.text
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_one_compile_serves_all_seeds_rates_and_budgets(algo):
+    assert keys(algo) == keys(algo, "seed=3", "algo.lr=0.5", "algo.gamma=0.1", "train.frames=999999")
+
+
+def test_an_edit_to_anything_that_an_update_calls_changes_its_key(monkeypatch):
+    seen = [keys("dqn")[0], keys("dqn", "algo.batch_size=8")[0], keys("dqn", "algo.target_every=6")[0]]
+    monkeypatch.setattr(adam, "BETAS", (0.9, 0.9990001))
+    seen.append(keys("dqn")[0])
+
+    def lost_bootstrap(reward, next_value, terminated, gamma):
+        return reward + gamma * next_value
+
+    monkeypatch.setattr(estimators.td_target, "__code__", lost_bootstrap.__code__)
+    seen.append(keys("dqn")[0])
+    monkeypatch.setattr(torch, "__version__", "9.9")
+    seen.append(keys("dqn")[0])
+    monkeypatch.setattr(aot, "cpu_info", lambda: {"flags": "other"})
+    seen.append(keys("dqn")[0])
+    assert len(set(seen)) == len(seen)
+
+
+@needs_gpu
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_cuda_graphs_train_as_the_eager_method_does(algo):
+    fast, eager = (trainer(small(algo, *NORMALISED), "cuda") for _ in range(2))
+    fast.accelerate()
+    assert_same_training(fast, eager)
+    assert all(tensor.is_cuda for tensor in [*fast.agent.tensors(), *fast.learner.experience.rows.values(True, True)])
+
+
+@needs_gpu
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_an_update_on_a_gpu_reads_nothing_back(algo):
+    run = trainer(small(algo), "cuda")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        run.learner.update()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert run.learner.finite_updates == 1
+
+
+@needs_gpu
+def test_a_run_on_a_gpu_resumes_and_does_not_claim_to_be_exact():
+    overrides = small("sac", "device=auto", "compile=true")
+    interrupt(overrides, 200)
+    folder = train(overrides)
+    assert folder.result().status == "finished"
+    assert folder.manifest().inexact_reasons == ["it runs on a GPU"]

@@ -1,0 +1,100 @@
+"""Small environments whose right values are known. Use them as `env.id=tests.support.envs:Name-v0`."""
+
+import os
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+ACTION_SPACES = {
+    "discrete": spaces.Discrete(2),
+    "from_five": spaces.Discrete(3, start=5),
+    "box": spaces.Box(-1, 1, (2,)),
+    "uneven": spaces.Box(np.array([[0.0, -3.0]]), np.array([[10.0, -1.0]]), dtype=np.float64),
+    "unbounded": spaces.Box(-np.inf, np.inf, (1,)),
+    "multi": spaces.MultiDiscrete([2, 2]),
+}
+
+
+class Counter(gym.Env):
+    """Observes the step number and pays 1 a step, whatever the action. `length` steps end in a termination."""
+
+    observation_space = spaces.Box(0, np.inf, (1,))
+
+    def __init__(self, length=None, actions="discrete", nan_at=None, raise_at=None, token=None):
+        self.action_space = ACTION_SPACES[actions]
+        self.length, self.nan_at, self.raise_at = length, nan_at, raise_at
+
+    def observe(self):
+        return np.array([self.t], dtype=np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.last_action = [action]
+        self.t += 1
+        if self.t == self.raise_at:
+            raise RuntimeError("the simulator broke")
+        return self.observe(), np.nan if self.t == self.nan_at else 1.0, self.t == self.length, False, {}
+
+
+class Nested(Counter):
+    observation_space = spaces.Dict({"parity": spaces.Discrete(2), "time": spaces.Box(0, np.inf, (1, 2))})
+
+    def observe(self):
+        return {"parity": self.t % 2, "time": np.full((1, 2), self.t, dtype=np.float32)}
+
+
+class Words(Counter):
+    observation_space = spaces.Text(5)
+
+
+class Uneven(Counter):
+    """Episode k of an evaluation lasts k + 1 steps."""
+
+    def reset(self, *, seed=None, options=None):
+        self.length = seed % 100 + 1
+        return super().reset(seed=seed)
+
+
+class Unrepeatable(Counter):
+    def observe(self):
+        return np.array([os.urandom(1)[0] + os.urandom(1)[0] / 256], dtype=np.float32)
+
+
+class Ageing(Counter):
+    """Counts its episodes, which no replay of one episode restores."""
+
+    age = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.age += 1
+        return super().reset(seed=seed)
+
+
+class GlobalNoise(Counter):
+    def observe(self):
+        return np.random.rand(1).astype(np.float32)
+
+
+class Painted(Counter):
+    """Renders odd-sized frames whose brightness is 40 times the step number."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 12}  # noqa: RUF012
+
+    def __init__(self, render_mode=None, broken=False, **kwargs):
+        super().__init__(**kwargs)
+        self.render_mode, self.broken = render_mode, broken
+
+    def render(self):
+        if self.broken:
+            raise RuntimeError("no screen")
+        return np.full((33, 47, 3), 40 * self.t, dtype=np.uint8)[::-1]
+
+
+for cls in (Counter, Nested, Words, Uneven, Unrepeatable, Ageing, GlobalNoise, Painted):
+    gym.register(f"{cls.__name__}-v0", cls)

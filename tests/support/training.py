@@ -1,0 +1,68 @@
+"""Train in the test's own process, which spares importing torch again."""
+
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+
+from rlrun.config.compose import choices, load_config
+from rlrun.envs.batched import BatchedEnv, training_seeds
+from rlrun.errors import NoAnswerError
+from rlrun.runs.folder import RunFolder
+from rlrun.runs.metrics import read_rows, without_time
+from rlrun.training.run import Run
+from rlrun.training.trainer import Trainer
+
+ALGORITHMS = choices("algo")
+
+
+def toy(name, **kwargs):
+    return [f"env.id=tests.support.envs:{name}-v0", *(f"env.kwargs.{key}={value}" for key, value in kwargs.items())]
+
+
+def small(algo, *overrides):
+    """Overrides for a run of about a second, for any algorithm. Its replay buffer wraps around."""
+    wanted = {"hidden": "[16,16]", "batch_size": 16, "rollout_steps": 8, "epochs": 2, "gradient_steps": 2}
+    wanted |= {"warmup_frames": 32, "buffer_size": 200, "target_every": 5}
+    has = load_config([f"algo={algo}"]).algo
+    shared = "env.num_envs=2 train.frames=640 train.log_every=48 eval.every=320 eval.episodes=2 eval.max_steps=20"
+    quiet = "device=cpu compile=false video.enabled=false logger=none"
+    own = [f"algo.{key}={value}" for key, value in wanted.items() if key in has]
+    return [f"algo={algo}", *own, *shared.split(), *quiet.split(), *overrides]
+
+
+def batched(overrides, num_envs=1, **options):
+    return BatchedEnv(load_config(overrides).env, num_envs, training_seeds(0), **options)
+
+
+def trainer(overrides, device="cpu"):
+    torch.set_num_threads(1)
+    config = load_config(overrides)
+    env = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed))
+    return Trainer(config, env, torch.device(device))
+
+
+def train(overrides, folder="run", **options):
+    Run(load_config([*overrides, f"run_dir={folder}"]), **options).execute()
+    return RunFolder(Path(folder))
+
+
+def interrupt(overrides, at, folder="run", **options):
+    """Train until the first row at or after frame `at`, and stop there as a signal would."""
+    run = Run(load_config([*overrides, f"run_dir={folder}"]), **options)
+
+    def on_row(row):
+        if row["frames"] >= at:
+            run.stop.signal = signal.SIGTERM
+
+    run.on_row = on_row
+    with pytest.raises(NoAnswerError):
+        run.execute()
+    return RunFolder(Path(folder))
+
+
+def outcome(folder):
+    """All that two identical runs share."""
+    result = folder.result()
+    return result.fingerprint, result.score, [without_time(row) for row in read_rows(folder.metrics_file)]

@@ -1,0 +1,235 @@
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from tensordict import TensorDict
+
+from rlrun.data.ring import Ring
+from rlrun.errors import RlrunError, UsageError
+from rlrun.runs.folder import RunFolder
+from rlrun.runs.metrics import last_row, read_rows
+from rlrun.training import checkpoints
+from rlrun.training.checkpoints import Checkpoints, State
+from tests.support.program import RLRUN
+from tests.support.training import ALGORITHMS, interrupt, outcome, small, toy, train
+
+NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
+
+# rlrun, dying half way through the third checkpoint that it writes.
+KILLED_IN_A_CHECKPOINT = """
+import os, pathlib, sys
+from rlrun.cli.app import main
+write_bytes, count = pathlib.Path.write_bytes, 0
+def dying(path, data):
+    global count
+    count += b"metrics_size" in data
+    if count == 3:
+        write_bytes(path, data[: len(data) // 2])
+        os.kill(os.getpid(), 9)
+    return write_bytes(path, data)
+pathlib.Path.write_bytes = dying
+main()
+"""
+
+
+def frames(folder):
+    return (last_row(folder.metrics_file) or {}).get("frames", 0)
+
+
+def stop_after_progress(command, folder, number):
+    """Signal a new process once it has got further than the one before."""
+    before, deadline = frames(folder), time.monotonic() + 300
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while frames(folder) <= before and process.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.002)
+        process.send_signal(number)
+        return process.communicate(timeout=300)[1], process.returncode
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_a_run_stopped_in_every_way_ends_as_one_never_stopped(algo):
+    overrides = small(algo, *NORMALISED, "train.frames=4000", "eval.every=500")
+    folder, arguments = RunFolder(Path("run")), ["train", *overrides, "run_dir=run"]
+    often = "checkpoint.every_seconds=0"
+    assert stop_after_progress([*RLRUN, *arguments, often], folder, signal.SIGKILL)[1] == -signal.SIGKILL
+    assert subprocess.run([sys.executable, "-c", KILLED_IN_A_CHECKPOINT, *arguments, often]).returncode == -9
+    assert list(folder.checkpoints.glob(".*.partial"))
+    for number in (signal.SIGTERM, signal.SIGUSR2, signal.SIGINT):
+        said, code = stop_after_progress([*RLRUN, *arguments], folder, number)
+        assert (code, folder.result()) == (3, None), said
+        assert f"Stopped by {number.name}" in said and "Resuming" in said
+    assert outcome(train(overrides)) == outcome(train(overrides, "whole"))
+    assert folder.manifest().exact
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_mujoco_resumes_in_the_middle_of_an_episode(algo):
+    overrides = small(algo, "env=halfcheetah", "env.max_episode_steps=130", *NORMALISED)
+    for at in (100, 320, 400):
+        interrupt(overrides, at)
+    assert outcome(train(overrides)) == outcome(train(overrides, "whole"))
+
+
+def test_a_stop_after_the_last_step_still_gets_its_score_and_video():
+    overrides = small("ppo", *toy("Painted", length=4), "video.enabled=true")
+    interrupt(overrides, 640)
+    assert outcome(train(overrides)) == outcome(train(overrides, "whole"))
+    assert Path("run/videos/final.mp4").exists()
+
+
+def test_an_environment_that_cannot_be_restored_is_marked(caplog):
+    overrides = small("ppo", *toy("Unrepeatable", length=7))
+    assert interrupt(overrides, 100).manifest().exact
+    folder = train(overrides)
+    assert (folder.result().status, folder.manifest().exact) == ("finished", False)
+    assert "fresh episodes" in folder.manifest().inexact_reasons[0]
+    assert "fresh episodes" in caplog.text
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[-9] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, lambda path: os.truncate(path, 100), lambda path: os.truncate(path, 0)])
+@pytest.mark.parametrize("kind", ["state", "replay"])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, kind, caplog):
+    caplog.set_level("INFO", "rlrun")
+    overrides = small("dqn")
+    interrupt(overrides, 240)
+    damage(max(interrupt(overrides, 480).checkpoints.glob(f"{kind}-*")))
+    assert outcome(train(overrides)) == outcome(train(overrides, "whole"))
+    assert "is damaged" in caplog.text
+    assert caplog.text.count("at frame 240") == 2
+
+
+def test_with_no_whole_checkpoint_the_run_starts_again(caplog):
+    overrides = small("dqn")
+    interrupt(overrides, 240).metrics_file.write_text("")
+    assert outcome(train(overrides)) == outcome(train(overrides, "whole"))
+    assert "starts again" in caplog.text
+
+
+def test_a_full_disk_fails_clearly_and_keeps_the_last_checkpoint():
+    overrides = small("dqn")
+    before = {path: path.read_bytes() for path in interrupt(overrides, 240).checkpoints.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (max(map(len, before.values())) // 2, limits[1]))
+    try:
+        with pytest.raises(RlrunError, match="disk is full"):
+            train([*overrides, "checkpoint.every_seconds=0"])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in before} == before
+    assert outcome(train(overrides)) == outcome(train(overrides, "whole"))
+
+
+@given(st.integers(3, 30), st.lists(st.integers(1, 14), min_size=2, max_size=6))
+def test_replay_blocks_are_written_once_and_serve_both_checkpoints(capacity, appends):
+    def ring_and_store():
+        ring = Ring(source, capacity, torch.device("cpu"))
+        return ring, Checkpoints(folder, ring)
+
+    shutil.rmtree(folder := Path("blocks"), ignore_errors=True)
+    source, contents = TensorDict({"x": torch.zeros(3, 1)}, [3, 1]), []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(checkpoints, "BLOCK_BYTES", 16)  # four rows
+        ring, store = ring_and_store()
+        for count in appends:
+            for _ in range(count):
+                source["x"].copy_(torch.arange(3)[:, None] + ring.written)
+                ring.append()
+            before = {path: path.stat().st_ino for path in folder.glob("*")}
+            store.save(ring.written, State({}, {"metrics_size": 0}))
+            after = {path: path.stat().st_ino for path in folder.glob("*")}
+            assert all(after.get(path, inode) == inode for path, inode in before.items())
+            assert len(after.keys() - before.keys()) <= 1 + 3 * count // 4 + 3
+            contents.append(ring.rows["x"][: ring.size].tolist())
+        assert len(list(folder.glob("state-*"))) == 2
+        for expected in contents[:-3:-1]:
+            ring, store = ring_and_store()
+            store.load(0, {})
+            assert ring.rows["x"][: ring.size].tolist() == expected
+            max(folder.glob("state-*")).unlink()
+
+
+def test_checkpoints_are_plain_safetensors_and_a_newer_format_is_refused():
+    overrides = small("dqn")
+    files = sorted(interrupt(overrides, 100).checkpoints.iterdir())
+    assert all(safetensors.torch.load_file(path) for path in files)
+    safetensors.torch.save_file({}, files[-1], {"format": "99", "values": "", "sha256": ""})
+    with pytest.raises(UsageError, match="has format 99"):
+        train(overrides)
+
+
+def test_changed_settings_are_refused_with_the_difference_unless_forced():
+    overrides = small("ppo", "algo.lr=0.001")
+    interrupt(overrides, 100)
+    with pytest.raises(UsageError, match=r"algo.lr: 0.001 -> 0.002"):
+        train([*overrides, "algo.lr=0.002"])
+    with pytest.raises(UsageError, match=r"train.frames: 640 -> 320"):
+        train([*overrides, "train.frames=320"])
+    with pytest.raises(UsageError, match="does not fit"):
+        train([*overrides, "algo.hidden=[4]"], force=True)
+    folder = train([*overrides, "algo.lr=0.002", "algo.anneal_lr=false"], force=True)
+    assert last_row(folder.metrics_file)["algo/lr"] == pytest.approx(0.002)
+    assert "algo.lr: 0.001 -> 0.002" in folder.manifest().inexact_reasons[0]
+
+
+def test_changed_code_is_refused_by_name(monkeypatch):
+    module = Path("my_edited_env.py")
+    module.write_text("import gymnasium\ngymnasium.register('Mine-v0', 'tests.support.envs:Counter')\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    overrides = small("ppo", "env.id=my_edited_env:Mine-v0")
+    folder = interrupt(overrides, 100)
+    module.write_text(module.read_text() + "REWARD = 2\n")
+    stored = json.loads(folder.manifest_file.read_text())
+    stored["sources"]["rlrun/nn/adam.py"], stored["packages"]["torch"] = "0", "1.0"
+    folder.manifest_file.write_text(json.dumps(stored))
+    with pytest.raises(UsageError, match=r"(?s)torch: 1.0 -> .*my_edited_env: edited.*rlrun/nn/adam.py: edited"):
+        train(overrides)
+
+
+def test_a_larger_budget_keeps_the_schedules_horizon():
+    overrides = small("dqn", "algo.epsilon_fraction=1", "algo.anneal_lr=false", "checkpoint.keep=all")
+    interrupt(overrides, 100)
+    rows = outcome(train([*overrides, "train.frames=960"]))[2]
+    shorter = outcome(train(overrides, "whole"))[2]
+    assert rows[: len(shorter)] == shorter
+    assert rows[-1]["frames"] == 960
+    longer = train([*overrides, "train.frames=960"], "whole", accept_finished=True)
+    assert outcome(longer) == outcome(RunFolder(Path("run")))
+
+
+def test_a_finished_run_is_never_overwritten():
+    overrides = small("ppo")
+    folder = train(overrides)
+    before = folder.result_file.read_bytes(), read_rows(folder.metrics_file)
+    with pytest.raises(UsageError, match="never overwritten"):
+        train([*overrides, "seed=1"], force=True)
+    with pytest.raises(UsageError, match="seed: 0 -> 1"):
+        train([*overrides, "seed=1"], accept_finished=True)
+    with pytest.raises(UsageError, match=r"checkpoint\.keep=all"):
+        train([*overrides, "train.frames=9999"], accept_finished=True)
+    train(overrides, accept_finished=True)
+    assert (folder.result_file.read_bytes(), read_rows(folder.metrics_file)) == before
+
+
+def test_two_writers_never_share_a_run():
+    folder = RunFolder(Path("run"))
+    with folder.locked(), pytest.raises(UsageError, match="Another process is writing"):
+        assert folder.in_use()
+        train(small("ppo"))
+    assert not folder.in_use()
