@@ -9,6 +9,7 @@ watch: [setup.py]
 
 defaults:
   seeds: 5
+  max_confirm_seeds: 10
   timeout_min: 10
   score: {file: evaluations.npz, key: results, step: timesteps, last: 2, expected_step: 8192}
 

@@ -306,7 +306,7 @@ _CRITERIA: Readers = {
     "random": Entry.number,
     "scale": _positive,
     "lower_is_better": Entry.flag,
-    "max_confirm_seeds": lambda entry: entry.integer(10, MAX_SEEDS),
+    "max_confirm_seeds": lambda entry: entry.integer(4, MAX_SEEDS),  # fewer can never reach significance
 }
 _CASE: Readers = {
     "train": _overrides,
