@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from rlrun.runs.redaction import MASK
+
 _PACKAGE = Path(__file__).parent.parent
 _TRAINING_CODE = ("algorithms", "data", "envs", "nn", "training", "runs/seeds.py")
 
@@ -49,6 +51,12 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     return [f"{key}: {old.get(key, 'absent')} -> {new.get(key, 'absent')}" for key in changed]
+
+
+def masked_keys(config: Mapping[str, Any]) -> list[str]:
+    """The settings of a stored config that held a credential, which is never stored."""
+    needed = _flatten({group: config[group] for group in ("env", "algo")})
+    return [key for key, value in needed if MASK in str(value)]
 
 
 def setting_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

@@ -92,6 +92,12 @@ class RunFolder:
     def write_result(self, result: Result) -> None:
         write_json(self.result_file, {"format": FORMAT, **dataclasses.asdict(result)})
 
+    def require_unused(self) -> None:
+        """Refuse a folder in which a new run would overwrite something."""
+        for path in (self.manifest_file, self.metrics_file, self.result_file, self.checkpoints):
+            if path.exists():
+                raise UsageError(f"{path} is already there, and a new run would replace it. Choose another run_dir.")
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Create the folder and be its only writer. The lock dies with the process, even on `kill -9`."""

@@ -1,6 +1,7 @@
 """Run an algorithm's gradient steps on batches of experience, and keep the sums of their metrics."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ class Learner:
         self._noisy = self._noise.numel() > 0
         self._views = (writable(self._index), writable(self._noise))
 
-        self._columns = dict(self.experience.rows.items(include_nested=True, leaves_only=True))
+        self._columns: dict[Any, Any] = dict(self.experience.rows.items(include_nested=True, leaves_only=True))
         with preserving(agent.tensors()):
             outputs = algorithm.update(self._batch())
         self._names = [name for name, value in outputs.items() if value.ndim == 0]

@@ -76,8 +76,7 @@ class Run:
                 raise UsageError(f"video.enabled=true, but {problem}.")
             if not existed:  # a bad config leaves no folder behind
                 stack.enter_context(self.folder.locked())
-                if self.folder.manifest_file.exists():
-                    raise UsageError(f"Another process has just started a run in {self.folder.path}.")
+                self.folder.require_unused()
             try:
                 stack.enter_context(logging_to(self.folder.log_file))
                 return self._conclude(self._open_loop(trainer, stored, stack))

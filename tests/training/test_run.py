@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from rlrun.algorithms.base import Algorithm, ReplaySettings
+from rlrun.cli.single_run import resume_here
 from rlrun.config.compose import load_config
 from rlrun.errors import RlrunError, UsageError
 from rlrun.nn import aot
@@ -113,8 +114,19 @@ def test_an_exception_fails_the_run_and_leaves_its_traceback():
     assert "Traceback" in Path("run/run.log").read_text()
 
 
-def test_a_secret_in_the_config_reaches_no_file():
-    folder = train(small("ppo", *toy("Counter", length=3, token="hunter2hunter2")))
+def test_a_new_run_overwrites_no_file_of_the_users():
+    Path("metrics.jsonl").write_text("mine")
+    with pytest.raises(UsageError, match="already there"):
+        train(small("ppo"), ".")
+    assert Path("metrics.jsonl").read_text() == "mine"
+
+
+def test_a_secret_in_the_config_reaches_no_file_and_is_asked_for_on_resume():
+    folder = interrupt(small("ppo", *toy("Counter", length=3, token="hunter2hunter2")), 48)
+    with pytest.raises(UsageError, match=r"Give it again: env\.kwargs\.token"):
+        resume_here(folder)
+    resume_here(folder, ["env.kwargs.token=hunter2hunter2"])
+    assert folder.result().status == "finished"
     assert not [path for path in folder.path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 
