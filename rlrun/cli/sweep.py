@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rlrun.errors import NoAnswerError
 from rlrun.launch.job import Job
-from rlrun.launch.launcher import describe, run_jobs, submit_jobs
+from rlrun.launch.launcher import Interrupted, describe, run_jobs, submit_jobs
 from rlrun.launch.listing import list_runs, raise_unless_finished
 from rlrun.launch.state import STATE_FILE
 from rlrun.launch.sweep import sweep_jobs
@@ -29,17 +29,17 @@ def run_sweep(overrides: list[str], config_dirs: list[Path], *, multirun: bool, 
 def launch(jobs: Sequence[Job], root: Path) -> None:
     """Run the local jobs and submit the others, show the closing table, and raise if any ended badly."""
     on_slurm = any(job.launcher.name == "slurm" for job in jobs)
-    interruption = None
+    interrupted = False
     with job_progress() as progress:
         try:
             (submit_jobs if on_slurm else run_jobs)(jobs, progress=progress)
-        except NoAnswerError as error:
-            interruption = error
+        except Interrupted:
+            interrupted = True
     runs = list_runs([job.folder for job in jobs if (job.folder / STATE_FILE).exists()])
     with contextlib.suppress(OSError):  # the terminal may have gone, which is what interrupted it
         show_runs(runs, root)
     place = shlex.quote(str(root))
-    if interruption:
+    if interrupted:
         raise NoAnswerError(f"Interrupted. To carry on: rlrun resume {place}")
     if on_slurm:
         logger.info("The jobs need this shell no more. To follow them: rlrun status --wait %s", place)

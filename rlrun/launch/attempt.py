@@ -62,7 +62,7 @@ class Attempt:
     def _prepare(self) -> tuple[Path, dict[str, str]]:
         job, code = self.job, self.job.snapshot.code
         if not code.is_dir():
-            raise FileNotFoundError(f"its snapshot {job.snapshot.path} is gone")
+            raise FileNotFoundError(f"its snapshot {job.snapshot.path} is not there")
         if job.private:
             code = self.status.view
             self.status.out.mkdir(parents=True)
@@ -95,6 +95,8 @@ class Attempt:
         self.stopped_for, self.kill_at = reason, time.monotonic() + self.job.launcher.grace_seconds
         self._note_family()
         self._process.terminate()
+        with contextlib.suppress(OSError), self.status.log.open("a") as log:
+            log.write(f"--- stopping it ({reason})\n")
         if not self.job.resumable:  # a shell wrapper passes nothing on; a resumable job needs its workers to save
             self._signal_family(signal.SIGTERM)
 

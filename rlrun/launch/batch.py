@@ -1,9 +1,7 @@
 """A batch: the jobs that one process claimed at one time. Its lock tells others that the process is alive."""
 
 import fcntl
-import os
 import secrets
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,8 +31,7 @@ def open_batch(folders: Sequence[Path], **details: Any) -> Iterator[Path]:
         raise UsageError(f"Cannot write to {batch.parent}: {error.strerror}. Set RLRUN_HOME elsewhere.") from None
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        about = {"created": time.time(), "pid": os.getpid(), "jobs": [str(folder) for folder in folders]}
-        write_json(batch / BATCH_FILE, {"format": FORMAT, **about, **details})
+        write_json(batch / BATCH_FILE, {"format": FORMAT, "jobs": [str(folder) for folder in folders], **details})
         yield batch
 
 

@@ -1,7 +1,9 @@
 """Find and remove the snapshots, checkpoints and batch folders that nothing needs."""
 
+import contextlib
 import fcntl
 import os
+import resource
 import secrets
 import shutil
 import time
@@ -31,6 +33,8 @@ def collect_garbage(*, kept_checkpoints: bool, dry_run: bool) -> list[Garbage]:
     """Remove it, unless `dry_run`. `kept_checkpoints` includes those that finished runs were asked to keep."""
     if not runs_home().is_dir():
         return []
+    with contextlib.suppress(ValueError, OSError):  # one open file for each snapshot
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     # Locked before looking at jobs: a process that is about to submit holds its snapshot, and then this skips it.
     snapshots = {path: lock for path in _children(snapshots_home()) if (lock := _lock(path / MANIFEST)) is not None}
     try:

@@ -8,6 +8,7 @@ from rlrun.launch.batch import open_batch
 from rlrun.launch.cancel import cancel_jobs
 from rlrun.launch.claim import Seen, claim
 from rlrun.launch.job import Job
+from rlrun.launch.late_files import await_files
 from rlrun.launch.pool import Pool
 from rlrun.launch.slurm.submit import describe_submission, submit
 from rlrun.launch.state import FAILED, JobStatus
@@ -17,13 +18,17 @@ from rlrun.runs.provenance import usable_cores
 logger = logging.getLogger(__name__)
 
 
+class Interrupted(NoAnswerError):
+    """This process was asked to stop."""
+
+
 def run_jobs(
     jobs: Sequence[Job], *, in_turn: bool = False, retry_failed: bool = True, progress: Progress | None = None
 ) -> list[JobStatus]:
     """Each job's status, in order, once all have ended. One that can never start is returned as `pending`.
 
     `in_turn` runs them in order, one at a time, on one machine. A signal stops the local jobs, leaves those on Slurm
-    running, and raises `NoAnswerError`.
+    running, and raises `Interrupted`.
     """
     try:
         started = _start(jobs, in_turn, retry_failed, progress)
@@ -38,8 +43,10 @@ def run_jobs(
         if dropped:
             _start(dropped, in_turn, retry_failed, progress)
             statuses = wait_for(_statuses(jobs), progress)
+        for job, status in zip(jobs, statuses, strict=True):
+            await_files(status, job.launcher.file_delay_seconds)
     except KeyboardInterrupt:
-        raise NoAnswerError("Stopped waiting. Jobs that are on Slurm carry on; `rlrun cancel` ends them.") from None
+        raise Interrupted("Stopped waiting. Jobs that are on Slurm carry on; `rlrun cancel` ends them.") from None
     return statuses
 
 
@@ -98,7 +105,10 @@ def _run_here(jobs: Sequence[Job], seen: Seen, in_turn: bool, progress: Progress
         claimed = {job.folder: status for job in jobs if (status := claim(job, seen[job.folder], batch))}
         pool = Pool([job for job in jobs if job.folder in claimed], batch, asked, cores)
         known = {folder: status for folder, status in seen.items() if status} | claimed
-        pool.run(lambda: progress(list((known | pool.latest).values())) if progress else None)
+        try:
+            pool.run(lambda: progress(list((known | pool.latest).values())) if progress else None)
+        except OSError as error:
+            raise NoAnswerError(f"Cannot keep track of the jobs, so they were stopped: {error}.") from error
     if pool.signals:
-        raise NoAnswerError("Interrupted. The same command, or `rlrun resume`, carries on from here.")
+        raise Interrupted("Interrupted. The same command, or `rlrun resume`, carries on from here.")
     return str(batch)

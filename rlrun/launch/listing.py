@@ -1,15 +1,20 @@
 """Find the runs and jobs under a folder, and say how far each has come."""
 
+import contextlib
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
-from rlrun.launch.state import FAILED, STATE_FILE, JobStatus, read_state
+from rlrun.launch.state import FAILED, STATE_FILE, JobStatus, read_in, read_state
 from rlrun.launch.survey import verify
+from rlrun.runs.folder import FORMAT as RUN_FORMAT
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import FRAMES, last_row
+
+_RUN = RunFolder(Path())  # for the names of its files: one for each of 10,000 runs would take a second
 
 
 @dataclass(frozen=True)
@@ -24,13 +29,19 @@ def find_runs(root: Path) -> list[Path]:
     """The folders at or under `root` that hold a run or a job, in order of name."""
     if not root.is_dir():
         raise UsageError(f"{root} is not a folder.")
-    found = []
-    for folder, children, files in os.walk(root.absolute()):
-        if STATE_FILE in files or "run.json" in files:
+    found, unseen = [], [str(root.absolute())]
+    while unseen:
+        folder = unseen.pop()
+        if os.access(f"{folder}/{STATE_FILE}", os.F_OK) or os.access(f"{folder}/{_RUN.manifest_file}", os.F_OK):
             found.append(folder)
-            children.clear()
-        children[:] = [child for child in children if not child.startswith(".")]
-    return [Path(folder) for folder in sorted(found)]
+            continue
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            unseen += [each.path for each in entries if each.name[0] != "." and each.is_dir(follow_symlinks=False)]
+    return [Path(folder) for folder in sorted(found, key=_numbers_in_order)]
+
+
+def _numbers_in_order(name: str) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
 def require_runs(root: Path) -> list[Path]:
@@ -61,22 +72,26 @@ def _stored(folder: Path) -> JobStatus:
 
 def _with_run(status: JobStatus) -> Listed:
     """Add what a training run's own files say, which is news if someone has run it by hand since its job ended."""
-    run = RunFolder(status.folder)
-    result = None if status.live else run.result()
-    if not status.live and (status.state != "finished" or not result) and run.in_use():
-        status = status.but(state="running", cause="", batch="", slurm_id="")
-    elif result and status.state != "finished" and (not status.batch or _is_newer(run.result_file, status.folder)):
-        status = status.but(state=result.status, cause=(result.error or "").strip().rpartition("\n")[2])
+    folder = status.folder
+    result = None if status.live else read_in(folder, _RUN.result_file.name, RUN_FORMAT)
+    if not status.live and not (status.state == "finished" and result):
+        run = RunFolder(folder)
+        if run.in_use():
+            status = status.but(state="running", cause="", batch="", slurm_id="")
+        elif result and (not status.batch or run.result_file.stat().st_mtime > (folder / STATE_FILE).stat().st_mtime):
+            ended = "finished" if result.get("status") == "finished" else "failed"
+            status = status.but(state=ended, cause=str(result.get("error") or "").partition("\n")[0])
     if status.state == "finished":
-        return Listed(status, result.score, result.frames, result.frames) if result else Listed(status)
-    if not run.manifest_file.exists():
+        return (
+            Listed(status, result.get("score"), result.get("frames"), result.get("frames"))
+            if result
+            else Listed(status)
+        )
+    manifest = read_in(folder, _RUN.manifest_file.name, RUN_FORMAT)
+    if manifest is None:
         return Listed(status)
-    budget = run.manifest().config.get("train", {}).get("frames")
-    return Listed(status, frames=int((last_row(run.metrics_file) or {}).get(FRAMES, 0)), budget=budget)
-
-
-def _is_newer(result_file: Path, folder: Path) -> bool:
-    return result_file.stat().st_mtime > (folder / STATE_FILE).stat().st_mtime
+    frames = int((last_row(folder / _RUN.metrics_file.name) or {}).get(FRAMES, 0))
+    return Listed(status, frames=frames, budget=manifest.get("config", {}).get("train", {}).get("frames"))
 
 
 def raise_unless_finished(statuses: Sequence[JobStatus]) -> None:

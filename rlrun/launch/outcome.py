@@ -14,7 +14,7 @@ _OUT_OF_MEMORY = re.compile(r"MemoryError|CUDA out of memory|can't allocate memo
 _NODE_FAULT = re.compile(
     r"uncorrectable ECC error|CUDA driver initialization failed|CUDA unknown error|fallen off the bus"
     r"|devices? (is/are|are) busy or unavailable|Stale file handle|Transport endpoint is not connected"
-    r"|Input/output error"
+    r"|Input/output error|its snapshot .* is not there"
 )
 _ERROR_LINE = re.compile(r"^(error: |[\w.]*(Error|Exception)\b)")
 _SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2)

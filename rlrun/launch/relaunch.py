@@ -1,6 +1,7 @@
 """Rebuild stored jobs for `rlrun resume`: the same snapshot, and perhaps other resources or a larger budget."""
 
 import dataclasses
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from rlrun.config.launcher import LauncherSettings
 from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError
 from rlrun.launch.job import Job, is_launcher_override
-from rlrun.launch.snapshot import MANIFEST
+from rlrun.launch.snapshot import MANIFEST, take_snapshot
 from rlrun.launch.state import update_state
 from rlrun.runs.folder import RunFolder
 
@@ -33,6 +34,18 @@ def stored_jobs(folders: Sequence[Path], overrides: Sequence[str], force: bool) 
     return jobs
 
 
+def adopted_jobs(folders: Sequence[Path], overrides: Sequence[str], force: bool) -> list[Job]:
+    """Jobs that continue runs which were started by hand, in a snapshot of today's code."""
+    launcher = load_config(list(filter(is_launcher_override, overrides))).launcher
+    for_run = [override for override in overrides if not is_launcher_override(override)]
+    snapshot = take_snapshot(Path.cwd(), limit_mb=launcher.snapshot_mb)
+    commands = {folder: _resume_command(sys.executable, folder, for_run, force) for folder in folders}
+    return [
+        Job(name=folder.name, folder=folder, command=command, snapshot=snapshot, launcher=launcher, resumable=True)
+        for folder, command in commands.items()
+    ]
+
+
 def reopen(job: Job) -> None:
     """Let a finished job run again."""
     update_state(job.folder, lambda old: old.but(state="lost", cause="") if old and old.state == "finished" else None)
@@ -54,10 +67,13 @@ def _command(job: Job, overrides: Sequence[str], force: bool) -> list[str]:
         if overrides:
             raise UsageError(f"{job.folder} is no training run, so {overrides[0]} means nothing to it.")
         return [*job.command]
-    run = RunFolder(job.folder)
-    if not run.manifest_file.exists():
+    if not RunFolder(job.folder).manifest_file.exists():
         return [*job.command, *overrides]
     if not overrides and not force and arguments[2] == "train":
         return [*job.command]
-    override_config(RunConfig.from_dict(run.manifest().config), overrides)  # a typo is refused before any job starts
-    return [python, "-m", "rlrun", "resume", "--here", *["--force"] * force, str(job.folder), *overrides]
+    return _resume_command(python, job.folder, overrides, force)
+
+
+def _resume_command(python: str, folder: Path, overrides: Sequence[str], force: bool) -> list[str]:
+    override_config(RunConfig.from_dict(RunFolder(folder).manifest().config), overrides)  # refuses a typo now
+    return [python, "-m", "rlrun", "resume", "--here", *["--force"] * force, str(folder), *overrides]

@@ -259,7 +259,8 @@ def _digest(content: bytes) -> str:
 
 def _store(files: Sources, layout: dict[str, Any]) -> Path:
     contents, known = sources.read_all(files), known_secrets()
-    for path in [path for path in contents if is_credential_file(path) or holds_credential(contents[path], known)]:
+    suspects = [path for path in contents if not path.startswith("runner/")]
+    for path in [path for path in suspects if is_credential_file(path) or holds_credential(contents[path], known)]:
         logger.warning("%s looks like it holds a credential, so the snapshot leaves it out.", path.partition("/")[2])
         del contents[path]
     kinds = {path: b"l" if file.link else b"x" if file.executable else b"f" for path, file in files.items()}

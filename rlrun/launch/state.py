@@ -2,6 +2,7 @@
 
 import dataclasses
 import fcntl
+import json
 import os
 import re
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from rlrun.errors import UsageError
 from rlrun.runs.files import read_versioned, write_json
 
 FORMAT = 1
@@ -36,6 +38,7 @@ class JobStatus:
     attempt: int = 0
     requeues: int = 0
     output_start: int = 0  # the byte of the log at which the last attempt's output begins
+    files: dict[str, int] = field(default_factory=dict)  # sizes of some that it wrote, to tell when they show
 
     # Who answers for the job: a batch and, on Slurm, one element of one of its arrays.
     batch: str = ""
@@ -73,11 +76,27 @@ _STORED = [known.name for known in dataclasses.fields(JobStatus) if known.name n
 
 def read_state(folder: Path) -> JobStatus | None:
     """The last thing written, which `survey` checks against what is alive. None if the job was never submitted."""
-    file = folder / STATE_FILE
-    if not file.exists():
+    stored = read_in(folder, STATE_FILE, FORMAT)
+    if stored is None:
         return None
-    stored = read_versioned(file, FORMAT)
-    return JobStatus(folder=folder, **{name: stored[name] for name in _STORED if name in stored})
+    try:
+        return JobStatus(folder=folder, **{name: stored[name] for name in _STORED if name in stored})
+    except TypeError:
+        raise UsageError(f"{folder / STATE_FILE} is incomplete.") from None
+
+
+def read_in(folder: Path, name: str, newest_format: int) -> dict[str, Any] | None:
+    """As `read_versioned`, or None if there is no such file. pathlib would be most of `status`'s time."""
+    try:
+        with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+            stored = json.loads(file.read().decode())
+        if stored["format"] <= newest_format:
+            return stored
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    return read_versioned(folder / name, newest_format)  # which says what is wrong
 
 
 def update_state(folder: Path, change: Callable[[JobStatus | None], JobStatus | None]) -> JobStatus | None:

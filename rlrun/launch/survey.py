@@ -31,7 +31,7 @@ def verify(stored: Sequence[JobStatus]) -> list[JobStatus]:
         # It may have ended, or been claimed anew, between reading its file and looking it up.
         if not found[status.folder].live and (now := read_state(status.folder)) and now != status:
             found[status.folder] = now
-    return [found.get(status.folder, status) for status in stored]
+    return [found.get(status.folder, status) if status.live else status for status in stored]
 
 
 def _without_pool(status: JobStatus) -> JobStatus:

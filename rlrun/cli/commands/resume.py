@@ -24,41 +24,39 @@ def command(
     from rlrun.cli.sweep import launch
     from rlrun.launch.job import is_launcher_override
     from rlrun.launch.listing import list_runs, require_runs
-    from rlrun.launch.relaunch import reopen, stored_jobs
+    from rlrun.launch.relaunch import adopted_jobs, reopen, stored_jobs
+    from rlrun.launch.state import JOB_FILE
     from rlrun.report.console import stdout
 
     overrides = with_partition(overrides, partition)
+    names_launcher, changes_runs = (
+        any(map(is_launcher_override, overrides)),
+        not all(map(is_launcher_override, overrides)),
+    )
+    if here and names_launcher:
+        raise UsageError("--here runs in this process, so it takes no launcher settings.")
     folders = require_runs(folder)
-    if here and len(folders) == 1:
+    if len(folders) == 1 and (here or not (names_launcher or (folders[0] / JOB_FILE).exists())):
         return _resume_here(folders, overrides, force)
-    changes_runs = not all(map(is_launcher_override, overrides))
     statuses = [run.status for run in list_runs(folders) if changes_runs or run.status.state != "finished"]
-    if not statuses:
-        return stdout.print(f"Nothing to resume: every run under {folder} has finished.")
     if changes_runs and (live := [status for status in statuses if status.live]):
         raise UsageError(f"{live[0].folder} is {live[0].state}, so its settings cannot change. Cancel it first.")
-    as_jobs = [status.folder for status in statuses if status.batch and not here]
-    by_hand = [s.folder for s in statuses if (here or not s.batch) and (not s.live or len(folders) == 1)]
-    if by_hand and any(map(is_launcher_override, overrides)):
-        raise UsageError(f"{by_hand[0]} would continue in this process, where launcher settings have no effect.")
-    jobs = stored_jobs(as_jobs, overrides, force)
-    try:
+    were_jobs = [status.folder for status in statuses if status.batch and not here]
+    by_hand = [status.folder for status in statuses if (here or not status.batch) and not status.live]
+    jobs = stored_jobs(were_jobs, overrides, force)
+    if by_hand and (jobs or names_launcher):
+        jobs += adopted_jobs(by_hand, overrides, force)
+    if jobs:
         for job in jobs if changes_runs else []:
             reopen(job)
-        if jobs:
-            launch(jobs, folder)
-    except RlrunError as error:
-        if not by_hand or error.exit_code != RlrunError.exit_code:
-            raise
-        _resume_here(by_hand, overrides, force)
-        raise
-    return _resume_here(by_hand, overrides, force)
+        return launch(jobs, folder)
+    if by_hand:
+        return _resume_here(by_hand, overrides, force)
+    return stdout.print(f"Nothing to resume: every run under {folder} has finished or is running.")
 
 
 def _resume_here(folders: Sequence[Path], overrides: list[str], force: bool) -> None:
     """One run's failure does not stop the next, but Ctrl-C does."""
-    if not folders:
-        return
     from rlrun.cli.single_run import resume_here
     from rlrun.report.console import show_error
     from rlrun.runs.folder import RunFolder

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -73,12 +72,11 @@ class Slurm:
         options = ("--noheader", "--array", "--all", "--states=all", f"--name={','.join(names)}")
         return dict(parse_entries(self.call("squeue", *options, columns)))
 
-    def history(self, names: Collection[str], since: float) -> Entries:
+    def history(self, ids: Collection[str]) -> Entries:
         """Jobs in the accounting database. Nothing on a cluster that has none."""
-        start = time.strftime("%Y-%m-%d", time.localtime(since - 86_400))
-        options = ("--noheader", "--allocations", "--parsable2", "--allusers", f"--name={','.join(names)}")
+        options = ("--noheader", "--allocations", "--parsable2", "--allusers", f"--jobs={','.join(ids)}")
         try:
-            listing = self.call("sacct", *options, f"--starttime={start}", "--format=JobName,JobID,State,ExitCode,End")
+            listing = self.call("sacct", *options, "--format=JobName,JobID,State,ExitCode,End")
         except SlurmError:
             return {}
         return dict(parse_entries(listing))

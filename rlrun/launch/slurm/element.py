@@ -12,7 +12,9 @@ from typing import Literal
 
 from rlrun.errors import UsageError
 from rlrun.launch.attempt import Attempt
+from rlrun.launch.credentials import known_secrets, mask_secrets
 from rlrun.launch.job import Job
+from rlrun.launch.late_files import files_written
 from rlrun.launch.outcome import Ending, is_node_fault
 from rlrun.launch.pool import Pool
 from rlrun.launch.slurm.client import Slurm, SlurmError
@@ -80,7 +82,7 @@ class _ElementPool(Pool):
         self._first_ending = min(self._first_ending, time.monotonic())
         allowed = attempt.job.launcher.max_requeues
         if status.state == "finished" or status.cancel_asked:
-            return status
+            return status.but(files=files_written(status))
         if attempt.stopped_for == "signal":
             log = log_tail(slurm_log(self.element.array_folder, self.slurm_id), 50)
             if notice(log) in ("CANCELLED", "OUT_OF_MEMORY"):
@@ -107,7 +109,9 @@ def run_element(element: Element) -> None:
     """The submitit callable."""
     array_id = os.environ.get("SLURM_ARRAY_JOB_ID")
     slurm_id = f"{array_id}_{element.index}" if array_id else os.environ["SLURM_JOB_ID"]
-    sys.stdout.write(f"{STARTED_LINE} {len(element.folders)} jobs, whose logs are in their own folders\n")
+    sys.stdout.write(f"{STARTED_LINE} {element.folders[0]} (1 of {len(element.folders)}); see its job.log\n")
+    with contextlib.suppress(OSError):  # in case a set-up line printed one
+        mask_secrets(slurm_log(element.array_folder, slurm_id), known_secrets())
     pool = _ElementPool(_visible_jobs(element), element, slurm_id)
     pool.run()
     for number in (signal.SIGTERM, signal.SIGUSR2):  # submitit's handlers are back, and would requeue by themselves

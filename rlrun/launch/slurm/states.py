@@ -52,8 +52,9 @@ def notice(log: str) -> str | None:
     latest = log.rpartition(STARTED_LINE)[2]
     if re.search(r"[Ee]xceeded (job |step )?(virtual )?memory limit|oom[-_]kill", latest):
         return "OUT_OF_MEMORY"
-    found = re.findall(r"CANCELLED AT \S+(?: DUE TO ([A-Z ]*[A-Z]))?", latest)
-    return next((_NOTICES[why] for why in found if why in _NOTICES), "CANCELLED" if found else None)
+    # A mere signal is logged as a cancelled STEP, so only a cancelled JOB counts.
+    found = re.findall(r"JOB \S+ ON \S+ CANCELLED AT \S+(?: DUE TO ([A-Z ]*[A-Z]))?", latest)
+    return _NOTICES.get(found[-1], "CANCELLED") if found else None
 
 
 def interpret(stored: JobStatus, evidence: Evidence) -> JobStatus:
@@ -103,13 +104,13 @@ def slurm_log(array_folder: Path, slurm_id: str) -> Path:
 
 
 @functools.lru_cache(maxsize=1024)
-def _id_pattern(array_folder: Path) -> str:
-    return (array_folder / ID_FILE).read_text()
+def _id_pattern(batch: str, array: str) -> str:
+    return Path(batch, array, ID_FILE).read_text()
 
 
 def slurm_id_of(status: JobStatus) -> str:
     try:
-        return _id_pattern(Path(status.batch, status.array)).replace("%a", str(status.element))
+        return _id_pattern(status.batch, status.array).replace("%a", str(status.element))
     except OSError:
         return ""
 
@@ -123,9 +124,7 @@ def look_up(stored: Sequence[JobStatus]) -> list[JobStatus]:
     found = []
     for conf, statuses in clusters.items():
         try:
-            entries = _entries(
-                Slurm(conf), statuses, min(about.get("created", time.time()) for about in batches.values())
-            )
+            entries = _entries(Slurm(conf), statuses)
         except SlurmError as error:
             unsure = {
                 "cause": f"as last written: {error}",
@@ -155,14 +154,12 @@ def with_blocked_chains(statuses: list[JobStatus]) -> list[JobStatus]:
     ]
 
 
-def _entries(slurm: Slurm, statuses: Sequence[JobStatus], since: float) -> Entries:
-    entries = slurm.queue({status.array for status in statuses})
-    if missing := {status.array for status in statuses if (status.array, status.element) not in entries}:
-        # The queue is the authority on what is live: sacct can show a vanished job as pending for good.
-        entries = {
-            key: entry for key, entry in slurm.history(missing, since).items() if entry.state in _ENDED
-        } | entries
-    return entries
+def _entries(slurm: Slurm, statuses: Sequence[JobStatus]) -> Entries:
+    queued = slurm.queue({status.array for status in statuses})
+    missing = {slurm_id_of(s).partition("_")[0] for s in statuses if (s.array, s.element) not in queued} - {""}
+    remembered = slurm.history(missing) if missing else {}
+    # The queue is the authority on what is live: sacct can show a vanished job as pending for good.
+    return {key: entry for key, entry in remembered.items() if entry.state in _ENDED} | queued
 
 
 def _evidence(status: JobStatus, entry: Entry | None, array_known: bool, file_delay: float) -> Evidence:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import psutil
@@ -14,9 +16,12 @@ from rlrun.launch.job import OUT, driver_job
 from rlrun.launch.launcher import describe, run_jobs, submit_jobs
 from rlrun.launch.snapshot import take_snapshot
 from rlrun.launch.survey import survey, wait_for
+from rlrun.runs.folder import RunFolder
+from rlrun.runs.metrics import last_row, read_rows, without_time
 from tests.support.cluster import ARRAY_LIMIT, ON_THE_CLUSTER, running_cluster, wait_until
 from tests.support.jobs import GATED, commit_files, notes, open_gate, script_jobs, states, wait_for_start
-from tests.support.program import TINY_RUN, rlrun
+from tests.support.library import Library
+from tests.support.program import CHECKOUT, TINY_RUN, rlrun
 
 pytestmark = [ON_THE_CLUSTER, pytest.mark.usefixtures("cluster")]
 
@@ -53,7 +58,7 @@ def test_a_queued_job_runs_the_code_of_its_submission_from_the_script_of_the_dry
     monkeypatch.setenv("PYTHONPATH", str(root))
     monkeypatch.setenv("WANDB_API_KEY", key := "k" * 40)
     script = "import lib; note('saw', f'{lib.VALUE} {os.environ[\"RLRUN_CODE\"]}'); print(os.environ, sys.argv)"
-    launcher = slurm(sbatch={"hold": True}, setup=("cd /",))
+    launcher = slurm(sbatch={"hold": True}, setup=("cd /", "echo $WANDB_API_KEY"))
     (job,) = script_jobs({"job": script}, launcher, arguments=["--token", token := "t" * 40])
     (status,) = submit_jobs([job])
     assert "JobHeld" in status.cause and submit_jobs([job])[0].slurm_id == status.slurm_id
@@ -193,6 +198,17 @@ def test_a_job_waits_for_files_that_its_node_sees_late(cluster):
     assert ended([job])[0].state == "finished"
 
 
+def test_an_outcome_is_not_handed_over_before_the_files_that_go_with_it():
+    (job,) = script_jobs({"job": "note('score', 1)"}, slurm(file_delay_seconds=600))
+    run_jobs([job])
+    hidden = (job.folder / "score").rename("hidden")
+    with ThreadPoolExecutor() as waiter:
+        outcome = waiter.submit(run_jobs, [job])
+        assert not wait([outcome], timeout=0.5).done
+        hidden.rename(job.folder / "score")
+        assert outcome.result()[0].state == "finished"
+
+
 def test_a_driver_without_a_gpu_submits_jobs_of_its_own(cluster):
     inner = script_jobs({"inner": WHERE}, slurm(cpus=3, sbatch={"hold": True}))
     submit_jobs(inner)
@@ -214,6 +230,16 @@ def test_a_sweep_with_the_default_resources_returns_at_once_and_is_followed_late
     assert json.loads(Path("runs/sweep/seed=1/run.json").read_text())["commit"] == commit
 
 
+def test_the_sbatch_entry_point_checks_a_release(cluster, tmp_path, monkeypatch):
+    library = Library(tmp_path)
+    library.commit("v1")
+    monkeypatch.chdir(library.root)
+    monkeypatch.setenv("RLRUN", str(Path(sys.executable).with_name("rlrun")))
+    cluster.run("sbatch", "--wait", CHECKOUT / "slurm/release-check.sbatch", "--tag", "v1", "logger=none")
+    assert len(library.record("v1")["cases"]["toy"]["scores"]) == 3
+    assert all(run["slurm_id"] for run in json.loads(rlrun("status", "--json").stdout)["runs"])
+
+
 def test_the_time_limit_warns_in_time_to_save(cluster):
     jobs = script_jobs({"resumable": GATED}, slurm(timeout_min=1), resumable=True)
     jobs += script_jobs({"foreign": GATED}, slurm(timeout_min=1))
@@ -225,7 +251,7 @@ def test_the_time_limit_warns_in_time_to_save(cluster):
     assert (foreign.state, foreign.timed_out, foreign.attempt) == ("failed", True, 1)
 
 
-@pytest.mark.parametrize("accounting", [True, False])
+@pytest.mark.parametrize("accounting", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_job_that_slurm_has_forgotten(monkeypatch, accounting):
     """Only sacct remembers why a job ended if it left no word itself."""
     with running_cluster("--conf", "MinJobAge=2", *["--accounting"] * accounting) as forgetful:
@@ -235,4 +261,21 @@ def test_a_job_that_slurm_has_forgotten(monkeypatch, accounting):
         forgetful.run("scancel", submit_jobs(jobs)[0].slurm_id)
         wait_until(lambda: not forgetful.queue(states="all"))
         assert states(jobs) == ["cancelled" if accounting else "lost"]
-    assert rlrun("status", "--wait", expect=3)
+    rlrun("status", "--wait", expect=3)  # with the cluster gone, too
+
+
+@pytest.mark.slow
+def test_a_training_run_that_is_preempted_and_requeued_ends_as_if_undisturbed(cluster):
+    settings = [*TINY_RUN, "train.frames=30000", "compile=false", "eval.every=0"]
+    rlrun("train", *settings, "--partition", "gpu", "run_dir=runs/disturbed")
+    run = RunFolder(Path("runs/disturbed").absolute())
+    wait_until(lambda: last_row(run.metrics_file), timeout=600)
+    cluster.run("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=8", "--wait", "--wrap=true")
+    wait_until(lambda: "Resuming" in run.log_file.read_text(), timeout=600)
+    cluster.run("scontrol", "requeue", *cluster.queue())
+    (report,) = json.loads(rlrun("status", "--wait", "--json", run.path).stdout)["runs"]
+    assert report["requeues"] == 2
+    rlrun("train", *settings, "run_dir=runs/calm")
+    calm = RunFolder(Path("runs/calm"))
+    assert run.result().fingerprint == calm.result().fingerprint
+    assert [*map(without_time, read_rows(run.metrics_file))] == [*map(without_time, read_rows(calm.metrics_file))]

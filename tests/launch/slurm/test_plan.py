@@ -16,10 +16,8 @@ from tests.support.program import CHECKOUT
 
 def jobs_asking(count, **settings):
     launcher = LauncherSettings(name="slurm", **settings)
-    return [
-        Job(name=str(n), folder=Path(f"{id(launcher)}/{n}"), command=[], snapshot=None, launcher=launcher)
-        for n in range(count)
-    ]
+    folders = [Path(f"{launcher.cpus} cpus", str(index)) for index in range(count)]
+    return [Job(name="job", folder=folder, command=[], snapshot=None, launcher=launcher) for folder in folders]
 
 
 @given(

@@ -25,6 +25,7 @@ OOM_KILL = "slurmstepd: error: Detected 1 oom_kill event in StepId=5.0."
         # Slurm has forgotten the job and there is no sacct: its log is the only witness.
         (RUNNING, Evidence(None, log=OOM_KILL), "out_of_memory"),
         (RUNNING, Evidence(None, log=STOPPED.format("")), "cancelled"),
+        (RUNNING, Evidence(None, log=STOPPED.format("").replace("JOB 5", "STEP 5.0")), "lost"),
         (RUNNING, Evidence(None, log=STOPPED.format(" DUE TO TIME LIMIT")), "failed"),
         (RUNNING, Evidence(None, log=STOPPED.format(" DUE TO PREEMPTION")), "lost"),
         (RUNNING, Evidence(None, log=STOPPED.format(" DUE TO TIME LIMIT") + f"\n{STARTED_LINE}"), "lost"),
