@@ -170,6 +170,7 @@ def _detached(options: Options, plan: Plan, runner: TrialRunner) -> bool:
     if not (setup and setup.in_job):
         check.prepare(plan, runner)  # mistakes show now, and not in tomorrow's log
     if (status := detach.detach(plan, runner.folder, options.for_driver())) is None:
+        runner.retry_failed = False
         return False
     folder = os.path.relpath(runner.folder)
     if options.as_json:

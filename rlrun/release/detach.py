@@ -56,7 +56,6 @@ def thaw(site: Site, home: Path) -> None:
 
 
 def mark_answered(home: Path, record: Record) -> None:
-    """With every run scored, repeating the command has nothing to submit, and shows the verdict instead."""
-    trials = [trial for case in record.cases.values() for trial in case.trials + case.fresh]
-    if record.verdict != "incomplete" and all(trial.score is not None for trial in trials):
+    """From now on, repeating the command shows the verdict. Without one, it submits the check again."""
+    if record.verdict != "incomplete":
         (home / _ANSWERED).touch()

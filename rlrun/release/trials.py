@@ -34,6 +34,7 @@ class TrialRunner:
     def __init__(self, site: Site, folder: Path, display: Display = nullcontext) -> None:
         self.site, self.folder, self._display = site, folder, display
         self.overrides: dict[Key, Sequence[str]] = {}  # what a recorded release was given, in place of today's
+        self.retry_failed = True  # whether runs that crashed under an earlier command are tried again
         self.curves: list[Path] = []  # the folders whose curves are waiting to go to wandb
         self._recipes: dict[Key, Recipe | UsageError] = {}
         self._outcomes: dict[Path, Outcome] = {}  # so that one process never tries a crashed seed twice
@@ -103,7 +104,8 @@ class TrialRunner:
         # On Slurm a turn is one job, with one case's resources. Cases need not share it.
         for group in _by_case(needed) if turn else [needed] * bool(needed):
             with self._display() as progress:
-                statuses = run_jobs([jobs[request] for request in group], in_turn=bool(turn), progress=progress)
+                batch = [jobs[request] for request in group]
+                statuses = run_jobs(batch, in_turn=bool(turn), retry_failed=self.retry_failed, progress=progress)
             for request, status in zip(group, statuses, strict=True):
                 outcome = self._outcomes[status.folder] = read_outcome(runnable[request].case, request.index, status)
                 key = (request.code, request.case)

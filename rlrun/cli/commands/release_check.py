@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rlrun.cli.options import AsJson, ConfigDirs, Overrides, Partition, with_partition
+from rlrun.cli.options import AsJson, ConfigDirs, Partition, with_partition
 
 
 def _option(name: str, metavar: str | None, text: str) -> Any:
@@ -14,7 +14,10 @@ def _option(name: str, metavar: str | None, text: str) -> Any:
 
 def command(
     tag: Annotated[str, _option("--tag", "TAG", "The release's name, such as v0.4.")],
-    overrides: Overrides = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="Config overrides, such as logger=none.", show_default=False),
+    ] = None,
     ref: Annotated[str | None, _option("--ref", "GIT_REF", "Default: the git tag TAG, else the working tree.")] = None,
     baseline: Annotated[
         str | None, _option("--baseline", "TAG", "A record or a git ref. Default: the highest record below TAG.")
