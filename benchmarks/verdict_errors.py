@@ -15,7 +15,7 @@ from rlrun.release.score_files import read_scores
 from rlrun.release.simulation import SCENARIOS, simulate
 
 real = read_scores(Path(sys.argv[1]), ("algorithm", "run", "final_return")).cases
-releases = int(sys.argv[2]) if len(sys.argv) > 2 else 1000
+releases = int(sys.argv[2]) if len(sys.argv) > 2 else 500
 sac, td3 = (finished_scores(real[name].trials) for name in ("sac", "td3"))
 rng = np.random.default_rng(0)
 ceiling = [500.0] * 170 + rng.uniform(100, 500, 30).tolist()

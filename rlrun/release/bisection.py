@@ -95,7 +95,7 @@ def search(parents: Mapping[str, Sequence[str]], bad: str, side_of: Callable[[st
     return [commit for commit in parents if bit[commit] & suspects]
 
 
-def _code(commit: str) -> Code:
+def code_of(commit: str) -> Code:
     return Code(tag=commit[:7], commit=commit)
 
 
@@ -103,7 +103,7 @@ def bisect(span: Span, bench: Bench, seeds: int, measure: Measure | None = None)
     if span.note:
         log.info("%s", span.note)
     log.info("Comparing the two ends, %s and %s", span.good[:7], span.bad[:7])
-    symptom = diagnose(bench, _code(span.good), _code(span.bad), seeds, measure)
+    symptom = diagnose(bench, code_of(span.good), code_of(span.bad), seeds, measure)
     result = Bisection(outcome="no_difference", case=bench.case, good=span.good, bad=span.bad, reason="")
     if isinstance(symptom, str):
         ends = f"The two ends do not differ: {span.bad[:7]} is no worse than {span.good[:7]}."
@@ -113,7 +113,7 @@ def bisect(span: Span, bench: Bench, seeds: int, measure: Measure | None = None)
     steps: list[Step] = []
 
     def side_of(commit: str) -> str:
-        placing = symptom.place(_code(commit))
+        placing = symptom.place(code_of(commit))
         log.info("%s is %s: %s", commit[:7], placing.side, placing.evidence)
         steps.append(Step(span.commits[commit], placing))
         return placing.side

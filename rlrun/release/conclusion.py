@@ -62,6 +62,8 @@ def conclude_case(case: Case, floor: Finding | None = None) -> Case:
         time = time if time and time.verdict == "slower" else reference.timing
     if baseline and (crashed := baseline.old_scores.count(None) + sum(t.score is None for t in baseline.old_fresh)):
         reasons.append(f"{crashed} of {baseline.against}'s runs had no score." if verdict in _COMPARED else "")
+    if reference and reference.verdict == "not_comparable" and verdict != "failed":
+        reasons.append(f"Not compared with the reference, {reference.against}. {reference.reason}")
     return replace(
         case,
         verdict=verdict,

@@ -30,6 +30,6 @@ def pool(against: str, gaps: Mapping[str, Gap], level: float) -> Pooled | None:
     drop = statistics.interquartile_mean(list(drops.values()))
     pooled = Pooled(against=against, verdict="pass", cases=list(gaps), drop=drop, p=p)
     if p > level or drop <= statistics.mean([gap.criteria.tolerance for gap in gaps.values()]) / 10:
-        return replace(pooled, reason=f"The {len(gaps)} cases that differ from {against} share no drop.")
+        return replace(pooled, reason=f"No shared drop shows in the {len(gaps)} cases that differ from {against}.")
     reason = f"Together, {len(gaps)} cases are {percent(drop)} worse than {against} (p = {p:.1g})."
     return replace(pooled, verdict="regressed", reason=reason)

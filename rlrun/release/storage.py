@@ -15,11 +15,14 @@ from rlrun.release.record import Pooled, Record
 from rlrun.release.serial import read_record, to_json, write_record
 from rlrun.runs.files import write_text
 
-_TAG = re.compile(r"[^\W_][\w.+!-]{0,63}")  # a file's name, and a wandb tag
+
+def is_tag(text: str) -> bool:
+    """Whether `text` can be both a file's name and a wandb tag."""
+    return re.fullmatch(r"[^\W_][\w.+!-]{0,63}", text) is not None
 
 
 def check_tag(tag: str) -> None:
-    if not _TAG.fullmatch(tag):
+    if not is_tag(tag):
         raise UsageError(
             f"The tag {tag!r} cannot name a release. Use 1 to 64 letters, digits and . _ + -, starting with a letter"
             " or digit, such as v0.4. To check a git ref with another kind of name, pass that as --ref."
@@ -42,7 +45,7 @@ class Store:
         return self.folder / f"{tag}.json"
 
     def tags(self) -> list[str]:
-        return sorted(path.stem for path in self.folder.glob("*.json") if _TAG.fullmatch(path.stem))
+        return sorted(path.stem for path in self.folder.glob("*.json") if is_tag(path.stem))
 
     def find(self, tag: str) -> Record | None:
         return self.load(tag) if tag in self.tags() else None

@@ -30,7 +30,7 @@ def command(
 
     Example: rlrun bisect --good v0.3 --bad v0.4 --case ppo_cartpole
     """
-    from rlrun.release.bisection import bisect, find_span
+    from rlrun.release.bisection import bisect, code_of, find_span
     from rlrun.release.symptoms import Bench
     from rlrun.release.trials import open_runner
     from rlrun.report.bisection import bisection_json, show_bisection
@@ -41,10 +41,13 @@ def command(
     if repository is None:
         raise UsageError("rlrun bisect searches the git repository that it runs in, and this folder is in none.")
     span = find_span(repository, good, bad)
-    runner, criteria, seeds = open_runner(
+    runner, _, seeds = open_runner(
         suite, case, with_partition(overrides, partition), config_dirs or [], "bisect", seeds, job_progress
     )
-    result = bisect(span, Bench(runner, case, criteria), seeds, measure.value if measure else None)
+    [recipe] = runner.prepare(code_of(span.good), [case])  # which also measures a random policy's score
+    if isinstance(recipe, UsageError):
+        raise UsageError(f"The good end, {span.good[:7]}, cannot run {case!r}. {recipe}")
+    result = bisect(span, Bench(runner, case, recipe.criteria), seeds, measure.value if measure else None)
     if as_json:
         show_json(bisection_json(result))
     else:

@@ -51,14 +51,14 @@ def command(
 def _read(source: str, releases: Path) -> "Record":
     from rlrun.release.score_files import read_scores
     from rlrun.release.serial import read_record
-    from rlrun.release.storage import Store
+    from rlrun.release.storage import Store, is_tag
 
-    store, path = Store(releases), Path(source).expanduser()
+    store, path = Store(releases), Path(source)
     if source in store.tags():
         return store.load(source)
     if path.suffix.lower() == ".json":
         return read_record(path)
-    if path.exists() or path.suffix.lower() in (".csv", ".tsv") or "/" in source:
+    if not is_tag(source) or path.suffix.lower() in (".csv", ".tsv") or path.exists():
         return read_scores(path)
     return store.load(source)
 
