@@ -89,8 +89,8 @@ def test_the_videos_stand_side_by_side_and_play(page):
     assert old.rect["y"] == new.rect["y"]
     assert old.rect["x"] + old.rect["width"] <= new.rect["x"]
     assert old.get_property("src") != new.get_property("src")
-    page.execute_script("arguments[0].scrollIntoView()", old)
     for video in (old, new):
+        page.execute_script("arguments[0].scrollIntoView(); arguments[0].play()", video)
         WebDriverWait(page, 60, 0.05).until(lambda _, video=video: video.get_property("currentTime") > 0)
         assert video.get_property("videoWidth") == 96
 
