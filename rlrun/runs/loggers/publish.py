@@ -17,6 +17,7 @@ from rlrun.runs.folder import RunFolder
 from rlrun.runs.loggers.entry import ENTRY_FILE, Entry, write_entry
 from rlrun.runs.loggers.wandb_process import SERVER_SECONDS, UNHURRIED_SECONDS, Mode, Reply, WandbProcess, settled_mode
 from rlrun.runs.metrics import EVAL_RETURN, FRAMES, Row
+from rlrun.runs.redaction import redact
 
 log = logging.getLogger(__name__)
 
@@ -80,18 +81,37 @@ def store(folder: Path, entry: Entry) -> None:
 def publish(folders: Sequence[Path], settings: LoggerSettings) -> None:
     """Send the entries stored in `folders`, as a training run would. Failing to is only a warning."""
     mode = settled_mode(settings.mode)
-    if settings.name != "wandb" or mode == "disabled" or not folders:
+    if settings.name != "wandb" or mode == "disabled":
         return
-    replies = [] if mode == "offline" else list(send(folders, mode, SERVER_SECONDS))
-    if not replies or replies[0].outcome == "no_login":
-        replies = list(send(folders, "offline", UNHURRIED_SECONDS))
-    if failures := [reply for reply in replies if reply.outcome != "sent"]:
+    try:
+        failure = None if mode == "offline" else _send_new(folders, mode, SERVER_SECONDS)
+        if mode == "offline" or (failure and failure.outcome == "no_login"):
+            failure = _send_new(folders, "offline", UNHURRIED_SECONDS)
+    except OSError as error:
+        failure = Reply("failed", str(error))
+    if failure:
         parent = shlex.quote(os.path.commonpath([folder.absolute() for folder in folders]))
-        log.warning(
-            "Not everything reached wandb (%s). Upload it later with: rlrun sync %s", failures[0].detail, parent
-        )
-    elif len(replies) == 1 and replies[0].detail:
-        log.info("wandb: %s", replies[0].detail)
+        log.warning("Not everything reached wandb (%s). Upload it later with: rlrun sync %s", failure.detail, parent)
+
+
+def _send_new(folders: Sequence[Path], mode: Mode, seconds: float) -> Reply | None:
+    """Send the entries that have not been sent this way before, so that repeating is quick. Returns any failure."""
+    way = redact(f"{mode} {os.environ.get('WANDB_BASE_URL')}").encode()
+    receipts = [
+        folder / "wandb" / f"sent-{hashlib.sha256(way + (folder / ENTRY_FILE).read_bytes()).hexdigest()[:16]}"
+        for folder in folders
+    ]
+    if not (new := [receipt for receipt in receipts if not receipt.exists()]):
+        return None
+    if len(new) > 1 and mode != "offline":
+        log.info("Sending %d runs to wandb.", len(new))
+    replies = list(send([receipt.parents[1] for receipt in new], mode, seconds))
+    for receipt, reply in zip(new, replies, strict=False):
+        if reply.outcome == "sent":
+            receipt.touch()
+    if replies[-1].outcome == "sent" and replies[-1].detail:
+        log.info("wandb: %s", replies[-1].detail)
+    return next((reply for reply in replies if reply.outcome != "sent"), None)
 
 
 def send(folders: Iterable[Path], mode: Mode, seconds: float) -> Iterator[Reply]:

@@ -148,7 +148,8 @@ def _answer(request: dict[str, Any], scratch: Path | None, inbox: queue.Queue[An
             return Reply("no_login")
         (path / "wandb").mkdir(exist_ok=True)
         # Two clients on one run would write over each other's rows. A killed run's client takes a moment to leave.
-        with filelock.FileLock(path / "wandb" / "client.lock", timeout=-1 if follow else 2 * _ORPHAN_SECONDS):
+        patience = -1 if follow else 0 if RunFolder(path).in_use() else 2 * _ORPHAN_SECONDS
+        with filelock.FileLock(path / "wandb" / ("online.lock" if scratch else "offline.lock"), timeout=patience):
             if follow:
                 return _follow(RunFolder(path), scratch, inbox)
             entry = read_entry(path)

@@ -40,7 +40,7 @@ class WandbLogger(Logger):
                 self._live = self._start(self._mode)
             reply = _finish(self._live, result, SERVER_SECONDS if result else _INTERRUPTED_SECONDS)
             if reply.outcome == "sent":
-                log.info("wandb: %s", reply.detail)
+                log.log(logging.INFO if result else logging.DEBUG, "wandb: %s", reply.detail)
                 return
             if reply.outcome != "no_login":
                 log.warning("wandb may lack part of this run (%s). Upload it later with: %s", reply.detail, sync)

@@ -87,6 +87,9 @@ def test_a_curve_is_published_once_under_the_uniform_names(server, tmp_path, war
     for attempt in ("first", "again"):
         publish([their_run(tmp_path / attempt, ONLINE, videos=[clip], config=config)], ONLINE)
     rlrun("sync", tmp_path)
+    server.requests.clear()
+    publish([tmp_path / "first"], ONLINE)
+    assert server.requests == []
 
     run = server.only_run
     assert metric_rows(run.history) == ROWS
@@ -134,8 +137,8 @@ def test_the_comparison_is_a_table_in_the_project(server, tmp_path, warnings):
     store_comparison(
         tmp_path / "table", ONLINE, Record(tag="v2", commit=COMMIT, baseline="v1", verdict="fail", cases=cases)
     )
-    for _ in range(2):
-        publish([tmp_path / "table"], ONLINE)
+    publish([tmp_path / "table"], ONLINE)
+    rlrun("sync", "table")
 
     run = server.only_run
     (row,) = run.history

@@ -43,9 +43,12 @@ def start(folder, checkpoint, rows):
 
 def test_a_run_is_followed_live_and_carries_its_release_commit_case_and_video(server, tmp_path, capfd, warnings):
     state = random.getstate()
-    attempt = Attempt(new_run(tmp_path / "run")).train(6)
-    wait_for(lambda: rows_on(server) >= 5)
-    attempt.train(10).finish()
+    folder = new_run(tmp_path / "run")
+    with folder.locked():
+        attempt = Attempt(folder).train(6)
+        wait_for(lambda: rows_on(server) >= 5)
+        assert "busy" in rlrun("sync", "run").stdout
+        attempt.train(10).finish()
 
     run = server.only_run
     assert metric_rows(run.history) == made_up_rows(10)
