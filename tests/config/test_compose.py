@@ -101,3 +101,10 @@ def test_a_stored_config_takes_new_values_but_no_new_algorithm():
 def test_a_missing_extra_gives_the_line_that_installs_it():
     with pytest.raises(UsageError, match=r"pip install .*\[atari\]"):
         require_extra("no_such_module", "atari", "Pong")
+
+
+@pytest.mark.parametrize("pair", choices("tuned"))
+def test_every_tuned_file_is_applied_to_its_pair(pair):
+    algo = max((name for name in choices("algo") if pair.startswith(f"{name}_")), key=len)
+    chosen = [f"algo={algo}", f"env={pair.removeprefix(f'{algo}_')}"]
+    assert load_config(chosen) != load_config([*chosen, "~tuned"])

@@ -1,0 +1,2 @@
+defaults:
+  - ppo_halfcheetah
