@@ -8,7 +8,10 @@ from stable_baselines3.common.env_util import make_vec_env
 
 ENVS = 8
 AGENTS = {
-    "ppo": (PPO, {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8, "learning_rate": 1e-3}),
+    "ppo": (
+        PPO,
+        {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8, "learning_rate": 1e-3},
+    ),
     "a2c": (A2C, {}),
 }
 
