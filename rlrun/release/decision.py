@@ -172,6 +172,9 @@ def _confirm_suspects(suspects: list[_Match], tested: int) -> None:
         if confirmed:
             match.comparison = rules.regressed(match.comparison, gap, p, f"on {seeds}")
             continue
+        if gap.stark:
+            match.comparison = rules.too_few_seeds(match.comparison, gap, "Raise the case's `max_confirm_seeds`.")
+            continue
         match.comparison = rules.not_regressed(
             match.comparison, gap, f"It looked worse, but {seeds} did not confirm it."
         )
@@ -198,6 +201,9 @@ def _test_against_record(match: _Match, tested: int) -> None:
         comparison = rules.regressed(comparison, gap, p, "by its record")
         reason = rules.sentences(comparison.reason, _OUTSIDE.format(comparison.against))
         match.comparison = replace(comparison, outside=True, reason=reason)
+    elif together.stark and not fell:
+        fix = f"{comparison.against} no longer gives its recorded scores either: find the cause, or check it again."
+        match.comparison = rules.too_few_seeds(comparison, gap, fix)
     elif comparison.verdict == "pass":
         preface = f"{comparison.against} no longer gives its recorded scores."
         doubted = rules.not_regressed(comparison, gap, preface)

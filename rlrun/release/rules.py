@@ -47,6 +47,11 @@ class Gap:
         large = self.drop is not None and self.drop > self.criteria.tolerance
         return self.matters and (large or self.p is None or self.p <= SCREEN_LEVEL)
 
+    @property
+    def stark(self) -> bool:
+        """Whether it is beyond the tolerance, with no overlap. If a test still cannot confirm it, seeds are lacking."""
+        return self.drop is not None and self.drop > self.criteria.tolerance and max(self.new) < min(self.old)
+
 
 def oriented(scores: Iterable[float], criteria: Criteria) -> list[float]:
     """`scores` such that higher is better, and small enough for their sums to stay finite."""
@@ -118,6 +123,13 @@ def regressed(comparison: Comparison, gap: Gap, p: float, evidence: str) -> Comp
     reason = f"{size} than {comparison.against} {evidence} (p = {p:.1g})."
     reason = sentences(reason, NEEDS_SCALE if gap.drop is None else "")
     return replace(with_figures(comparison, gap), verdict="regressed", p=p, reason=reason)
+
+
+def too_few_seeds(comparison: Comparison, gap: Gap, fix: str) -> Comparison:
+    """No answer for a `stark` gap, which no scores could have confirmed."""
+    seen = f"Every seed is worse than each of {comparison.against}'s, by {percent(gap.drop or 0)} on average"
+    reason = f"{seen}, but {len(gap.new)} against {len(gap.old)} are too few to confirm any drop. {fix}"
+    return replace(with_figures(comparison, gap), verdict="incomplete", reason=reason)
 
 
 def first_look(old: Case, new: Case) -> tuple[Comparison, Gap | None]:

@@ -109,6 +109,19 @@ def test_noisier_cases_get_more_seeds_up_to_the_cap():
     assert [fresh_seeds(2), fresh_seeds(16), fresh_seeds(40), fresh_seeds(40, max_confirm_seeds=12)] == [10, 20, 40, 12]
 
 
+def test_a_collapse_that_too_few_seeds_cannot_confirm_is_no_answer():
+    record = World(v1=dict.fromkeys("ab", noisy(100)), v2=dict.fromkeys("ab", noisy(30))).check(max_confirm_seeds=4)
+    assert (record.cases["a"].verdict, exit_code(record)) == ("incomplete", 3)
+    assert "max_confirm_seeds" in record.cases["a"].reason
+
+    world = one_case(noisy(100), noisy(30))
+    baseline = world.screened("v1", seeds=1)
+    world.releases["v1"]["a"] = noisy(30)
+    record = judge(world.screened("v2"), baseline, world)
+    assert exit_code(record) == 3
+    assert "no longer gives its recorded scores" in record.cases["a"].reason
+
+
 def test_repeating_a_check_asks_for_the_same_runs():
     first, second = (one_case(noisy(100, 15), noisy(70, 15)) for _ in range(2))
     assert first.check() == second.check()
