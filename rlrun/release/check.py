@@ -115,8 +115,13 @@ def _under_todays_suite(plan: Plan, runner: TrialRunner, older: Record, new: Rec
     again = []
     for code in dict.fromkeys(code for code, _ in stale):
         for name, rerun in runner.screen(code, [case for own, case in stale if own == code]).items():
-            if lost := next((trial for trial in rerun.trials if trial.status == "lost"), None):
-                notes.append(f"The suite's {name} has changed, and {code.tag} could not run it again: {lost.error}")
+            # If it cannot run today's case, its record stands: without scores, nothing would be compared.
+            unscored = [trial for trial in rerun.trials if trial.score is None]
+            if len(unscored) == len(rerun.trials) or any(trial.status == "lost" for trial in unscored):
+                notes.append(
+                    f"The suite's {name} has changed, and {code.tag} could not run it again, so its record is used. "
+                    f"If it needs another command, see `before`. {unscored[0].error}"
+                )
             else:
                 cases[name] = _with_declared_scoring(rerun, plan.site.case_in(code, name), new.cases[name])
                 again.append(name)

@@ -3,9 +3,15 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
+from rlrun.release.check import run_check
+from rlrun.release.plan import make_plan
+from rlrun.release.site import open_site
+from rlrun.release.suite import load_suite
+from rlrun.release.trials import TrialRunner
 from tests.support.library import SCRIPT, SUITE, Library
 from tests.support.wandb_server import metric_rows, offline_history, offline_records
 
@@ -160,6 +166,21 @@ def test_todays_overlay_runs_in_both_releases_and_a_change_to_it_is_no_regressio
     assert [change["diff"].splitlines()[1:] for change in baseline["changes"] if change["kind"] == "file"] == [
         ["-MEAN = 100", "+MEAN = 101"]
     ]
+
+
+def test_a_baseline_that_rejects_todays_command_is_judged_by_its_record():
+    def check(tag, script, *options):
+        case = {"command": ["sh", "run.sh", "{seed}", *options], "score": {"pattern": "is (.*)"}}
+        Path("run.sh").write_text(script)
+        Path("suite.yaml").write_text(json.dumps({"seeds": 2, "cases": {"toy": case | {"max_confirm_seeds": 4}}}))
+        site = open_site(load_suite(Path("suite.yaml")), ["logger=none"], [])
+        plan = make_plan(site, tag, ref=None, baseline=None, only=None, seeds=None)
+        return plan.store.save(run_check(plan, TrialRunner(site, plan.folder()), print), str)
+
+    check("v1", 'test $# = 1 && echo is "100.$1"')
+    record = check("v2", 'echo is "30.$1"', "--quiet")
+    assert (record.verdict, record.cases["toy"].baseline.drop) == ("incomplete", pytest.approx(0.7, abs=0.02))
+    assert "`before`" in record.notes[0]
 
 
 def test_a_script_without_a_seed_is_repeated_and_a_fixed_one_is_pointed_out(tmp_path):
