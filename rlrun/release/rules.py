@@ -136,6 +136,9 @@ def first_look(old: Case, new: Case) -> tuple[Comparison, Gap | None]:
     """What the screening seeds say, short of an accusation. There is a gap unless they leave nothing to test."""
     changes = what_changed(old.conditions, new.conditions)
     comparison = Comparison(against=old.code.tag, verdict="not_comparable", old_scores=old.scores, changes=changes)
+    if {trial.status for trial in old.trials} == {"lost"}:  # unlike a crash, this says nothing about the older code
+        reason = f"No run of {old.code.tag} gave an answer: {old.trials[0].error}"
+        return replace(comparison, verdict="incomplete", reason=reason), None
     if obstacle := _obstacle(old, new, comparison):
         return replace(comparison, reason=obstacle), None
     gap = measure(old.trials, new.trials, new.criteria)

@@ -32,7 +32,7 @@ def case_history(records: Sequence[Record], name: str) -> list[Point]:
     points: list[Point] = []
     before: list[float] = []
     for record, case in zip(records, cases, strict=True):
-        if not (case and newest and _comparable(case, newest)):
+        if not (case and newest and finished_scores(case.trials) and _comparable(case, newest)):
             points.append(Point(record.tag, case.verdict if case else ""))
             continue
         scores = finished_scores(case.trials)

@@ -143,6 +143,12 @@ def test_a_lost_run_is_no_answer():
     assert (record.cases["a"].verdict, record.verdict, exit_code(record)) == ("incomplete", "incomplete", 3)
 
 
+def test_a_baseline_whose_runs_were_all_lost_is_no_answer():
+    record = World(v1={"a": lost, "b": noisy(100)}, v2={"a": noisy(1), "b": noisy(100)}).check()
+    assert (record.cases["a"].verdict, exit_code(record)) == ("incomplete", 3)
+    assert "git fetch" in record.cases["a"].reason
+
+
 @pytest.mark.parametrize("today", [lost, crash])
 def test_a_suspect_is_never_cleared_if_the_baseline_cannot_run(today):
     for fresh, verdict in ((noisy(100), "incomplete"), (noisy(50), "regressed")):
