@@ -58,7 +58,11 @@ def make_plan(
     cases = [case for case in chosen if case.name in existing]
     if not cases:
         raise UsageError(f"No case to run: by their `since`, all that were chosen are newer than {tag}.")
-    older, notes = store.default_baseline(tag) if baseline is None else (_older(site, store, baseline, "baseline"), [])
+    older: Older
+    if baseline is None:
+        older, notes = store.default_baseline(tag, [case.name for case in cases])
+    else:
+        older, notes = _older(site, store, baseline, "baseline"), []
     if skipped := [case.name for case in chosen if case.name not in existing]:
         notes.append(f"Newer than {tag}, and so not run: {', '.join(skipped)}.")
     if (

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from rlrun.errors import UsageError, unknown
 from rlrun.release.conclusion import conclude
-from rlrun.release.record import Pooled, Record
+from rlrun.release.record import Case, Pooled, Record
 from rlrun.release.serial import read_record, to_json, write_record
 from rlrun.runs.files import write_text
 
@@ -63,8 +63,11 @@ class Store:
         records = [self.load(tag) for tag in self.tags()]
         return sorted(records, key=lambda it: (0, v) if (v := version_of(it.tag)) else (1, it.created or ""))
 
-    def default_baseline(self, tag: str) -> tuple[Record | None, list[str]]:
-        """The highest version below `tag` that did not fail, and what its user should know about that choice."""
+    def default_baseline(self, tag: str, wanted: Collection[str] = ()) -> tuple[Record | None, list[str]]:
+        """The highest version below `tag` that did not fail, and what its user should know about that choice.
+
+        Earlier releases fill in the cases that it gave no answer for, and those of `wanted` that it lacks.
+        """
         limit = version_of(tag)
         versions = {other: version for other in self.tags() if (version := version_of(other))}
         below = [other for other, version in versions.items() if limit is None or version < limit]
@@ -87,14 +90,15 @@ class Store:
         ]
         if baseline.verdict == "incomplete":
             notes.append(f"The check of the baseline {baseline.tag} was incomplete.")
-        # Otherwise the cases that a partial baseline lacks would count as new, and be compared with nothing.
-        while (lacking := set(baseline.unchecked) - baseline.cases.keys()) and (older := next(earlier, None)):
-            found = {
-                name: case for name, case in older.cases.items() if name in lacking and case.trials and not case.fails
-            }
-            if found:
-                notes.append(f"{baseline.tag} is partial, so {older.tag} is the baseline of {', '.join(found)}.")
+        # Otherwise these cases would count as new, or a drop that was never settled would become the standard.
+        lacking = {*baseline.unchecked, *wanted, *(name for name, case in baseline.cases.items() if case.trials)}
+        lacking -= _answered(baseline).keys()
+        while lacking and (older := next(earlier, None)):
+            if found := {name: case for name, case in _answered(older).items() if name in lacking}:
+                why = "is partial" if found.keys() <= set(baseline.unchecked) else "has no verdict on them"
+                notes.append(f"{older.tag} is the baseline of {', '.join(found)}, since {baseline.tag} {why}.")
                 baseline = replace(baseline, cases=baseline.cases | found)
+                lacking -= found.keys()
         return baseline, notes
 
     def save(self, record: Record, summary: Callable[[Record], str], only: bool = False) -> Record:
@@ -119,6 +123,12 @@ class Store:
         folder.mkdir(exist_ok=True)
         copies = (folder / f"{path.stem}~{number}.json" for number in itertools.count(1))
         write_text(next(copy for copy in copies if not copy.exists()), path.read_text(encoding="utf-8"))
+
+
+def _answered(record: Record) -> dict[str, Case]:
+    """The cases that are fit to be a baseline."""
+    cases = record.cases.items()
+    return {name: case for name, case in cases if case.trials and not case.fails and case.verdict != "incomplete"}
 
 
 def merged(earlier: Record, later: Record) -> Record:

@@ -9,7 +9,7 @@ from rlrun.release.decision import judge
 from rlrun.release.record import Code
 from rlrun.release.serial import read_record
 from rlrun.release.storage import Store, check_tag
-from tests.support.releases import World, crash, noisy, with_case
+from tests.support.releases import World, crash, lost, noisy, with_case
 
 STORE = Store(Path("releases"))
 
@@ -53,6 +53,15 @@ def test_the_cases_that_a_partial_baseline_lacks_come_from_the_release_before():
     baseline, [note] = STORE.default_baseline("v3")
     assert {name: case.code.tag for name, case in baseline.cases.items()} == {"a": "v2", "b": "v1"}
     assert "v2 is partial" in note
+
+
+def test_a_case_that_the_baseline_left_out_or_left_open_comes_from_the_release_before():
+    save("v1", dict.fromkeys(["kept", "open", "left out", "retired"], noisy(100)))
+    save("v2", {"kept": noisy(100), "open": lost})
+    baseline, notes = STORE.default_baseline("v3", ["kept", "open", "left out", "brand new"])
+    tags = {name: case.code.tag for name, case in baseline.cases.items()}
+    assert tags == {"kept": "v2", "open": "v1", "left out": "v1"}
+    assert "v1 is the baseline of open, left out" in notes[-1]
 
 
 def test_checking_again_replaces_the_record_and_keeps_each_different_one():
