@@ -19,6 +19,9 @@ from rlrun.release.tables import read_table
 MAX_FILE_BYTES = 500_000_000
 STEP_NAMES = ("frames", "global_step", "time/total_timesteps", "total_timesteps", "timesteps", "step", "steps", "_step")
 
+_PRINTED_NUMBER = re.compile(r"((?<![\w-])-)?\d+(\.\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+_NOT_FINITE = re.compile(r"-?\b(nan|inf|infinity)\b", re.IGNORECASE | re.ASCII)
+
 Series = list[tuple[float | None, float]]  # (step, value), in the order of writing
 
 
@@ -253,11 +256,27 @@ def _search(text: str, scoring: Scoring, where: str) -> Series:
     step = pattern.groupindex.get("step")
     score = pattern.groupindex.get("score", 2 if step == 1 else 1)
     text = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text)  # colours
-    return [
-        (_step(found[step] if step else None, where), _number(found[score], where))
-        for found in pattern.finditer(text)
-        if found[score] is not None
-    ]
+    matches = [found for found in pattern.finditer(text) if found[score] is not None]
+    for found in matches[-scoring.last :]:
+        _refuse_part_of_number(text, *found.span(score), where)
+    series: Series = [(_step(it[step] if step else None, where), _number(it[score], where)) for it in matches]
+    # A group of digits passes over "nan", and an earlier value would become the score.
+    end = matches[-1].end() if matches else 0
+    if words := {word.start(): word[0] for word in _NOT_FINITE.finditer(text, end)}:
+        as_digits = text[:end] + _NOT_FINITE.sub(lambda word: "0.".ljust(len(word[0]), "0"), text[end:])
+        starts = (found.start(score) for found in pattern.finditer(as_digits, end))
+        series += [(None, float(words[start])) for start in starts if start in words]
+    return series
+
+
+def _refuse_part_of_number(text: str, start: int, end: int, where: str) -> None:
+    """A group such as ([\\d.]+) would read -1.2e+03 as 1.2."""
+    for number in _PRINTED_NUMBER.finditer(text, max(start - 50, 0), end + 50):
+        if number.start() <= start < end <= number.end() and number.span() != (start, end):
+            raise NoScoreError(
+                f"The pattern takes only {text[start:end]} of the number {number[0]} in {where}. "
+                r"Use a group such as ([-+.\w]+)."
+            )
 
 
 FORMATS: dict[str, Callable[[Path, Scoring], Series]] = {

@@ -89,6 +89,28 @@ def test_a_pattern_reads_the_output_and_counts_values_that_have_no_step():
     assert (reading.score, reading.final_step, reading.curve) == (2, None, [(1, -10), (2, 2)])
 
 
+@pytest.mark.parametrize(
+    ("pattern", "output", "cause"),
+    [
+        (r"return=([\d.]+)", "return=450.0\nreturn=nan\n", "is NaN"),
+        (r"return=(-?\d+\.\d+) ", "return=450.0 \nreturn=-Inf \n", "is infinite"),
+        (r"return=([\d.]+)", "return=4.5e-03", "only 4.5 of the number 4.5e-03"),
+        (r"return\D*([\d.]+)", "return: -450.0", "only 450.0 of the number -450.0"),
+        (r"return.*(\d+)", "return: 459", "only 9 of the number 459"),
+    ],
+)
+def test_a_pattern_that_misses_a_nan_or_a_part_of_the_number_gives_no_score(pattern, output, cause):
+    with pytest.raises(NoScoreError, match=re.escape(cause)):
+        read(output, file=None, pattern=pattern)
+
+
+@pytest.mark.parametrize(
+    "output", ["return=nan\nreturn=45, loss=nan", "return-45.pt", "return ---45---", "return 45.0"]
+)
+def test_what_stands_beside_a_whole_number_does_no_harm(output):
+    assert read(output, file=None, pattern=r"return[ =-]+(\d+(?:\.\d+)?)").score == 45
+
+
 def test_out_is_searched_before_the_working_directory():
     write("view/a.csv", "1,1\n")
     assert read(file="*.csv").score == 1
