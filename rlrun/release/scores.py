@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import os
 import re
 import statistics
 import struct
@@ -150,17 +151,31 @@ def _flat(row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _refuse_blank_end(filled: Sequence[bool], scoring: Scoring, where: str) -> None:
+    """pandas and many JSON writers store NaN as nothing, which must not let an earlier value become the score."""
+    count = sum(filled)
+    if scoring.expected_step is None and 1 < count < len(filled) and all(filled[:count]):
+        raise NoScoreError(
+            f"{where}: {scoring.key} has a value in each of its first {count} rows and in none after, as if it became "
+            "NaN. If that is as it should be, set score.expected_step."
+        )
+
+
 def _read_json(path: Path, scoring: Scoring) -> Series:
     series: Series = []
+    filled: list[bool] = []
     names: set[str] = set()
     for where, nested in _json_rows(path):
         row = _flat(nested) if isinstance(nested, dict) else {}
         names.update(row)
+        if scoring.key in row:
+            filled.append(row[scoring.key] is not None)
         if row.get(scoring.key) is not None:
             step = _step_name(scoring, row, where)
             series.append((_step(row[step] if step else None, where), _number(row[scoring.key], where)))
     if names and scoring.key not in names:
         raise NoScoreError(f"{path.name}: {unknown('key', scoring.key, names)}")
+    _refuse_blank_end(filled, scoring, path.name)
     return series
 
 
@@ -185,11 +200,20 @@ def _read_csv(path: Path, scoring: Scoring) -> Series:
             dataclasses.replace(scoring, step=scoring.step and scoring.step.lower()), table.columns, path.name
         )
         value_column, step_column = table.column(scoring.key.lower()), None if step is None else table.column(step)
+    if len(table.rows) > 1 and len(table.rows[-1].cells) < len(table.rows[-2].cells) and _lacks_line_end(path):
+        raise NoScoreError(f"{path.name}, line {table.rows[-1].line}: this row was cut off.")
+    _refuse_blank_end([bool(table.text(row, value_column)) for row in table.rows], scoring, path.name)
     return [
         (_step(None if step_column is None else table.number(row, step_column), f"{path.name}, line {row.line}"), value)
         for row in table.rows
         if (value := table.number(row, value_column)) is not None
     ]
+
+
+def _lacks_line_end(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() not in b"\r\n"
 
 
 def _read_npz(path: Path, scoring: Scoring) -> Series:

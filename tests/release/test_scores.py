@@ -111,6 +111,11 @@ def test_what_stands_beside_a_whole_number_does_no_harm(output):
     assert read(output, file=None, pattern=r"return[ =-]+(\d+(?:\.\d+)?)").score == 45
 
 
+def test_rows_after_the_expected_step_may_lack_the_score():
+    write("out/a.csv", "step,r\n1,2\n2,3\n3,\n")
+    assert read(file="a.csv", key="r", expected_step=2).score == 3
+
+
 def test_out_is_searched_before_the_working_directory():
     write("view/a.csv", "1,1\n")
     assert read(file="*.csv").score == 1
@@ -143,6 +148,9 @@ def test_a_link_is_no_second_run_and_never_leads_to_a_shared_file():
         ({"metrics.jsonl": '{"eval/return": 1}\n'}, {"expected_step": 5}, "has no steps"),
         ({"a.csv": "100,1\n"}, {"file": "a.csv", "expected_step": 200}, "step 100, short of the expected 200"),
         ({"a.csv": "step,r\n1,2\n2,nan\n"}, {"file": "a.csv", "key": "r"}, "is NaN"),
+        ({"a.csv": "step,r\n1,2\n2,3\n3,\n"}, {"file": "a.csv", "key": "r"}, "as if it became NaN"),
+        ({"a.json": '[{"r": 2}, {"r": 3}, {"r": null}]'}, {"file": "a.json", "key": "r"}, "as if it became NaN"),
+        ({"a.csv": "step,r,loss\n1,200,1\n2,3"}, {"file": "a.csv", "key": "r"}, "line 3: this row was cut off"),
         ({"a.csv": "step,r\n1,2\n2,oops\n"}, {"file": "a.csv", "key": "r"}, "line 3"),
         ({"a.csv": "step,r\n1,2\n"}, {"file": "a.csv", "key": "reward"}, "no column 'reward'"),
         ({"a.csv": "1,2,3\n"}, {"file": "a.csv"}, "as column numbers, from 1 to 3"),
