@@ -50,7 +50,8 @@ def collect_garbage(*, kept_checkpoints: bool, dry_run: bool) -> list[Garbage]:
             if not kept:
                 found += [Garbage("checkpoint", path, _size(path)) for path in spare]
             if (kept or status.state != "finished") and (status.folder / JOB_FILE).exists():
-                mentions.append((status.folder / JOB_FILE).read_text())
+                # Beside its job file, a detached check lists the snapshots of the older releases.
+                mentions += [file.read_text(errors="replace") for file in status.folder.glob("*.json")]
                 needed_batches.add(Path(status.batch))
         for batch, about in batches.items():
             if batch in needed_batches:

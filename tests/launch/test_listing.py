@@ -140,6 +140,16 @@ for name, folder, command in [("done", "runs/a", "true"), ("recorded", "runs/b",
     assert len(list(Path("runs/.batches").iterdir())) == 1
 
 
+def test_gc_keeps_the_older_releases_that_a_detached_check_has_frozen():
+    older = "0123456789abcdef0123"
+    state = json.dumps({"format": 1, "name": "v2/check", "state": "lost"})
+    write_files(Path("runs/.snapshots", older), {"snapshot.json": "{}"})
+    write_files(Path("runs/driver"), {"job.json": "{}", "job-state.json": state})
+    assert [garbage.path.name for garbage in collect_garbage(kept_checkpoints=False, dry_run=True)] == [older]
+    write_files(Path("runs/driver"), {"frozen.json": json.dumps({"snapshots": {"ref v1": [older, {}]}})})
+    assert collect_garbage(kept_checkpoints=False, dry_run=True) == []
+
+
 def test_gc_frees_only_the_checkpoints_that_no_run_can_use():
     finished = Result(status="finished", score=1.0)
     runs = [run_by_hand("runs/left over", finished), run_by_hand("runs/kept", finished, ["checkpoint.keep=all"])]
