@@ -71,7 +71,8 @@ class _ElementPool(Pool):
         return float("inf")  # Slurm keeps it
 
     def _ending(self, attempt: Attempt) -> Ending:
-        if attempt.exit_code() and not self.signals:
+        # Another program's script may answer a signal by exiting with 0.
+        if (attempt.exit_code() or not attempt.job.resumable) and not self.signals:
             time.sleep(0.5)  # Slurm signals every process of a job, and the signal for this one may be on its way
         if self.signals:
             attempt.stopped_for = attempt.stopped_for or "signal"
