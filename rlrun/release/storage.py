@@ -132,12 +132,13 @@ def _answered(record: Record) -> dict[str, Case]:
 
 
 def merged(earlier: Record, later: Record) -> Record:
-    """`later`, with the cases that only `earlier` has. Those that ran on other code stay unchecked."""
+    """`later`, with the cases that only `earlier` has. Those of other code or baselines stay unchecked."""
     checked = {name: case for name, case in later.cases.items() if case.trials}
     kept = {name: case for name, case in earlier.cases.items() if case.trials and name not in checked}
     codes = {case.code for case in checked.values()}
-    stale = [name for name, case in kept.items() if case.code not in codes]
-    notes = [f"Kept from an earlier check of other code: {', '.join(stale)}."] if stale else []
+    outdated = earlier.unchecked if earlier.baseline == later.baseline else list(kept)
+    stale = [name for name, case in kept.items() if case.code not in codes or name in outdated]
+    notes = [f"Kept from a check of other code, or against another baseline: {', '.join(stale)}."] if stale else []
 
     def pooled(before: Pooled | None, after: Pooled | None) -> Pooled | None:
         """A few cases cannot clear a drop that many shared."""

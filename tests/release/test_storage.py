@@ -87,6 +87,15 @@ def test_cases_kept_from_other_code_leave_the_record_partial():
     assert record.cases["b"].code.snapshot == "s1"
 
 
+def test_cases_kept_from_a_check_against_another_baseline_leave_the_record_partial():
+    world = World(v1=dict.fromkeys("ab", noisy(100)), v2={"a": noisy(100), "b": noisy(1)})
+    STORE.save(world.check(old=None), str)
+    del world.releases["v2"]["b"]
+    one = judge(replace(world.screened("v2"), unchecked=["b"]), world.screened("v1"), world)
+    for _ in range(2):
+        assert STORE.save(one, str, only=True).unchecked == ["b"]
+
+
 def test_rechecking_one_case_does_not_clear_a_pooled_drop():
     world = World(v1=dict.fromkeys("abcdef", noisy(100)), v2=dict.fromkeys("abcdef", noisy(96)))
     STORE.save(world.check(), str)
