@@ -68,10 +68,10 @@ def run_check(
     plan: Plan, runner: TrialRunner, keep: Callable[[Record], object], screened: Record | None = None
 ) -> Record:
     """The judged record. `screened` comes from shards. `keep` stores the record of an older tag that had none."""
-    prepare(plan, runner)
+    recipes = prepare(plan, runner)
     olders = [_recorded(plan, runner, older, keep) for older in (plan.baseline, plan.reference)]
     new = screened or screen(plan, runner)
-    notes = [*plan.notes, *_repeats(new)]
+    notes = [*plan.notes, *_repeats(new), *_leaks(recipes)]
     baseline, reference = (older and _under_todays_suite(plan, runner, older, new, notes) for older in olders)
     judged = judge(replace(new, notes=notes), baseline, runner, reference)
     return explain(judged, [baseline, reference], plan.site.root if plan.code.commit else None)
@@ -149,3 +149,9 @@ def _repeats(record: Record) -> Sequence[str]:
     ]
     hint = "Unless nothing in it is random, pass it {seed}: any change to its random numbers will look real."
     return [f"Every seed gave the very same run in {', '.join(same)}. {hint}"] if same else []
+
+
+def _leaks(recipes: Sequence[Recipe]) -> Sequence[str]:
+    names = [recipe.case.name for recipe in recipes if recipe.names_working_tree]
+    hint = "Every release gets today's files from there. Write {snapshot} for the repository's root."
+    return [f"A full path leads into the working tree in {', '.join(names)}. {hint}"] if names else []

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -143,6 +144,14 @@ class Recipe:
         job, code = self.job(Path("/"), 0), self.release.code
         about = [code.tag, code.commit, code.dirty, job.snapshot.id, self.case.name, job.launcher.name]
         return digest([about, job.command, dict(job.variables), dict(job.prepend), dict(self.packages)])[:8]
+
+    @property
+    def names_working_tree(self) -> bool:
+        """Whether a command is still given the repository's own files by a full path, as a shell line may be."""
+        job, code = self.job(Path(), 0), self.release.snapshot.code
+        inside = re.compile(rf"{re.escape(str(self.release.site.root))}(?![\w.-])/*([^\s'\":;&|]*)")
+        texts = [*job.command, *job.variables.values(), *job.prepend.values()] if self.case.command else []
+        return any(os.path.lexists(code / path) for text in texts for path in inside.findall(text))
 
     def train_overrides(self, index: int) -> list[str]:
         release, case = self.release, self.case

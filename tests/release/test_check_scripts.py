@@ -183,6 +183,20 @@ def test_a_baseline_that_rejects_todays_command_is_judged_by_its_record():
     assert "`before`" in record.notes[0]
 
 
+def test_a_path_that_leads_every_release_to_the_working_tree_is_pointed_out(tmp_path):
+    cases = {
+        "moves": {"command": ["sh", "-c", f"cd '{tmp_path}' && sh run.sh"]},
+        "variable": {"command": ["sh", "run.sh"], "variables": {"CONFIG": f"{tmp_path}/suite.yaml"}},
+        "redirected": {"command": ["sh", f"{tmp_path}/run.sh", f"{tmp_path}/ignored.npz", f"{tmp_path}-data"]},
+    }
+    Path("run.sh").write_text("echo is 1")
+    Path("suite.yaml").write_text(json.dumps({"defaults": {"score": {"pattern": "is (.*)"}}, "cases": cases}))
+    site = open_site(load_suite(Path("suite.yaml")), ["logger=none"], [])
+    plan = make_plan(site, "v1", ref=None, baseline=None, only=None, seeds=1)
+    [note] = run_check(plan, TrialRunner(site, plan.folder()), print).notes
+    assert "working tree in moves, variable." in note
+
+
 def test_a_script_without_a_seed_is_repeated_and_a_fixed_one_is_pointed_out(tmp_path):
     library = Library(tmp_path, SUITE.replace('"{seed}"', "7"))
     record = library.check("v1")
