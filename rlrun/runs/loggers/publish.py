@@ -15,7 +15,15 @@ from typing import Any
 from rlrun.config.logger import LoggerSettings
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.loggers.entry import ENTRY_FILE, Entry, write_entry
-from rlrun.runs.loggers.wandb_process import SERVER_SECONDS, UNHURRIED_SECONDS, Mode, Reply, WandbProcess, settled_mode
+from rlrun.runs.loggers.wandb_process import (
+    ENDED,
+    SERVER_SECONDS,
+    UNHURRIED_SECONDS,
+    Mode,
+    Reply,
+    WandbProcess,
+    settled_mode,
+)
 from rlrun.runs.metrics import EVAL_RETURN, FRAMES, Row
 from rlrun.runs.redaction import redact
 
@@ -120,7 +128,7 @@ def send(folders: Iterable[Path], mode: Mode, seconds: float) -> Iterator[Reply]
         for folder in folders:
             process.send(path=str(folder.absolute()))
             yield (reply := process.reply(seconds))
-            if reply.outcome in ("no_login", "unreachable") or process.died():
+            if reply.outcome in ("no_login", "unreachable") or reply == ENDED:
                 return
 
 

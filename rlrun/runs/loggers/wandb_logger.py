@@ -11,7 +11,15 @@ from contextlib import closing
 
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.loggers.interface import Logger
-from rlrun.runs.loggers.wandb_process import SERVER_SECONDS, UNHURRIED_SECONDS, Mode, Reply, WandbProcess, settled_mode
+from rlrun.runs.loggers.wandb_process import (
+    ENDED,
+    SERVER_SECONDS,
+    UNHURRIED_SECONDS,
+    Mode,
+    Reply,
+    WandbProcess,
+    settled_mode,
+)
 from rlrun.runs.metrics import Row
 
 log = logging.getLogger(__name__)
@@ -35,10 +43,9 @@ class WandbLogger(Logger):
         sync = f"rlrun sync {shlex.quote(str(self._path))}"
         reply = None
         if self._live:
-            if self._live.died():  # Slurm signals every process of a job
-                self._live.close()
-                self._live = self._start(self._mode)
-            reply = _finish(self._live, result, SERVER_SECONDS if result else _INTERRUPTED_SECONDS)
+            seconds = SERVER_SECONDS if result else _INTERRUPTED_SECONDS
+            if (reply := _finish(self._live, result, seconds)) == ENDED:  # Slurm signals every process of a job
+                reply = _finish(self._start(self._mode), result, seconds)
             if reply.outcome == "sent":
                 log.log(logging.INFO if result else logging.DEBUG, "wandb: %s", reply.detail)
                 return

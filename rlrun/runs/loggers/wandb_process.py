@@ -39,6 +39,9 @@ class Reply:
     rows: int = 0  # those that the server did not have
 
 
+ENDED = Reply("failed", "the wandb client's process ended")
+
+
 def settled_mode(configured: Mode) -> Mode:
     """The mode as far as it is known without importing wandb. For `auto`, only the client can tell."""
     if configured != "auto":
@@ -87,9 +90,6 @@ class WandbProcess:
         self._address: str | None = None
         self._reply: Reply | None = None
 
-    def died(self) -> bool:
-        return self._process.poll() not in (None, 0)
-
     def send(self, **message: Any) -> None:
         assert self._process.stdin is not None
         with contextlib.suppress(BrokenPipeError):  # `reply` tells why
@@ -125,7 +125,7 @@ class WandbProcess:
             case {"reply": reply}:
                 self._reply = Reply(**reply)
             case _:
-                self._reply = Reply("failed", "the wandb client's process ended")
+                self._reply = ENDED
         return True
 
     def close(self) -> None:
