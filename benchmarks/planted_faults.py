@@ -59,13 +59,14 @@ BUGS = [
         "a time limit ends the bootstrap",
         "sac_pendulum",
         "rlrun/algorithms/sac.py",
-        'after["terminated"], hp.gamma',
-        'after["terminated"] | after["truncated"], hp.gamma',
+        "alpha() * next_log_prob)",
+        "alpha() * next_log_prob)\n"
+        '            target = target.where(~batch["next", "truncated"], batch["next", "reward"])',
     ),
     Bug(
         "the target entropy ignores the action size",
         "sac_reacher",
-        "rlrun/algorithms/sac.py",
+        "rlrun/algorithms/soft.py",
         "-float(size) if",
         "-1.0 if",
     ),
@@ -74,7 +75,7 @@ BUGS = [
         "ppo_cartpole",
         "rlrun/training/loop.py",
         "self.tally.train_seconds += time.perf_counter() - began",
-        "time.sleep(0.3 * (trainer.learner.experience.ring is None) * (time.perf_counter() - began))\n"
+        "time.sleep(0.3 * (not trainer.learner.experience.storages) * (time.perf_counter() - began))\n"
         "            self.tally.train_seconds += time.perf_counter() - began",
         measure="time",
     ),

@@ -21,10 +21,15 @@ env:
   max_episode_steps: null   # default: the environment's own limit
   normalize_observations: false
   normalize_rewards: false
+  from_pixels: false   # observe rendered frames
+  transforms: []       # such as [grayscale, {frame_stack: 4}]; docs/environments.md lists them
+  workers: 0           # processes that step the environments; 0 steps them in this one
+  worker_timeout_seconds: 300
 
 train:
   frames: 100_000
   log_every: 1000   # frames between two rows of metrics
+  asynchronous: false   # learn from one rollout while workers collect the next
 
 eval:
   every: 10_000       # frames; 0 or null leaves only the final evaluation
@@ -37,4 +42,7 @@ checkpoint:
 
 video:
   enabled: auto
+  every: null   # frames between clips; null films only the final policy
   max_frames: 500
+  skip: 1       # keep one frame in this many
+  episodes: 1   # side by side

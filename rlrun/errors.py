@@ -2,8 +2,19 @@
 
 import difflib
 import importlib.util
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
+
+# Each optional extra, and a module that shows it to be installed.
+EXTRAS = {
+    "mujoco": "mujoco",
+    "box2d": "Box2D",
+    "brax": "brax",
+    "atari": "ale_py",
+    "offline": "minari",
+    "tensorboard": "tensorboard",
+}
 
 
 class RlrunError(Exception):
@@ -33,9 +44,13 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     return UsageError(f"Unknown {kind} {name!r}.{listing}")
 
 
-def require_extra(module: str, extra: str, purpose: str) -> None:
-    """Refuse, with the line that installs it, if `module` of an optional extra is missing."""
-    if importlib.util.find_spec(module) is None:
-        checkout = Path(__file__).parent.parent
-        source = checkout if (checkout / "pyproject.toml").is_file() else "rlrun"
-        raise UsageError(f"{purpose} needs the {extra!r} extra. Install it with:\n  pip install '{source}[{extra}]'")
+def install_line(extra: str) -> str:
+    checkout = Path(__file__).parent.parent
+    source = checkout if (checkout / "pyproject.toml").is_file() else "rlrun"
+    return f"pip install {shlex.quote(f'{source}[{extra}]')}"
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """Refuse, with the line that installs it, if an optional extra is missing."""
+    if importlib.util.find_spec(EXTRAS[extra]) is None:
+        raise UsageError(f"{purpose} needs the {extra!r} extra. Install it with:\n  {install_line(extra)}")

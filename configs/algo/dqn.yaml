@@ -1,5 +1,6 @@
 # @package _global_
 defaults:
+  - /family/replay
   - override /env: cartpole
 
 algo:
@@ -13,6 +14,8 @@ algo:
   gradient_steps: 1
   warmup_frames: 1000
   buffer_size: 100_000
+  double: false
+  dueling: false
   target_every: 100   # gradient steps between two copies to the target network
   epsilon_start: 1.0
   epsilon_end: 0.05

@@ -1,5 +1,6 @@
 # @package _global_
 defaults:
+  - /family/replay
   - override /env: pendulum
 
 algo:

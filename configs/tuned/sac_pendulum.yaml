@@ -1,6 +1,8 @@
 # @package _global_
 algo:
-  lr: 1.0e-3
+  lr: 2.0e-3
+  gamma: 0.98
+  tau: 0.02
   hidden: [64, 64]
   batch_size: 128
   warmup_frames: 1000

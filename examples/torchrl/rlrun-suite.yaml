@@ -1,6 +1,8 @@
 # Checks a project's script across the TorchRL versions that its requirements.txt pins.
 setup:
-  command: [pip, install, -r, requirements.txt]   # neighbouring versions need different tensordicts
+  command:
+    - [pip, install, -r, requirements.txt]   # neighbouring versions need different tensordicts
+    - [pip, install, --ignore-installed, --no-deps, -r, requirements.txt]   # even if the inherited one would do
   inherit: true
 imports: [torchrl]
 watch: [requirements.txt]

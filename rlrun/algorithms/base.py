@@ -1,6 +1,7 @@
 """What the loop asks of an algorithm, and the settings that all of them share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import ClassVar, Generic, Literal, TypeVar
 
@@ -9,7 +10,8 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rlrun.config.checking import Fraction, NonNegativeInt, Positive, PositiveInt, settings
-from rlrun.envs.spaces import Actions
+from rlrun.envs.spaces import Actions, DiscreteActions, Observations
+from rlrun.nn.estimators import successor_values, td_target
 
 
 @settings
@@ -35,14 +37,25 @@ class ReplaySettings(AlgorithmSettings):
     gradient_steps: PositiveInt
     warmup_frames: NonNegativeInt
     buffer_size: PositiveInt
+    n_step: PositiveInt
+    storage: Literal["tensor", "memmap", "list"]
+    storage_dir: str | None
+    sampler: Literal["uniform", "without_replacement", "prioritized", "slices"]
+    priority_exponent: Fraction
+    importance_exponent: Fraction
+    slice_steps: PositiveInt
 
 
 @dataclass(frozen=True)
 class Task:
     """What an algorithm may know about its environment."""
 
-    observation_size: int
+    observations: Observations
     actions: Actions
+
+    @property
+    def discrete(self) -> bool:
+        return isinstance(self.actions, DiscreteActions)
 
 
 @dataclass(frozen=True)
@@ -77,6 +90,8 @@ class Algorithm(nn.Module, ABC, Generic[S]):
     """
 
     Settings: ClassVar[type[AlgorithmSettings]]
+    needs: ClassVar[Literal["discrete", "bounded continuous"] | None] = None  # the only actions that it can take
+    delay = 0  # `delayed_update` follows every this many updates; 0 for never
     act_noise = Noise()
     update_noise = Noise()
     state_shape: tuple[int, ...] | None = None  # of the policy's memory in one environment; zero when an episode begins
@@ -87,11 +102,6 @@ class Algorithm(nn.Module, ABC, Generic[S]):
         self.task = task
         self.hp = Hyperparameters(values)
         self.progress = nn.Buffer(torch.zeros(()))  # the loop moves it from 0 to 1 over the budget
-
-    @classmethod
-    def refuses(cls, actions: Actions) -> str | None:
-        """The kind of actions that the algorithm needs, if these are not of it."""
-        return None
 
     def derived(self) -> dict[str, float]:
         """Settings that the code worked out, for `run.json`."""
@@ -113,5 +123,30 @@ class Algorithm(nn.Module, ABC, Generic[S]):
         """Take one gradient step.
 
         Scalars returned are metrics, named `loss/*` or `algo/*`. An entry with a value for each row is handed back
-        to the rows' storage, and is in later batches under its name.
+        to the rows' storage, and is in later batches under its name; "priority" goes to a prioritised sampler.
         """
+
+    def delayed_update(self, batch: TensorDict) -> dict[str, Tensor]:
+        """The part of a step that is taken less often, such as the actor's. It gets the same batch."""
+        raise NotImplementedError
+
+    def learning_rate(self) -> Tensor:
+        """`lr`, falling linearly to 0 over the budget if the settings have `anneal_lr` and it is true."""
+        return self.hp.lr * (1 - self.progress) if getattr(self.settings, "anneal_lr", False) else self.hp.lr
+
+    def bootstrap(self, batch: TensorDict, next_value: Tensor) -> Tensor:
+        """The return of replayed rows, over `n_step` steps. Rows are the last axis of `next_value`."""
+        after = batch["next"]
+        return td_target(after["reward"], next_value, after["terminated"], batch.get("discount", self.hp.gamma))
+
+
+def weighted_mean(batch: TensorDict, losses: Tensor) -> Tensor:
+    """The mean over rows, the last axis, corrected for a prioritised sampler's bias."""
+    weight = batch.get("weight", None)
+    return (losses if weight is None else losses * weight).mean(-1)
+
+
+def rollout_values(critic: Callable[[Tensor], Tensor], rollout: TensorDict) -> tuple[Tensor, Tensor]:
+    """The value of each observation in a rollout, and of its true successor."""
+    after, value = rollout["next"], critic(rollout["observation"])
+    return value, successor_values(critic, value, after["observation"], after["terminated"] | after["truncated"])

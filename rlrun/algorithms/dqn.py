@@ -1,24 +1,27 @@
 """Deep Q-Network: Mnih et al. (2015), "Human-level control through deep reinforcement learning".
 
-Departures from the paper: Adam replaces RMSProp, rewards are not clipped, and the gradient's norm is clipped.
-The target network is copied every `target_every` gradient steps.
+Its extensions are settings: `double` (van Hasselt et al. 2016, https://arxiv.org/abs/1509.06461), `dueling` (Wang et
+al. 2016, https://arxiv.org/abs/1511.06581), `n_step`, and `sampler: prioritized`.
+
+Departures from the papers: Adam replaces RMSProp, the gradient's norm is clipped, the target network is copied every
+`target_every` gradient steps, and the duelling streams share all but the last layer.
 """
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task
+from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task, weighted_mean
 from rlrun.config.checking import Fraction, Positive, PositiveInt, settings
-from rlrun.envs.spaces import Actions, DiscreteActions
 from rlrun.nn.adam import Adam
 from rlrun.nn.distributions import pick
-from rlrun.nn.estimators import td_target
-from rlrun.nn.networks import MLP, follow, target_of
+from rlrun.nn.networks import Network, follow, target_of
 
 
 @settings
 class DQNSettings(ReplaySettings):
+    double: bool
+    dueling: bool
     target_every: PositiveInt
     epsilon_start: Fraction
     epsilon_end: Fraction
@@ -30,39 +33,47 @@ class DQNSettings(ReplaySettings):
 
 class DQN(Algorithm[DQNSettings]):
     Settings = DQNSettings
+    needs = "discrete"
     act_noise = Noise("uniform", (2,))  # whether to explore, and with which action
 
     def __init__(self, values: DQNSettings, task: Task) -> None:
         super().__init__(values, task)
-        self.q = MLP(task.observation_size, values.hidden, task.actions.size)
+        self.q = Network(task.observations.shape, values.hidden, task.actions.size + values.dueling)
         self.q_target = target_of(self.q)
         self.optimizer = Adam(self.q.parameters())
 
-    @classmethod
-    def refuses(cls, actions: Actions) -> str | None:
-        return None if isinstance(actions, DiscreteActions) else "discrete actions"
+    def values(self, network: Network, observation: Tensor) -> Tensor:
+        output = network(observation)
+        if not self.settings.dueling:
+            return output
+        advantage, value = output[..., :-1], output[..., -1:]
+        return value + advantage - advantage.mean(-1, keepdim=True)
 
     def epsilon(self) -> Tensor:
         hp = self.hp
         return hp.epsilon_start.lerp(hp.epsilon_end, (self.progress / hp.epsilon_fraction).clamp(max=1.0))
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        greedy = self.q(step["observation"]).argmax(-1)
+        greedy = self.values(self.q, step["observation"]).argmax(-1)
         if not explore:
             return {"action": greedy}
         whether, which = step["noise"].unbind(-1)
         return {"action": torch.where(whether < self.epsilon(), (which * self.task.actions.size).long(), greedy)}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
-        hp, after = self.hp, batch["next"]
-        next_value = self.q_target(after["observation"]).amax(-1)
-        target = td_target(after["reward"], next_value, after["terminated"], hp.gamma)
-        q = pick(self.q(batch["observation"]), batch["action"])
+        hp, next_observation, lr = self.hp, batch["next", "observation"], self.learning_rate()
+        with torch.no_grad():
+            next_q = self.values(self.q_target, next_observation)
+            if self.settings.double:  # one network chooses the action, and the other values it
+                target = self.bootstrap(batch, pick(next_q, self.values(self.q, next_observation).argmax(-1)))
+            else:
+                target = self.bootstrap(batch, next_q.amax(-1))
+        q = pick(self.values(self.q, batch["observation"]), batch["action"])
         error = q - target
         clipped = error.detach().clamp(-hp.error_clip, hp.error_clip)
-        loss = (clipped * (error - clipped / 2)).mean()  # Huber's loss, whose gradient is the clipped error
+        loss = weighted_mean(batch, clipped * (error - clipped / 2))  # Huber's, whose gradient is the clipped error
 
-        lr = hp.lr * (1 - self.progress) if self.settings.anneal_lr else hp.lr
         self.optimizer.step(loss, lr, hp.max_grad_norm)
         follow(self.q_target, self.q, (self.optimizer.steps % self.settings.target_every == 0).float())
-        return {"loss/q": loss, "algo/q": q.mean(), "algo/epsilon": self.epsilon(), "algo/lr": lr}
+        metrics = {"loss/q": loss, "algo/q": q.mean(), "algo/epsilon": self.epsilon(), "algo/lr": lr}
+        return metrics | {"priority": error.abs()}

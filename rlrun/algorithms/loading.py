@@ -18,9 +18,12 @@ def build_algorithm(config: RunConfig, task: Task) -> Algorithm[Any]:
     if not (isinstance(cls, type) and issubclass(cls, Algorithm)):
         raise UsageError(f"algo._target_={target} is not a subclass of rlrun.algorithms.base.Algorithm.")
     checked = check(cls.Settings, values, "algo.")
-    if needed := cls.refuses(task.actions):
-        actions = task.actions
-        kind = "discrete" if isinstance(actions, DiscreteActions) else f"{'' if actions.bounded else 'un'}bounded"
-        kind += "" if kind == "discrete" else " continuous"
-        raise UsageError(f"{name} needs {needed}, and those of {config.env.id} are {kind}. Choose another algo or env.")
+    actions = task.actions
+    kind = (
+        "discrete" if isinstance(actions, DiscreteActions) else f"{'' if actions.bounded else 'un'}bounded continuous"
+    )
+    if cls.needs not in (None, kind):
+        raise UsageError(
+            f"{name} needs {cls.needs} actions, and those of {config.env.id} are {kind}. Choose another algo or env."
+        )
     return cls(checked, task)

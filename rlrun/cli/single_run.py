@@ -4,12 +4,11 @@ import dataclasses
 import time
 from collections.abc import Sequence
 
-from rlrun.config.compose import override_config
 from rlrun.config.schema import RunConfig
-from rlrun.errors import NoAnswerError, UsageError
+from rlrun.errors import NoAnswerError
 from rlrun.report.progress import training_progress
 from rlrun.report.run import show_result
-from rlrun.runs.continuity import masked_keys
+from rlrun.runs.continuity import stored_config
 from rlrun.runs.folder import RunFolder
 from rlrun.training.signals import Stopped, catching_signals
 
@@ -31,7 +30,5 @@ def train_here(config: RunConfig, *, force: bool = False, accept_finished: bool 
 
 
 def resume_here(folder: RunFolder, overrides: Sequence[str] = (), force: bool = False) -> None:
-    config = override_config(RunConfig.from_dict(folder.manifest().config), overrides)
-    if masked := masked_keys(config.to_dict()):
-        raise UsageError(f"{masked[0]} held a credential, which is never stored. Give it again: {masked[0]}=...")
+    config = stored_config(folder, overrides)
     train_here(dataclasses.replace(config, run_dir=str(folder.path)), force=force, accept_finished=True)

@@ -6,11 +6,12 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
-from rlrun.config.checking import NonNegative, NonNegativeInt, PositiveInt, check, settings
+from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, PositiveInt, check, settings
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.logger import LoggerSettings
+from rlrun.config.transforms import Listed, read_transforms
 from rlrun.errors import UsageError
 
 Auto = Literal["auto"]
@@ -38,6 +39,11 @@ def _device_name(name: str) -> str:
     return name
 
 
+def _transforms(entries: list[Any]) -> list[Any]:
+    read_transforms(entries)
+    return entries
+
+
 @settings
 class EnvSettings:
     name: str
@@ -47,12 +53,28 @@ class EnvSettings:
     max_episode_steps: PositiveInt | None
     normalize_observations: bool
     normalize_rewards: bool
+    from_pixels: bool
+    transforms: Annotated[list[Any], AfterValidator(_transforms)]
+    workers: NonNegativeInt
+    worker_timeout_seconds: Positive
+
+    def __post_init__(self) -> None:
+        if self.workers > self.num_envs:
+            raise ValueError(
+                f"env.workers={self.workers} needs env.num_envs to be as large, and it is {self.num_envs}."
+            )
+
+    def listed(self, *names: str) -> list[Listed]:
+        """The transforms of these kinds, in order. The two `normalize_*` keys are short for listing theirs."""
+        short = [name for name in ("normalize_observations", "normalize_rewards") if getattr(self, name)]
+        return [each for each in read_transforms([*self.transforms, *short]) if each.name in names]
 
 
 @settings
 class TrainSettings:
     frames: PositiveInt
     log_every: PositiveInt
+    asynchronous: bool
 
 
 @settings
@@ -71,7 +93,10 @@ class CheckpointSettings:
 @settings
 class VideoSettings:
     enabled: bool | Auto
+    every: NonNegativeInt | None
     max_frames: PositiveInt
+    skip: PositiveInt
+    episodes: Annotated[PositiveInt, Field(le=16)]
 
 
 @settings

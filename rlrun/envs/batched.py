@@ -1,24 +1,26 @@
-"""Several Gymnasium environments that step together and write into one preallocated TensorDict."""
+"""A batch of environments from any library, with its episodes, as one preallocated TensorDict."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from typing import Any, NamedTuple, Protocol, Self
+import hashlib
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
-import gymnasium as gym
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from tensordict import TensorDict
+from tensordict import TensorDict, TensorDictBase
 
 from rlrun.config.schema import EnvSettings
-from rlrun.envs.make import make_env
-from rlrun.envs.spaces import DiscreteActions, action_decoder, observation_encoder
+from rlrun.envs.make import open_simulator
+from rlrun.errors import UsageError
 from rlrun.runs.seeds import derive_seed
 
 EpisodeSeeds = Callable[[int, int], int]  # (environment, how many episodes it has begun) -> seed of the next reset
 
 _EVALUATION_SEEDS = 2**24  # the seeds below this are evaluation's, and those above are training's
-MAX_REPLAYED_STEPS = 200_000  # bounds memory in an episode that never ends
+# These two bound memory in an episode that never ends.
+MAX_REPLAYED_STEPS = 200_000
+MAX_REPLAYED_BYTES = 2**29
 
 
 def training_seeds(seed: int) -> EpisodeSeeds:
@@ -37,11 +39,16 @@ class Episode(NamedTuple):
     length: int
 
 
-class Transform(Protocol):
-    """Adds entries to an environment's `transition`."""
+class EnvState(NamedTuple):
+    actions: torch.Tensor  # [steps, envs, ...], back to the start of the longest running episode
+    episodes: list[dict[str, Any]]  # JSON, one for each environment
 
-    def on_reset(self, env: "BatchedEnv", index: int) -> None:
-        """Environment `index` has begun an episode."""
+
+class Transform:
+    """Adds entries to an environment's `transition`, or watches it."""
+
+    def on_reset(self, env: "BatchedEnv", indices: Sequence[int]) -> None:
+        """These environments have begun an episode, or were restored to one."""
 
     def on_step(self, env: "BatchedEnv") -> None:
         """Every environment has stepped, and none has been reset yet."""
@@ -65,139 +72,182 @@ class BatchedEnv:
         *,
         transforms: Sequence[Transform] = (),
         render: bool = False,
+        isolated: bool = False,
         fallback_limit: int | None = None,
     ) -> None:
+        """`render` lets the environments render. `fallback_limit` ends episodes only if nothing else would."""
         self.num_envs = num_envs
         self.transforms = transforms
         self.finished: list[Episode] = []  # for the caller to empty
-        self._seeds = seeds
-        self._begun = [0] * num_envs
-        self._returns = [0.0] * num_envs
-        self._lengths = [0] * num_envs
-        self._actions: list[list[Any]] = [[] for _ in range(num_envs)]
-        self._ended: list[int] = []
-        with ExitStack() as stack:
-            self.envs = [stack.enter_context(make_env(settings, render)) for _ in range(num_envs)]
-            if fallback_limit and not (self.envs[0].spec and self.envs[0].spec.max_episode_steps):
-                self.envs = [gym.wrappers.TimeLimit(env, fallback_limit) for env in self.envs]
-            self.observation_size, self._flatten = observation_encoder(self.envs[0].observation_space)
-            self.actions, self._decode = action_decoder(self.envs[0].action_space)
-            self._allocate()
-            for index in range(num_envs):
-                self._begin_episode(index)
-            self._closer = stack.pop_all()
+        self.lost: list[int] = []  # the environments whose episode the last `restore` had to give up
+        self.simulator = open_simulator(settings, num_envs, render=render, isolated=isolated)
+        self.description = description = self.simulator.description
+        self.observations, self.actions = description.observations, description.actions
 
-    def _allocate(self) -> None:
-        n = self.num_envs
-        discrete = isinstance(self.actions, DiscreteActions)
+        self._arrays = arrays = self.simulator.arrays
+        self._reward = np.zeros(num_envs, np.float32)
+        after = {"observation": arrays.next_observation, "reward": self._reward}
+        after |= {"terminated": arrays.terminated, "truncated": arrays.truncated}
+        # The tensors share the arrays' memory: writing an element through NumPy costs a tenth as much.
         self.transition = TensorDict(
             {
-                "observation": torch.zeros(n, self.observation_size),
-                "action": torch.zeros(n, dtype=torch.int64) if discrete else torch.zeros(n, self.actions.size),
-                "next": {
-                    "observation": torch.zeros(n, self.observation_size),
-                    "reward": torch.zeros(n),
-                    "terminated": torch.zeros(n, dtype=torch.bool),
-                    "truncated": torch.zeros(n, dtype=torch.bool),
-                },
+                "observation": torch.from_numpy(arrays.observation),
+                "action": torch.from_numpy(arrays.action),
+                "next": {key: torch.from_numpy(array) for key, array in after.items()},
             },
-            batch_size=[n],
+            batch_size=[num_envs],
         )
-        # NumPy views of the same memory: writing an element costs a tenth of what it costs through torch.
-        self._observation = self.transition["observation"].numpy()
-        self._action = self.transition["action"].numpy()
-        self._next_observation = self.transition["next", "observation"].numpy()
-        self._reward = self.transition["next", "reward"].numpy()
-        self._terminated = self.transition["next", "terminated"].numpy()
-        self._truncated = self.transition["next", "truncated"].numpy()
+
+        limits = [each.value for each in settings.listed("step_limit")] + [description.step_limit or math.inf]
+        self._limit = min(limits)
+        if self._limit == math.inf and not description.has_limit:
+            self._limit = fallback_limit or math.inf
+        self._reward_bound = min((each.value for each in settings.listed("clip_rewards")), default=None)
+        self._seeds = seeds
+        self._clock = 0  # steps taken
+        self._oldest = 0  # when the longest running episode began
+        self._started = np.zeros(num_envs, np.int64)
+        self._begun = [0] * num_envs
+        self._returns = np.zeros(num_envs)
+        self._ended: list[int] = []
+        self._log: deque[bytes] = deque(maxlen=min(MAX_REPLAYED_STEPS, MAX_REPLAYED_BYTES // arrays.action.nbytes))
+        try:
+            self._begin(list(range(num_envs)))
+        except BaseException:
+            self.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closer.close()
+        self.close()
+
+    def close(self) -> None:
+        self.simulator.close()
+
+    def apply(self, function: Callable[[Any], object]) -> Self:
+        """Call `function` on each transform, and then on the environment."""
+        for part in (*self.transforms, self):
+            function(part)
+        return self
 
     def step(self) -> None:
-        actions, logged, flatten = self._decode(self._action), self._action.tolist(), self._flatten
-        for index, env in enumerate(self.envs):
-            observation, reward, terminated, truncated, _ = env.step(actions[index])
-            self._next_observation[index] = flatten(observation) if flatten else observation
-            self._reward[index] = reward = float(reward)
-            self._returns[index] += reward
-            self._lengths[index] += 1
-            if terminated or truncated:  # `advance` clears the two flags again
-                self._terminated[index], self._truncated[index] = bool(terminated), bool(truncated)
-                self._ended.append(index)
-            elif self._lengths[index] <= MAX_REPLAYED_STEPS:
-                self._actions[index].append(logged[index])
+        self._simulate()
         for transform in self.transforms:
             transform.on_step(self)
 
     def advance(self) -> Sequence[int]:
         """Make the successor the present. Returns the environments that began a new episode instead."""
-        self._observation[...] = self._next_observation
+        self._arrays.observation[...] = self._arrays.next_observation
         for transform in self.transforms:
             transform.on_advance(self)
         if not self._ended:
             return ()
         ended, self._ended = self._ended, []
         for index in ended:
-            self._terminated[index] = self._truncated[index] = False
-            self.finished.append(Episode(index, self._returns[index], self._lengths[index]))
-            self._begin_episode(index)
+            self.finished.append(Episode(index, self._returns.item(index), self._clock - self._started.item(index)))
+        self._begin(ended)
         return ended
 
-    def _begin_episode(self, index: int) -> None:
-        observation, _ = self.envs[index].reset(seed=self._seeds(index, self._begun[index]))
-        self._observation[index] = self._flatten(observation) if self._flatten else observation
-        self._begun[index] += 1
-        self._returns[index], self._lengths[index], self._actions[index] = 0.0, 0, []
+    def rollout(
+        self,
+        steps: int,
+        policy: Callable[[TensorDict], Any],
+        callback: Callable[["BatchedEnv", TensorDict], object] | None = None,
+        state: EnvState | None = None,
+    ) -> TensorDictBase:
+        """Go on from the present, or from a saved `state`, and return the transitions: [steps, envs].
+
+        `policy` gets the present and returns the actions, alone or under "action". `callback` gets the environment
+        and each whole transition, before any reset.
+        """
+        if state is not None and (problem := self.restore(state)):
+            raise ValueError(f"Cannot start from this state: {problem}.")
+        transitions = []
+        for _ in range(steps):
+            chosen = policy(self.transition.exclude("next", "action"))
+            action = chosen["action"] if isinstance(chosen, TensorDictBase | dict) else chosen
+            self.transition["action"].copy_(torch.as_tensor(action).detach())
+            self.step()
+            transitions.append(self.transition.clone())
+            if callback is not None:
+                callback(self, transitions[-1])
+            self.advance()
+        return TensorDict.maybe_dense_stack(transitions)  # lazy if a transform was switched on the way
+
+    def _simulate(self) -> None:
+        arrays = self._arrays
+        self._log.append(arrays.action.tobytes())
+        self._ended = self.simulator.step()
+        self._clock += 1
+        self._returns += arrays.reward
+        bound = self._reward_bound
+        self._reward[...] = arrays.reward if bound is None else arrays.reward.clip(-bound, bound)
+        if self._clock - self._oldest >= self._limit:
+            overdue = np.flatnonzero(self._clock - self._started >= self._limit)
+            arrays.truncated[overdue] = True
+            self._ended = sorted({*self._ended, *overdue.tolist()})
+
+    def _begin(self, indices: Sequence[int]) -> None:
+        for index in indices:
+            self._begun[index] += 1
+        self._restart(indices)
         for transform in self.transforms:
-            transform.on_reset(self, index)
+            transform.on_reset(self, indices)
 
-    def state(self) -> list[dict[str, Any]]:
-        """Each environment's present episode, as JSON values. Call it after `advance`."""
-        return [
-            {
-                "begun": self._begun[index],
-                "actions": self._actions[index],
-                "outcome": self._outcome(index),
-                "attributes": _numeric_attributes(env),
-            }
-            for index, env in enumerate(self.envs)
+    def _restart(self, indices: Sequence[int]) -> None:
+        """Go to the start of these environments' present episodes."""
+        self.simulator.reset(indices, [self._seeds(index, self._begun[index] - 1) for index in indices])
+        for index in indices:
+            self._returns[index], self._started[index] = 0.0, self._clock
+        self._oldest = min(self._started.tolist())
+        while len(self._log) > self._clock - self._oldest:
+            self._log.popleft()
+
+    def state(self) -> EnvState:
+        """Each environment's present episode. Call it between `advance` and `step`."""
+        action = self._arrays.action
+        actions = np.frombuffer(b"".join(self._log), action.dtype).reshape(-1, *action.shape)
+        episodes = [
+            {"begun": self._begun[index], "outcome": self._outcome(index), "attributes": attributes}
+            for index, attributes in enumerate(self.simulator.attributes())
         ]
+        return EnvState(torch.from_numpy(actions.copy()), episodes)
 
-    def restore(self, states: Sequence[dict[str, Any]]) -> str | None:
+    def restore(self, state: EnvState) -> str | None:
         """Replay the episodes of `state`. Returns why the result may differ from what was saved, if it may."""
-        problem = None
-        for index, (env, state) in enumerate(zip(self.envs, states, strict=True)):
-            self._begun[index] = state["begun"] - 1
-            self._begin_episode(index)
-            self._replay(index, np.array(state["actions"], self._action.dtype).reshape(-1, *self._action.shape[1:]))
-            now = _numeric_attributes(env)
-            if self._outcome(index) != state["outcome"]:
-                problem = "the environment could not be restored, and went on with fresh episodes"
-                self._begin_episode(index)
-            elif differing := [name for name, value in state["attributes"].items() if now.get(name) != value]:
-                problem = problem or f"the environment's {differing[0]!r} outlives episodes, and was not restored"
-        return problem
+        if len(state.episodes) != self.num_envs:
+            raise UsageError(f"The state is of {len(state.episodes)} environments, so env.num_envs cannot change.")
+        everyone = range(self.num_envs)
+        self._begun = [episode["begun"] for episode in state.episodes]
+        self._replay(state.actions.numpy(), [episode["outcome"][0] for episode in state.episodes])
+        for transform in self.transforms:
+            transform.on_reset(self, everyone)
+        self.lost = [index for index in everyone if self._outcome(index) != state.episodes[index]["outcome"]]
+        if self.lost:
+            self._begin(self.lost)
+            return "the environment could not be restored, and went on with fresh episodes"
+        for episode, now in zip(state.episodes, self.simulator.attributes(), strict=True):
+            for name, value in episode["attributes"].items():
+                if now.get(name) != value:
+                    return f"the environment's {name!r} outlives episodes, and was not restored"
+        return None
 
-    def _replay(self, index: int, actions: NDArray[Any]) -> None:
-        self._actions[index] = actions.tolist()
-        for action in self._decode(actions):
-            observation, reward, terminated, truncated, _ = self.envs[index].step(action)
-            if terminated or truncated:
-                return  # the saved episode had not ended
-            self._observation[index] = self._flatten(observation) if self._flatten else observation
-            self._returns[index] += float(reward)
-            self._lengths[index] += 1
+    def _replay(self, actions: Any, lengths: Iterable[int]) -> None:
+        """A batch steps as one, so each episode starts as late as makes all of them end together."""
+        starts: dict[int, list[int]] = {}
+        for index, length in enumerate(lengths):
+            starts.setdefault(len(actions) - length, []).append(index)
+        self._restart(list(range(self.num_envs)))
+        for done, action in enumerate(actions, 1):
+            self._arrays.action[...] = action
+            self._simulate()
+            self._arrays.observation[...] = self._arrays.next_observation
+            if restarting := sorted({*self._ended, *starts.get(done, ())}):
+                self._restart(restarting)
+        self._ended = []
 
     def _outcome(self, index: int) -> list[Any]:
-        return [self._lengths[index], self._returns[index].hex(), self._observation[index].tobytes().hex()]
-
-
-def _numeric_attributes(env: gym.Env[Any, Any]) -> dict[str, str]:
-    """The plain numbers that an environment and its wrappers hold, such as an episode counter."""
-    inner = _numeric_attributes(env.env) if isinstance(env, gym.Wrapper) else {}
-    own = {name: value for name, value in vars(env).items() if isinstance(value, int | float | np.number)}
-    return inner | {f"{type(env).__name__}.{name}": repr(value) for name, value in own.items()}
+        observed = hashlib.blake2b(self._arrays.observation[index].tobytes(), digest_size=12).hexdigest()
+        return [self._clock - self._started.item(index), self._returns.item(index).hex(), observed]

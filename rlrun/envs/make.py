@@ -1,18 +1,25 @@
-"""Create one Gymnasium environment from its settings, or say what is wrong with them."""
+"""Open the simulator that a config describes, or say what is wrong with the config."""
 
+import contextlib
+import functools
 import importlib
-import importlib.util
-import logging
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from rlrun.config.schema import EnvSettings
+from rlrun.config.transforms import Listed
+from rlrun.envs.adapters.gymnasium import GymnasiumSimulator, Wrapper
+from rlrun.envs.observing import CHANGES, Observed
+from rlrun.envs.simulator import Simulator
+from rlrun.envs.workers import Workers
 from rlrun.errors import UsageError, require_extra, unknown
 
-log = logging.getLogger(__name__)
+BRAX = "brax/"
 
 
 def import_user_module(name: str, key: str) -> Any:
@@ -25,32 +32,65 @@ def import_user_module(name: str, key: str) -> Any:
         raise UsageError(f"{key}: cannot import {name!r}: {type(error).__name__}: {error}") from error
 
 
-def find_spec(env_id: str) -> gym.envs.registration.EnvSpec:
+def open_simulator(settings: EnvSettings, count: int, *, render: bool = False, isolated: bool = False) -> Simulator:
+    """With `isolated` it runs in a worker whatever `env.workers` says, so that its crash is only an exception."""
+    build = functools.partial(_build, _adapter(settings, render or settings.from_pixels), settings)
+    workers = min(max(settings.workers, isolated), count)
+    return Workers(build, count, workers, settings.worker_timeout_seconds) if workers else build(count)
+
+
+def _build(adapter: Callable[[int], Simulator], settings: EnvSettings, count: int) -> Simulator:
+    simulator = adapter(count)
+    listed = settings.listed(*CHANGES)
+    try:
+        return Observed(simulator, listed, settings.from_pixels) if listed or settings.from_pixels else simulator
+    except BaseException:
+        simulator.close()
+        raise
+
+
+def _adapter(settings: EnvSettings, render: bool) -> Callable[[int], Simulator]:
+    wrappers = [_wrapper(each) for each in settings.listed("wrapper")]
+    spec = None if settings.id.startswith(BRAX) else _find_spec(settings.id)
+    if spec is not None and "ale_py" not in str(spec.entry_point):
+        return functools.partial(GymnasiumSimulator, settings, spec, wrappers, render)
+    if wrappers:
+        raise UsageError(f"env.transforms: {settings.id} runs as one batch, so it takes no Gymnasium wrapper.")
+    if spec is not None:
+        from rlrun.envs.adapters.atari import AtariSimulator
+
+        return functools.partial(AtariSimulator, settings, spec, render)
+    require_extra("brax", settings.id)
+    if settings.workers:
+        raise UsageError(f"env.workers={settings.workers}: Brax steps its whole batch in one call. Use env.workers=0.")
+    from rlrun.envs.adapters.brax import BraxSimulator
+
+    return functools.partial(BraxSimulator, settings, settings.id.removeprefix(BRAX))
+
+
+def _wrapper(listed: Listed) -> Wrapper:
+    module, _, name = listed.value.replace(":", ".").rpartition(".")
+    found = getattr(import_user_module(module, "env.transforms"), name, None) if module else None
+    if not callable(found):
+        raise UsageError(f"env.transforms: there is no wrapper {listed.value!r}. Write it as package.module.Class.")
+    return functools.partial(found, **listed.kwargs)
+
+
+def _find_spec(env_id: str) -> EnvSpec:
     module, _, name = env_id.rpartition(":")
     if module:
         import_user_module(module, "env.id")
     elif name.startswith("ALE/") or "NoFrameskip-" in name:
-        require_extra("ale_py", "atari", name)
+        require_extra("atari", name)
         importlib.import_module("ale_py")  # registers its environments
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == name]
     if name not in gym.registry and not versions:
         raise unknown("environment id", name, gym.registry)
-    return gym.registry.get(name) or max(versions, key=lambda spec: spec.version or 0)
-
-
-def make_env(settings: EnvSettings, render: bool = False) -> gym.Env[Any, Any]:
-    spec = find_spec(settings.id)
-    if "mujoco" in str(spec.entry_point):
-        require_extra("mujoco", "mujoco", spec.id)
-        # Without a handler, MuJoCo prints its warnings and writes MUJOCO_LOG.TXT into the working directory.
-        importlib.import_module("mujoco").set_mju_user_warning(_log_mujoco_warning)
-    kwargs = settings.kwargs | ({"render_mode": "rgb_array"} if render else {})
-    try:
-        return gym.make(spec.id, max_episode_steps=settings.max_episode_steps, disable_env_checker=True, **kwargs)
-    except Exception as error:
-        cause = str(error).partition(" was raised from the environment creator")[0]
-        raise UsageError(f"Cannot create {settings.id}: {type(error).__name__}: {cause}") from error
-
-
-def _log_mujoco_warning(message: str) -> None:
-    log.log(logging.DEBUG if "deprecated" in message else logging.WARNING, "MuJoCo: %s", message)
+    spec = gym.registry.get(name) or max(versions, key=lambda spec: spec.version or 0)
+    for extra in ("mujoco", "box2d"):
+        if str(spec.entry_point).startswith(f"gymnasium.envs.{extra}"):
+            require_extra(extra, spec.id)
+    if isinstance(spec.entry_point, str):  # here too, not only in workers: a resumed run checks it for edits
+        with contextlib.suppress(Exception):  # creating the environment reports it
+            importlib.import_module(spec.entry_point.partition(":")[0])
+    return spec

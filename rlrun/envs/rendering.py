@@ -1,79 +1,71 @@
-"""The rendering transform, and what a machine without a display needs before it can render."""
+"""The rendering transform."""
 
-import ctypes.util
-import importlib
-import importlib.util
-import os
-import sys
+from collections.abc import Sequence
 
-import numpy as np
 import torch
+from tensordict import NestedKey, unravel_key
 
-from rlrun.config.schema import EnvSettings
-from rlrun.envs.batched import BatchedEnv
-from rlrun.envs.make import find_spec, make_env
+from rlrun.envs import gl
+from rlrun.envs.batched import BatchedEnv, Transform
+from rlrun.envs.simulator import Description
+from rlrun.errors import UsageError
 
 
-class RenderTransform:
-    """Writes `render()` frames, uint8 [envs, height, width, 3], under `key` and `("next", key)`."""
+class RenderTransform(Transform):
+    """Writes `render()` frames, uint8 [envs, height, width, 3], under `key` and `("next", key)`.
 
-    def __init__(self, key: str = "pixels") -> None:
-        self.key = key
+    While it is off it never calls `render()`, and the two entries are absent.
+    """
 
-    def on_reset(self, env: BatchedEnv, index: int) -> None:
-        first = self.key not in env.transition
-        if first:
-            for each in env.envs:
-                _drop_costly_effects(each.unwrapped)
-        frame = _render(env, index)
-        if first:
-            for key in (self.key, ("next", self.key)):
-                env.transition[key] = frame.new_zeros(env.num_envs, *frame.shape)
-        env.transition[self.key][index] = frame
+    def __init__(self, key: NestedKey = "pixels", enabled: bool = True) -> None:
+        self._present, self._next = unravel_key(key), unravel_key(("next", key))
+        self._enabled = enabled
+        self._env: BatchedEnv | None = None
+
+    @property
+    def enabled(self) -> bool:
+        return self._enabled
+
+    def switch(self, on: bool | None = None) -> None:
+        """Turn it on or off. With no argument, the other way from now."""
+        was, self._enabled = self._enabled, not self._enabled if on is None else on
+        if (env := self._env) is None or was == self._enabled:
+            return
+        if self._enabled:
+            self.on_reset(env, range(env.num_envs))
+        else:
+            env.transition.exclude(self._present, self._next, inplace=True)
+
+    def on_reset(self, env: BatchedEnv, indices: Sequence[int]) -> None:
+        self._env = env
+        if not self._enabled:
+            return
+        frames = _render(env, indices)
+        if env.transition.get(self._present, None) is None:  # the first call is for every environment
+            env.transition[self._present], env.transition[self._next] = frames, frames.clone()
+        else:
+            env.transition[self._present][list(indices)] = frames
 
     def on_step(self, env: BatchedEnv) -> None:
-        for index in range(env.num_envs):
-            env.transition["next", self.key][index] = _render(env, index)
+        if self._enabled:
+            env.transition[self._next].copy_(_render(env, range(env.num_envs)))
 
     def on_advance(self, env: BatchedEnv) -> None:
-        env.transition[self.key].copy_(env.transition["next", self.key])
+        if self._enabled:
+            env.transition[self._present].copy_(env.transition[self._next])
 
 
-def _render(env: BatchedEnv, index: int) -> torch.Tensor:
-    frame = env.envs[index].render()
-    if not isinstance(frame, np.ndarray) or frame.ndim != 3 or frame.shape[2] != 3:
-        raise ValueError("render() did not return an RGB image")
-    return torch.from_numpy(np.array(frame, dtype=np.uint8, order="C"))  # MuJoCo's frames have negative strides
+def _render(env: BatchedEnv, indices: Sequence[int]) -> torch.Tensor:
+    return torch.stack([torch.from_numpy(env.simulator.render(index)) for index in indices])
 
 
-def _drop_costly_effects(env: object) -> None:
-    """Shadows, reflections and multisampling make MuJoCo's software rendering many times slower."""
-    if hasattr(env, "mujoco_renderer") and (model := getattr(env, "model", None)) is not None:
-        model.vis.quality.offsamples = 0
-        model.light_castshadow[:] = 0
-        model.mat_reflectance[:] = 0
-
-
-def prepare_rendering(settings: EnvSettings) -> str | None:
-    """Set this process up to render the environment off screen. Returns why it cannot, if it cannot."""
-    with make_env(settings) as env:
-        if "rgb_array" not in env.metadata.get("render_modes", ()):
-            return f"{find_spec(settings.id).id} has no rgb_array render mode"
-        uses_gl = hasattr(env.unwrapped, "mujoco_renderer")
-    for name, value in (
-        ("SDL_VIDEODRIVER", "dummy"),
-        ("SDL_AUDIODRIVER", "dummy"),
-        ("PYGAME_HIDE_SUPPORT_PROMPT", "1"),
-    ):
-        os.environ.setdefault(name, value)
-    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
-    if not uses_gl:
-        return None
-    if importlib.util.find_spec("triton"):
-        importlib.import_module("triton")  # importing it after Mesa has loaded its own LLVM crashes the process
-    if sys.platform == "linux" and not os.environ.get("MUJOCO_GL") and not os.environ.get("DISPLAY"):
-        backends = [name.lower() for name in ("EGL", "OSMesa") if ctypes.util.find_library(name)]
-        if not backends:
-            return "MuJoCo needs EGL or OSMesa to render (on Debian: libegl1 libegl-mesa0 libgl1-mesa-dri)"
-        os.environ["MUJOCO_GL"] = backends[0]
+def rendering_problem(description: Description) -> str | None:
+    """Why an environment cannot render on this machine, if it cannot."""
+    if not description.renders:
+        return "the environment has no rgb_array render mode"
+    try:
+        if description.uses_gl:
+            gl.backend()
+    except UsageError as error:
+        return str(error)
     return None

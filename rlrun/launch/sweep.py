@@ -62,9 +62,12 @@ def folder_name(name: str) -> str:
 
 
 def resources(config: RunConfig, cores: int) -> LauncherSettings:
-    """What a run asks for: its launcher's settings, with room for its threads."""
+    """What a run asks for: its launcher's settings, with room for its threads and workers."""
     launcher = config.launcher
     cpus = max(launcher.cpus, 1 if config.threads == "auto" else config.threads)
+    # Workers step while the run waits for them, unless it is asynchronous.
+    workers = max(1, config.env.workers) + 1 if config.train.asynchronous else config.env.workers
+    cpus = max(cpus, min(workers, cores) if launcher.name == "local" else workers)
     if launcher.name == "local" and config.threads != "auto" and config.threads > cores:
         raise UsageError(f"threads={config.threads} is more than the {cores} that this machine has cores for.")
     # A run that names its GPU must see them all.

@@ -16,14 +16,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
-import platformdirs
 
-from rlrun.errors import UsageError
+from rlrun.runs.cache import cache_folder, cache_limit_bytes
 from rlrun.runs.files import replacing
 
 log = logging.getLogger(__name__)
 
-DEFAULT_LIMIT_MB = 1000
 _LOCK_SECONDS = 600
 _STALE_SECONDS = 24 * 3600
 
@@ -35,11 +33,7 @@ class CompileCache:
 
     @classmethod
     def from_environment(cls) -> "CompileCache":
-        folder = os.environ.get("RLRUN_CACHE") or platformdirs.user_cache_path("rlrun")
-        limit = os.environ.get("RLRUN_CACHE_MB") or str(DEFAULT_LIMIT_MB)
-        if not limit.isdecimal():
-            raise UsageError(f"RLRUN_CACHE_MB={limit!r} should be a whole number of megabytes.")
-        return cls(Path(folder).expanduser() / "compiled", int(limit) * 1e6)
+        return cls(cache_folder() / "compiled", cache_limit_bytes())
 
     @contextlib.contextmanager
     def unpacked(self, key: str, build: Callable[[Path], None]) -> Iterator[Path]:

@@ -1,9 +1,15 @@
-"""Value estimators, as pure functions. Time is the first axis, and any batch axes follow it."""
+"""Value estimators, as pure functions. Time is the first axis, and any batch axes follow it.
+
+`next_value` is the value of each step's true successor. A termination is worth nothing more, a truncation and the last
+step bootstrap from `next_value`, and no sum crosses an episode's end.
+"""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
+
+Rate = Tensor | float
 
 
 def discounted_sums(terms: Tensor, discounts: Tensor) -> Tensor:
@@ -31,22 +37,80 @@ def successor_values(
     return next_value
 
 
-def td_target(reward: Tensor, next_value: Tensor, terminated: Tensor, gamma: Tensor | float) -> Tensor:
-    """One-step target. A time limit bootstraps from the last observation; only a termination does not."""
+def td_target(reward: Tensor, next_value: Tensor, terminated: Tensor, gamma: Rate) -> Tensor:
+    """TD(0), the one-step return."""
     return reward + gamma * torch.where(terminated, 0.0, next_value)
 
 
+def td_lambda(
+    reward: Tensor, next_value: Tensor, terminated: Tensor, truncated: Tensor, gamma: Rate, lam: Rate
+) -> Tensor:
+    """The lambda-return: Sutton and Barto (2018), "Reinforcement Learning: An Introduction", chapter 12."""
+    onward = lam * _goes_on(terminated, truncated).to(reward.dtype)
+    return discounted_sums(td_target(reward, (1 - onward) * next_value, terminated, gamma), gamma * onward)
+
+
+def td1(reward: Tensor, next_value: Tensor, terminated: Tensor, truncated: Tensor, gamma: Rate) -> Tensor:
+    """TD(1): the discounted rewards up to the end of the episode, or of the steps given."""
+    return td_lambda(reward, next_value, terminated, truncated, gamma, 1.0)
+
+
 def gae(
+    reward: Tensor, value: Tensor, next_value: Tensor, terminated: Tensor, truncated: Tensor, gamma: Rate, lam: Rate
+) -> Tensor:
+    """Generalised advantages: Schulman et al. (2016), https://arxiv.org/abs/1506.02438."""
+    error = td_target(reward, next_value, terminated, gamma) - value
+    return discounted_sums(error, gamma * lam * (~(terminated | truncated)).to(error.dtype))
+
+
+def n_step(reward: Tensor, next_value: Tensor, terminated: Tensor, truncated: Tensor, gamma: Rate, n: int) -> Tensor:
+    """The return over n steps, or over fewer where the episode or the steps given end sooner."""
+    goes_on = _goes_on(terminated, truncated)
+    target = td_target(reward, next_value, terminated, gamma)
+    for _ in range(min(n, len(reward)) - 1):
+        target = td_target(reward, torch.where(goes_on, target.roll(-1, 0), next_value), terminated, gamma)
+    return target
+
+
+def n_step_window(reward: Tensor, stops: Tensor, gamma: Rate) -> tuple[Tensor, Tensor, Tensor]:
+    """For one window of n steps, up to and including the first that `stops`, the parts of its n-step return.
+
+    They are the discounted sum of rewards, the discount of the value after them, and the last step's position.
+    """
+    total, last = reward[0], torch.zeros_like(stops[0], dtype=torch.int64)
+    discount, goes_on = gamma * torch.ones_like(total), ~stops[0]
+    for step in range(1, len(reward)):
+        total = torch.where(goes_on, total + discount * reward[step], total)
+        discount = torch.where(goes_on, discount * gamma, discount)
+        last, goes_on = last + goes_on, goes_on & ~stops[step]
+    return total, discount, last
+
+
+def vtrace(
     reward: Tensor,
     value: Tensor,
     next_value: Tensor,
     terminated: Tensor,
     truncated: Tensor,
-    gamma: Tensor | float,
-    lam: Tensor | float,
-) -> Tensor:
-    """Advantages of Schulman et al. (2016), "High-Dimensional Continuous Control Using Generalized Advantage
-    Estimation". `next_value` is the value of the true successor, and no sum crosses an episode's end.
+    log_ratio: Tensor,
+    gamma: Rate,
+    max_rho: Rate = 1.0,
+    max_c: Rate = 1.0,
+) -> tuple[Tensor, Tensor]:
+    """Value targets and policy advantages of Espeholt et al. (2018), https://arxiv.org/abs/1802.01561, section 4.
+
+    `log_ratio` is each action's log-probability under the learned policy, less that under the one that acted.
     """
-    error = td_target(reward, next_value, terminated, gamma) - value
-    return discounted_sums(error, gamma * lam * (~(terminated | truncated)).to(error.dtype))
+    ratio, goes_on = log_ratio.exp(), _goes_on(terminated, truncated)
+    rho, c = ratio.clamp(max=max_rho), ratio.clamp(max=max_c)
+    error = rho * (td_target(reward, next_value, terminated, gamma) - value)
+    target = value + discounted_sums(error, gamma * c * goes_on)
+    next_target = torch.where(goes_on, target.roll(-1, 0), next_value)
+    return target, rho * (td_target(reward, next_target, terminated, gamma) - value)
+
+
+def _goes_on(terminated: Tensor, truncated: Tensor) -> Tensor:
+    """Where the following step is given, and belongs to the same episode."""
+    goes_on = ~(terminated | truncated)
+    goes_on[-1] = False
+    return goes_on

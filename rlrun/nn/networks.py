@@ -3,19 +3,21 @@
 import copy
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-Network = TypeVar("Network", bound=nn.Module)
+from rlrun.nn.renorm import BatchRenorm
+
+M = TypeVar("M", bound=nn.Module)
 
 
 class MLP(nn.Module):
     """[..., inputs] to [..., outputs]. With `copies`, that many networks at once: [copies, rows, outputs].
 
     Weights start uniform, as `nn.Linear`'s do. With `output_gain` they start orthogonal instead, with that gain in
-    the last layer and no bias.
+    the last layer and no bias. With `renorm_warmup`, each layer's input goes through a `BatchRenorm`.
     """
 
     def __init__(
@@ -27,6 +29,7 @@ class MLP(nn.Module):
         activation: Callable[[Tensor], Tensor] = torch.relu,
         copies: int | None = None,
         output_gain: float | None = None,
+        renorm_warmup: int | None = None,
     ) -> None:
         super().__init__()
         self.activation = activation
@@ -42,22 +45,68 @@ class MLP(nn.Module):
                     nn.init.orthogonal_(matrix, output_gain if layer == len(hidden) else 2**0.5)
             self.register_parameter(f"weight{layer}", nn.Parameter(weight))
             self.register_parameter(f"bias{layer}", nn.Parameter(bias))
+        self.norms = None
+        if renorm_warmup is not None:
+            self.norms = nn.ModuleList(BatchRenorm(size, renorm_warmup, copies) for size in (inputs, *hidden))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, batch_statistics: bool = False) -> Tensor:
         for layer in range(self.depth):
             if layer:
                 x = self.activation(x)
+            if self.norms is not None:
+                x = self.norms[layer](x, batch_statistics)
             x = x @ getattr(self, f"weight{layer}") + getattr(self, f"bias{layer}")
         return x
 
 
-def target_of(network: Network) -> Network:
+class Encoder(nn.Module):
+    """Observations to `size` features. Vectors pass through.
+
+    Images, uint8 [..., channels, height, width], go through the network of Mnih et al. (2015).
+    """
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.size, self.layers = shape[0], None
+        if len(shape) == 3:
+            convolutions = [nn.Conv2d(shape[0], 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)]
+            height, width = (((side - 8) // 4 - 3) // 2 - 1 for side in shape[1:])
+            self.size = 512
+            self.layers = nn.ModuleList([*convolutions, nn.Linear(64 * height * width, self.size)])
+            for name, parameter in self.layers.named_parameters():
+                nn.init.orthogonal_(parameter, 2**0.5) if name.endswith("weight") else nn.init.zeros_(parameter)
+
+    def forward(self, observation: Tensor) -> Tensor:
+        if self.layers is None:
+            return observation
+        x = observation.reshape(-1, *observation.shape[-3:]) / 255
+        for layer in self.layers:
+            x = layer(x.flatten(1) if isinstance(layer, nn.Linear) else x).relu()
+        return x.view(*observation.shape[:-3], self.size)
+
+
+class Network(nn.Module):
+    """An `Encoder`, then an `MLP` of the features and, if it takes one, an action. Copies share the encoder."""
+
+    def __init__(
+        self, shape: Sequence[int], hidden: Sequence[int], outputs: int, action_size: int = 0, **options: Any
+    ) -> None:
+        super().__init__()
+        self.encoder = Encoder(shape)
+        self.mlp = MLP(self.encoder.size + action_size, hidden, outputs, **options)
+
+    def forward(self, observation: Tensor, action: Tensor | None = None, batch_statistics: bool = False) -> Tensor:
+        features = self.encoder(observation)
+        return self.mlp(features if action is None else torch.cat([features, action], -1), batch_statistics)
+
+
+def target_of(network: M) -> M:
     """A copy that takes no gradient."""
     return copy.deepcopy(network).requires_grad_(False)
 
 
 @torch.no_grad()
-def follow(target: nn.Module, online: nn.Module, share: Tensor) -> None:
+def follow(target: nn.Module, online: nn.Module, share: Tensor | float) -> None:
     """Move `target` a `share` of the way to `online`: 0 leaves it, and 1 copies."""
     for old, new in zip(target.parameters(), online.parameters(), strict=True):
         old.lerp_(new, share)

@@ -74,7 +74,7 @@ def find_files(glob: str, folders: Sequence[Path]) -> list[Path]:
 def require_reader(scoring: Scoring) -> None:
     """Refuse a case before it runs if its format needs a package that is missing."""
     if scoring.format == "tensorboard" or "tfevents" in (scoring.file or ""):
-        require_extra("tensorboard", "tensorboard", "Reading TensorBoard events")
+        require_extra("tensorboard", "Reading TensorBoard events")
 
 
 def _some(names: Collection[str]) -> str:
@@ -246,7 +246,7 @@ def _event_records(path: Path) -> Iterator[bytes]:
 
 
 def _read_events(folder: Path, scoring: Scoring) -> Series:
-    require_extra("tensorboard", "tensorboard", "Reading TensorBoard events")
+    require_extra("tensorboard", "Reading TensorBoard events")
     from google.protobuf.message import DecodeError
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.util.tensor_util import make_ndarray

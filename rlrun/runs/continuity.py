@@ -3,10 +3,14 @@
 import hashlib
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rlrun.config.compose import override_config
+from rlrun.config.schema import RunConfig
+from rlrun.errors import UsageError
+from rlrun.runs.folder import RunFolder
 from rlrun.runs.redaction import MASK
 
 _PACKAGE = Path(__file__).parent.parent
@@ -14,6 +18,7 @@ _TRAINING_CODE = ("algorithms", "data", "envs", "nn", "training", "runs/seeds.py
 
 # These bear on neither the weights nor the rows.
 FREE_KEYS = ("run_dir", "release", "case", "logger", "launcher", "video", "checkpoint")
+FREE_SETTINGS = ("env.workers", "env.worker_timeout_seconds", "algo.storage_dir")
 FREE_PACKAGES = ("wandb", "hydra-core")
 SETTLED_KEYS = ("device", "threads", "compile")
 
@@ -53,17 +58,21 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [f"{key}: {old.get(key, 'absent')} -> {new.get(key, 'absent')}" for key in changed]
 
 
-def masked_keys(config: Mapping[str, Any]) -> list[str]:
-    """The settings of a stored config that held a credential, which is never stored."""
-    needed = _flatten({group: config[group] for group in ("env", "algo")})
-    return [key for key, value in needed if MASK in str(value)]
+def stored_config(folder: RunFolder, overrides: Sequence[str]) -> RunConfig:
+    """A run's config, with changes. They must supply any credential that the environment or the algorithm had."""
+    config = override_config(RunConfig.from_dict(folder.manifest().config), overrides)
+    values = config.to_dict()
+    for key, value in _flatten({group: values[group] for group in ("env", "algo")}):
+        if MASK in str(value):
+            raise UsageError(f"{key} held a credential, which is never stored. Give it again: {key}=...")
+    return config
 
 
 def setting_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """One line for each setting that would change the result. A larger budget does not."""
     before, after = (dict(_flatten({k: v for k, v in each.items() if k not in FREE_KEYS})) for each in (old, new))
     before["train.frames"] = max(before["train.frames"], after["train.frames"])
-    return _changes(before, after)
+    return _changes(before | {key: after[key] for key in FREE_SETTINGS if key in after}, after)
 
 
 def package_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

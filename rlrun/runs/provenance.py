@@ -13,7 +13,19 @@ from typing import Any
 from rlrun.runs.folder import runs_home
 
 _CODE_VARIABLE = "RLRUN_CODE"
-_PACKAGES = ("torch", "tensordict", "numpy", "gymnasium", "mujoco", "ale-py", "brax", "jax", "hydra-core", "wandb")
+_PACKAGES: tuple[str, ...] = (
+    "torch",
+    "tensordict",
+    "numpy",
+    "gymnasium",
+    "mujoco",
+    "box2d",
+    "ale-py",
+    "brax",
+    "jax",
+    "pillow",
+)
+_PACKAGES += ("hydra-core", "wandb")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from rlrun.algorithms.base import Algorithm, Task
 from rlrun.algorithms.loading import build_algorithm
 from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv
+from rlrun.errors import UsageError
 from rlrun.nn.normalizers import ObservationNormalizer, RewardNormalizer
 from rlrun.training.randomness import seed_globals
 
@@ -19,10 +20,17 @@ class Agent(nn.Module):
     def __init__(self, config: RunConfig, env: BatchedEnv) -> None:
         super().__init__()
         seed_globals(config.seed, "weights")
-        self.algorithm: Algorithm[Any] = build_algorithm(config, Task(env.observation_size, env.actions))
+        self.algorithm: Algorithm[Any] = build_algorithm(config, Task(env.observations, env.actions))
         gamma = self.algorithm.settings.gamma
-        self.observations = ObservationNormalizer(env.observation_size) if config.env.normalize_observations else None
-        self.rewards = RewardNormalizer(config.env.num_envs, gamma) if config.env.normalize_rewards else None
+        self.observations = self.rewards = None
+        if config.env.listed("normalize_observations"):
+            if env.observations.is_image:
+                raise UsageError(
+                    "Images are scaled by the network, not normalised. Set env.normalize_observations=false."
+                )
+            self.observations = ObservationNormalizer(env.observations.size)
+        if config.env.listed("normalize_rewards"):
+            self.rewards = RewardNormalizer(config.env.num_envs, gamma)
 
     @property
     def device(self) -> torch.device:

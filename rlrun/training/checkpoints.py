@@ -20,7 +20,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.data.ring import Ring
+from rlrun.data.storage import Storage, bytes_per_row
 from rlrun.errors import UsageError
 from rlrun.runs.files import replacing
 
@@ -30,6 +30,7 @@ FORMAT = 1
 POLICY = "policy.safetensors"
 BLOCK_BYTES = 2**20
 MAX_BLOCKS = 256
+UNSIZED = "unsized."  # names a tensor whose shape changes as the run goes on
 
 
 class DamagedError(Exception):
@@ -46,7 +47,8 @@ def _checksum(tensors: Mapping[str, Tensor], values: str) -> str:
     digest = hashlib.sha256(values.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+        if tensor.numel():
+            digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 
@@ -75,7 +77,7 @@ def read_state(path: Path) -> State:
 
 
 def check_shapes(stored: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:
-    for name in sorted(stored.keys() | expected.keys()):
+    for name in sorted({name for name in stored if not name.startswith(UNSIZED)} | expected.keys()):
         old, new = (list(each[name].shape) if name in each else "absent" for each in (stored, expected))
         if old != new:
             raise UsageError(f"The checkpoint does not fit this code and config: {name} was {old}, and is {new}.")
@@ -84,9 +86,9 @@ def check_shapes(stored: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -
 class Checkpoints:
     """The checkpoints of one run. Its caller holds the run's lock."""
 
-    def __init__(self, folder: Path, ring: Ring | None) -> None:
+    def __init__(self, folder: Path, storages: Mapping[str, Storage]) -> None:
         self.folder = folder
-        self._ring = ring
+        self._storages = storages
         self._latest: set[str] = set()  # the files of the checkpoint last saved or loaded
 
     def exist(self) -> bool:
@@ -94,12 +96,13 @@ class Checkpoints:
 
     def save(self, frames: int, state: State) -> None:
         name = f"state-{frames:015d}.safetensors"
-        blocks = dict(self._blocks(self._ring.written)) if self._ring else {}
-        for block, rows in blocks.items():
+        written = {kind: storage.written for kind, storage in self._storages.items()}
+        blocks = []
+        for block, storage, start, stop in self._blocks(written):
+            blocks.append(block)
             if block not in self._latest:
-                write_state(self.folder / block, State(_flat(rows), {}))
-        written, capacity = (self._ring.written, self._ring.capacity) if self._ring else (0, 0)
-        values = state.values | {"replay": written, "capacity": capacity}
+                write_state(self.folder / block, State(_flat(storage[torch.arange(start, stop)]), {}))
+        values = state.values | {"written": written, "capacities": self._capacities()}
         write_state(self.folder / name, State(state.tensors, values))
         if name not in self._latest:  # the same frame saved again leaves the one before in place
             _sync_folder(self.folder)  # the new names must reach the disk before old files leave it
@@ -107,7 +110,7 @@ class Checkpoints:
             self._keep_only(previous | self._latest)
 
     def load(self, metrics_size: int, expected: Mapping[str, Tensor]) -> State | None:
-        """The newest whole checkpoint, with its replay rows put in the ring.
+        """The newest whole checkpoint, with its replay rows put in the storages.
 
         `metrics_size` is the size of that file now, and `expected` has the names and shapes to be restored.
         """
@@ -118,44 +121,44 @@ class Checkpoints:
                 if state.values["metrics_size"] > metrics_size:
                     raise DamagedError("metrics.jsonl has lost rows that it covers")
                 check_shapes(state.tensors, expected)
-                if state.values["capacity"] != (self._ring.capacity if self._ring else 0):
+                if state.values["capacities"] != self._capacities():
                     raise UsageError("A run cannot change algo.buffer_size, even by force.")
-                self._latest = {path.name, *self._load_replay(state.values["replay"])}
+                self._latest = {path.name, *self._load_replay(state.values["written"])}
                 return state
             except DamagedError as error:
                 then = "The run starts again." if path == candidates[-1] else "Trying the one before."
                 log.warning("The checkpoint %s is damaged: %s. %s", path.name, error, then)
         return None
 
-    def _load_replay(self, written: int) -> list[str]:
-        if self._ring is None:
-            return []
-        blocks = dict(self._blocks(written))
-        for name, rows in blocks.items():
-            stored = read_state(self.folder / name).tensors
-            for key, column in _flat(rows).items():
-                column.copy_(stored[key])
-        self._ring.written = written
-        return list(blocks)
+    def _capacities(self) -> dict[str, int]:
+        return {kind: storage.capacity for kind, storage in self._storages.items()}
 
-    def _blocks(self, written: int) -> Iterator[tuple[str, TensorDict]]:
-        """Each block's file name and rows, once `written` rows have been appended."""
-        assert self._ring is not None
-        rows, capacity = self._ring.rows, self._ring.capacity
-        size = max(1, BLOCK_BYTES // rows[0].bytes(), -(-capacity // MAX_BLOCKS))
-        laps, position = divmod(written, capacity)
-        for start in range(0, min(written, capacity), size):
-            stop = min(start + size, capacity, written)
-            # The name counts the rows appended when the block last changed, so equal names mean equal content.
-            version = laps * capacity + min(stop, position) if start < position else (laps - 1) * capacity + stop
-            yield f"replay-{start:012d}-{version:015d}.safetensors", rows[start:stop]
+    def _load_replay(self, written: Mapping[str, int]) -> list[str]:
+        blocks = list(self._blocks(written))
+        for name, storage, start, stop in blocks:
+            storage.put(start, TensorDict(read_state(self.folder / name).tensors, [stop - start]).unflatten_keys("."))
+        for kind, storage in self._storages.items():
+            storage.written = written[kind]
+        return [name for name, *_ in blocks]
+
+    def _blocks(self, written: Mapping[str, int]) -> Iterator[tuple[str, Storage, int, int]]:
+        """Each block's file name and place, once so many rows have been appended to each storage."""
+        for kind, storage in self._storages.items():
+            capacity, row = storage.capacity, bytes_per_row(storage[torch.arange(1)])
+            size = max(1, BLOCK_BYTES // row, -(-capacity // MAX_BLOCKS))
+            laps, position = divmod(written[kind], capacity)
+            for start in range(0, min(written[kind], capacity), size):
+                stop = min(start + size, capacity, written[kind])
+                # The name counts the rows appended when the block last changed, so equal names mean equal content.
+                version = laps * capacity + min(stop, position) if start < position else (laps - 1) * capacity + stop
+                yield f"{kind}-{start:012d}-{version:015d}.safetensors", storage, start, stop
 
     def clear(self) -> None:
         """Remove all that serves only to resume."""
         self._keep_only(set())
 
     def _keep_only(self, names: set[str]) -> None:
-        for pattern in ("state-*", "replay-*", ".*.partial"):
+        for pattern in ("*-*.safetensors", ".*.partial"):
             for path in self.folder.glob(pattern):
                 if path.name not in names:
                     path.unlink()

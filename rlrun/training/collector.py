@@ -1,5 +1,7 @@
 """Fill a preallocated rollout by stepping a policy in a batched environment."""
 
+from collections.abc import Callable
+
 import numpy as np
 from tensordict import TensorDict
 
@@ -32,8 +34,8 @@ class Collector:
         self._action = step["action"].numpy()
         self._columns = [(self.rollout[key].numpy(), value.numpy()) for key, value in step.items(True, True)]
 
-    def collect(self, uniform: bool = False) -> None:
-        """With `uniform`, random actions replace the policy's."""
+    def collect(self, uniform: bool = False, meanwhile: Callable[[int], None] | None = None) -> None:
+        """With `uniform`, random actions replace the policy's. `meanwhile(step)` runs while workers take that step."""
         env, policy, columns = self.env, self.policy, self._columns
         noise = upload(draw(self.source, self._noise, *self._shape), self._device)
         actions = uniform_actions(self.source, env.actions, *self._shape) if uniform else None
@@ -42,6 +44,9 @@ class Collector:
             policy.act()
             if actions is not None:
                 self._action[...] = actions[t]
+            if meanwhile is not None:
+                env.simulator.send()
+                meanwhile(t)
             env.step()
             for column, value in columns:
                 column[t] = value

@@ -1,12 +1,10 @@
-"""Score a greedy policy, or a random one, on a fixed set of starts; and film a policy."""
+"""Score a greedy policy, or a random one, on a fixed set of starts."""
 
 import statistics
 from collections.abc import Callable
-from pathlib import Path
 
 from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv, Episode, evaluation_seeds
-from rlrun.envs.rendering import RenderTransform
 from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, Row
 from rlrun.training.agent import Agent
 from rlrun.training.collector import uniform_actions
@@ -14,7 +12,6 @@ from rlrun.training.policy import Policy
 from rlrun.training.randomness import generator, separate_globals
 
 MAX_ENVS = 16
-DEFAULT_FPS = 30
 
 
 def evaluate(agent: Agent | None, config: RunConfig, episodes: int, poll: Callable[[], None] = lambda: None) -> Row:
@@ -55,24 +52,3 @@ def evaluate(agent: Agent | None, config: RunConfig, episodes: int, poll: Callab
         EVAL_RETURN_STD: (sum((value - mean) * (value - mean) for value in returns) / episodes) ** 0.5,
         EVAL_LENGTH: statistics.fmean(episode.length for episode in played),
     }
-
-
-def film(agent: Agent, config: RunConfig, path: Path, poll: Callable[[], None] = lambda: None) -> None:
-    """Record the first evaluation episode, up to `video.max_frames`. Call `prepare_rendering` first."""
-    from rlrun.envs.recorder import recording  # PyAV takes memory that a run without video never needs
-
-    with (
-        separate_globals("evaluation"),
-        BatchedEnv(config.env, 1, evaluation_seeds(1), transforms=[RenderTransform()], render=True) as env,
-        recording(path, env.envs[0].metadata.get("render_fps") or DEFAULT_FPS) as append,
-    ):
-        policy = Policy(agent, env, explore=False)
-        append(env.transition["pixels"][0])
-        for _ in range(config.video.max_frames - 1):
-            poll()
-            policy.act()
-            env.step()
-            append(env.transition["next", "pixels"][0])
-            policy.advance(env.advance())
-            if env.finished:
-                break

@@ -1,54 +1,77 @@
-"""The two ways in which rollouts become batches: shuffled and dropped, or replayed."""
+"""How rollouts become batches. On-policy rollouts are shuffled and dropped; `replay.py` has the other way."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from tensordict import TensorDict
+from torch import Tensor
 
-from rlrun.algorithms.base import OnPolicySettings, ReplaySettings
-from rlrun.data.ring import Ring
+from rlrun.algorithms.base import OnPolicySettings
+from rlrun.data.host import upload, writable
+from rlrun.data.storage import Storage
 from rlrun.errors import UsageError
 from rlrun.training.agent import Agent
 
 
-class Experience(Protocol):
-    rows: TensorDict  # raw, on the agent's device, at fixed addresses
-    ring: Ring | None  # the rows that outlive a learning phase
-    warmup_frames: int
+class Experience(ABC):
+    capacity: int  # rows
     updates_per_phase: int
+    warmup_frames = 0
+    priority: Tensor | None = None  # where an update leaves its rows' new priorities, if they are wanted
 
+    def __init__(self, agent: Agent) -> None:
+        self.index = torch.zeros(agent.algorithm.settings.batch_size, dtype=torch.int64, device=agent.device)
+        self.storages: dict[str, Storage] = {}  # the rows that outlive a learning phase
+
+    @abstractmethod
     def take_rollout(self) -> None:
         """Take in what the collector's rollout holds now."""
 
-    def batches(self, source: np.random.Generator) -> NDArray[np.int64]:
-        """Indices into `rows` for one learning phase: [updates, batch size]."""
+    @abstractmethod
+    def draws(self, source: np.random.Generator) -> Iterator[None]:
+        """For each update of one learning phase: point `index` at its rows, and yield."""
+
+    @abstractmethod
+    def batch(self) -> TensorDict:
+        """The raw rows at `index`. It is compiled with the update, so it reads only tensors at fixed addresses."""
+
+    def cut(self, envs: list[int]) -> None:  # noqa: B027
+        """The newest rows of these environments turn out to be the last of their episodes."""
+
+    def state(self) -> dict[str, Any]:
+        """Arrays for a checkpoint, beside the storages."""
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:  # noqa: B027
+        pass
 
 
-class Fresh:
+class Fresh(Experience):
     """The latest rollout, with what the algorithm's `prepare` adds to it."""
 
-    ring: Ring | None = None
-    warmup_frames = 0
-
     def __init__(self, agent: Agent, rollout: TensorDict, settings: OnPolicySettings) -> None:
-        if settings.batch_size > rollout.numel():
+        super().__init__(agent)
+        self.capacity = rollout.numel()
+        if settings.batch_size > self.capacity:
             raise UsageError(
-                f"algo.batch_size={settings.batch_size} is more than a rollout's {rollout.numel()} rows "
+                f"algo.batch_size={settings.batch_size} is more than a rollout's {self.capacity} rows "
                 "(algo.rollout_steps x env.num_envs). Lower it, or raise one of those."
             )
         self._agent, self._rollout, self._settings = agent, rollout, settings
-        self._per_epoch = rollout.numel() // settings.batch_size
+        self._per_epoch = self.capacity // settings.batch_size
         self.updates_per_phase = settings.epochs * self._per_epoch
         self._kept = rollout.to(agent.device).clone()
         self._kept.update(
             {key: value.clone(memory_format=torch.contiguous_format) for key, value in self._prepare().items()}
         )
         self.rows = self._kept.view(-1)
+        self._columns = dict(self.rows.items(True, True))
 
     @torch.no_grad()
-    def _prepare(self) -> dict[str, torch.Tensor]:
+    def _prepare(self) -> dict[str, Tensor]:
         return self._agent.algorithm.prepare(self._agent.normalize(self._kept.copy()))
 
     def take_rollout(self) -> None:
@@ -56,42 +79,13 @@ class Fresh:
         for key, value in self._prepare().items():
             self._kept[key].copy_(value)
 
-    def batches(self, source: np.random.Generator) -> NDArray[np.int64]:
+    def draws(self, source: np.random.Generator) -> Iterator[None]:
         # Batches have one size, so each epoch leaves out a random remainder.
-        used = self._per_epoch * self._settings.batch_size
-        orders = [source.permutation(len(self.rows))[:used] for _ in range(self._settings.epochs)]
-        return np.concatenate(orders).reshape(-1, self._settings.batch_size)
+        size, index = self._settings.batch_size, writable(self.index)
+        orders = [source.permutation(self.capacity)[: self._per_epoch * size] for _ in range(self._settings.epochs)]
+        for index[...] in upload(np.concatenate(orders).reshape(-1, size), self.index.device):
+            yield
 
-
-class Replay:
-    """Uniform draws, with replacement, from the latest `buffer_size` rows."""
-
-    def __init__(self, agent: Agent, rollout: TensorDict, settings: ReplaySettings) -> None:
-        if settings.buffer_size < rollout.numel():
-            raise UsageError(
-                f"algo.buffer_size={settings.buffer_size} is less than a rollout's {rollout.numel()} rows "
-                "(algo.rollout_steps x env.num_envs). Raise it."
-            )
-        try:
-            self._ring = Ring(rollout, settings.buffer_size, agent.device)
-        except RuntimeError as error:  # torch's error for a failed allocation
-            size = rollout.bytes() / rollout.numel() * settings.buffer_size
-            raise UsageError(
-                f"algo.buffer_size={settings.buffer_size} needs {size / 1e9:,.1f} GB. Lower it."
-            ) from error
-        self.ring: Ring | None = self._ring
-        self.rows = self._ring.rows
-        self.warmup_frames = settings.warmup_frames
-        self.updates_per_phase = settings.gradient_steps
-        self._shape = (settings.gradient_steps, settings.batch_size)
-
-    def take_rollout(self) -> None:
-        self._ring.append()
-
-    def batches(self, source: np.random.Generator) -> NDArray[np.int64]:
-        return (source.random(self._shape) * self._ring.size).astype(np.int64)  # a third of `integers`' time
-
-
-def experience_for(agent: Agent, rollout: TensorDict) -> Experience:
-    settings = agent.algorithm.settings
-    return Replay(agent, rollout, settings) if isinstance(settings, ReplaySettings) else Fresh(agent, rollout, settings)
+    def batch(self) -> TensorDict:
+        rows = {key: column.index_select(0, self.index) for key, column in self._columns.items()}
+        return TensorDict(rows, self.index.shape, self.index.device)

@@ -1,111 +1,143 @@
 """Run an algorithm's gradient steps on batches of experience, and keep the sums of their metrics."""
 
 import math
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from rlrun.algorithms.base import ReplaySettings
 from rlrun.data.host import upload, writable
-from rlrun.errors import RlrunError
+from rlrun.errors import RlrunError, UsageError
 from rlrun.nn.programs import Program, accelerate, preserving
 from rlrun.runs.metrics import Row
 from rlrun.training.agent import Agent
-from rlrun.training.experience import experience_for
+from rlrun.training.experience import Experience, Fresh
 from rlrun.training.randomness import draw
+from rlrun.training.replay import Replay
+
+_PRIORITY = "priority"
+
+
+class Update:
+    """`update` or `delayed_update`, as a function without arguments that also sums its metrics."""
+
+    def __init__(self, learner: "Learner", method: Callable[[TensorDict], dict[str, Tensor]], every: int) -> None:
+        self.every = every
+        self._learner, self._method = learner, method
+        agent, experience = learner.agent, learner.experience
+        with preserving(agent.tensors()):
+            outputs = method(learner.batch())
+        self.names = [name for name, value in outputs.items() if value.ndim == 0]
+        self.gives_priority = _PRIORITY in outputs
+        self.handed_back = {
+            name: value.new_zeros(experience.capacity, *value.shape[1:])
+            for name, value in outputs.items()
+            if value.ndim and name != _PRIORITY
+        }
+        # Both stay on the device. Once a metric is NaN so is its sum, so the count stops at the step before.
+        self.sums = torch.zeros(len(self.names), dtype=torch.float64, device=agent.device)
+        self.finite_count = torch.zeros((), dtype=torch.int64, device=agent.device)
+        self._finite_count = writable(self.finite_count)
+        self.run: Program = self.eagerly
+
+    def eagerly(self) -> None:
+        experience = self._learner.experience
+        outputs = self._method(self._learner.batch())
+        with torch.no_grad():
+            for name, column in self.handed_back.items():
+                column[experience.index] = outputs[name]
+            if self.gives_priority and experience.priority is not None:
+                experience.priority.copy_(outputs[_PRIORITY])
+            if self.names:
+                self.sums += torch.stack([outputs[name] for name in self.names])
+            self.finite_count += (self.sums.sum().abs() < math.inf).long()
+
+    def tensors(self) -> dict[str, Tensor]:
+        columns = {f"handed_back.{name}": column for name, column in self.handed_back.items()}
+        return columns | {"metric_sums": self.sums, "finite_count": self.finite_count}
+
+    def changed_tensors(self) -> list[Tensor]:
+        return [*self._learner.agent.tensors(), *self.tensors().values()]
+
+    def check(self, updates: int, frames: int) -> None:
+        if (finite := int(self._finite_count)) != updates // self.every:
+            sums = zip(self.names, self.sums.tolist(), strict=True)
+            name, value = next(pair for pair in sums if not math.isfinite(pair[1]))
+            raise RlrunError(
+                f"{name} became {'NaN' if math.isnan(value) else 'infinite'} at gradient step "
+                f"{(finite + 1) * self.every} (frame {frames}). Check the environment's values, or lower algo.lr."
+            )
 
 
 class Learner:
     def __init__(self, agent: Agent, rollout: TensorDict, source: np.random.Generator) -> None:
-        self.agent = agent
-        self.source = source
-        self.experience = experience_for(agent, rollout)
+        self.agent, self.source = agent, source
+        algorithm, settings = agent.algorithm, agent.algorithm.settings
+        kind = Replay if isinstance(settings, ReplaySettings) else Fresh
+        self.experience: Experience = kind(agent, rollout, settings)
         self.updates = 0
         self.reported = 0  # updates at the last call of `take_metrics`
-        self._rollout = rollout
-        self._device = device = agent.device
-        self._algorithm = algorithm = agent.algorithm
-        self._normalizers = (agent.observations, agent.rewards)  # looking a submodule up is slow
-        self._index = torch.zeros(algorithm.settings.batch_size, dtype=torch.int64, device=device)
-        self._noise = torch.zeros(len(self._index), *algorithm.update_noise.shape, device=device)
-        self._noisy = self._noise.numel() > 0
-        self._views = (writable(self._index), writable(self._noise))
+        self._rollout, self._device = rollout, agent.device
+        self._observations, self._rewards = agent.observations, agent.rewards  # looking a submodule up is slow
+        self._noise = torch.zeros(settings.batch_size, *algorithm.update_noise.shape, device=self._device)
+        self._noise_kind = algorithm.update_noise if self._noise.numel() else None
+        self._noise_view = writable(self._noise)
 
-        self._columns: dict[Any, Any] = dict(self.experience.rows.items(include_nested=True, leaves_only=True))
-        with preserving(agent.tensors()):
-            outputs = algorithm.update(self._batch())
-        self._names = [name for name, value in outputs.items() if value.ndim == 0]
-        count = len(self.experience.rows)
-        self.handed_back = {
-            name: value.new_zeros(count, *value.shape[1:]) for name, value in outputs.items() if value.ndim
-        }
-        self._columns |= self.handed_back
-        # Both stay on the device. Once a metric is NaN so is its sum, so the count stops at the step before.
-        self.sums = torch.zeros(len(self._names), dtype=torch.float64, device=device)
-        self.finite_updates = torch.zeros((), dtype=torch.int64, device=device)
-        self._finite_updates = writable(self.finite_updates)
-        self.update: Program = self.update_eagerly
+        self.parts: list[Update] = []
+        self.parts.append(Update(self, algorithm.update, 1))
+        if algorithm.delay:
+            self.parts.append(Update(self, algorithm.delayed_update, algorithm.delay))
+        if self.experience.priority is not None and not self.parts[0].gives_priority:
+            raise UsageError(f"algo.sampler=prioritized needs an update that returns {_PRIORITY!r} for each row.")
 
-    def _batch(self) -> TensorDict:
-        batch = TensorDict({"noise": self._noise}, self._index.shape, self._device)
-        for key, column in self._columns.items():
-            batch[key] = column.index_select(0, self._index)
+    def batch(self) -> TensorDict:
+        batch = self.experience.batch().set("noise", self._noise)
+        for part in self.parts:
+            for name, column in part.handed_back.items():
+                batch[name] = column.index_select(0, self.experience.index)
         return self.agent.normalize(batch)
 
-    def update_eagerly(self) -> None:
-        outputs = self._algorithm.update(self._batch())
-        with torch.no_grad():
-            for name, column in self.handed_back.items():
-                column[self._index] = outputs[name]
-            self.sums += torch.stack([outputs[name] for name in self._names])
-            self.finite_updates += (self.sums.sum().abs() < math.inf).long()
+    def accelerated(self) -> list[Program]:
+        """A faster `run` for each of `parts`."""
+        named = zip(("the update", "the delayed update"), self.parts, strict=False)
+        return [accelerate(name, part.eagerly, part.changed_tensors(), self._device) for name, part in named]
 
-    def changed_tensors(self) -> list[Tensor]:
-        return [*self.agent.tensors(), *self.handed_back.values(), self.sums, self.finite_updates]
-
-    def accelerate(self) -> None:
-        self.update = accelerate("the update", self.update_eagerly, self.changed_tensors(), self._device)
-
-    def learn(self, frames: int) -> None:
-        """Take in the rollout that ended at `frames`, and run one learning phase."""
-        observations, rewards = self._normalizers
-        if rewards is not None:
+    def take_rollout(self) -> None:
+        if self._rewards is not None:
             after = self._rollout["next"].to(self._device)
-            rewards.observe(after["reward"], after["terminated"] | after["truncated"])
+            self._rewards.observe(after["reward"], after["terminated"] | after["truncated"])
         self.experience.take_rollout()
-        if frames > self.experience.warmup_frames:
-            self._run_updates()
-            if int(self._finite_updates) != self.updates:
-                raise RlrunError(self._divergence(frames))
-        if observations is not None:  # last, so that a rollout is learned from as the policy saw it
-            observations.observe(self._rollout["observation"].to(self._device))
 
-    def _run_updates(self) -> None:
-        indices = self.experience.batches(self.source)
-        index_view, noise_view = self._views
-        for batch in upload(indices, self._device):
-            index_view[...] = batch
-            if self._noisy:
-                noise_view[...] = upload(draw(self.source, self._algorithm.update_noise, len(batch)), self._device)
-            self.update()
-        self.updates += len(indices)
+    def learning(self, frames: int) -> Iterator[None]:
+        """The learning phase that follows the rollout taken in at `frames`. It yields after each update."""
+        if frames <= self.experience.warmup_frames:
+            return
+        parts, rows = self.parts, len(self._noise_view)
+        for _ in self.experience.draws(self.source):
+            if self._noise_kind:
+                self._noise_view[...] = upload(draw(self.source, self._noise_kind, rows), self._device)
+            self.updates += 1
+            for part in parts:
+                if not self.updates % part.every:
+                    part.run()
+            yield
+        for part in parts:
+            part.check(self.updates, frames)
 
-    def _divergence(self, frames: int) -> str:
-        name, value = next(
-            pair for pair in zip(self._names, self.sums.tolist(), strict=True) if not math.isfinite(pair[1])
-        )
-        return (
-            f"{name} became {'NaN' if math.isnan(value) else 'infinite'} at gradient step "
-            f"{int(self._finite_updates) + 1} (frame {frames}). Check the environment's values, or lower algo.lr."
-        )
+    def observe_rollout(self) -> None:
+        """Call it last, so that a rollout is learned from as the policy saw it."""
+        if self._observations is not None:
+            self._observations.observe(self._rollout["observation"].to(self._device))
 
     def take_metrics(self) -> Row:
         """The mean of each metric over the updates since the last call."""
-        count, self.reported = self.updates - self.reported, self.updates
-        if not count:
-            return {}
-        means = (self.sums / count).tolist()
-        self.sums.zero_()
-        return dict(zip(self._names, means, strict=True))
+        row: Row = {}
+        for part in self.parts:
+            if count := self.updates // part.every - self.reported // part.every:
+                row |= dict(zip(part.names, (part.sums / count).tolist(), strict=True))
+                part.sums.zero_()
+        self.reported = self.updates
+        return row

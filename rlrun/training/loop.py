@@ -25,6 +25,7 @@ class Tally:
 
     row_frames: int = 0  # where the last row was written
     eval_frames: int = 0
+    film_frames: int = 0
     score: float | None = None
     episodes: int = 0
     train_seconds: float = 0.0
@@ -42,6 +43,7 @@ class Loop:
     stop: StopRequest
     on_row: Callable[[Row], None]
     started: float  # `time.perf_counter()` when this process began the run
+    on_clip_due: Callable[[], None] = lambda: None
 
     def run(self) -> None:
         """Train to the budget and evaluate. Raises `Stopped` at a moment when `save` can be called."""
@@ -52,12 +54,15 @@ class Loop:
             self._report()
             if trainer.frames >= budget:
                 return
+            if trainer.frames >= self._next_clip():
+                self.on_clip_due()
+                self.tally.film_frames = trainer.frames
             self.stop.poll()
             if time.perf_counter() >= save_at and trainer.frames:
                 self.save()
                 save_at = time.perf_counter() + (interval or 0)
 
-            until = min(budget, self._next_row(), self._next_evaluation())
+            until = min(budget, self._next_row(), self._next_evaluation(), self._next_clip())
             began = time.perf_counter()
             trainer.step()
             while trainer.frames < until and self.stop.signal is None and time.perf_counter() < save_at:
@@ -66,6 +71,9 @@ class Loop:
 
     def _next_row(self) -> float:
         return _next_multiple(self.tally.row_frames, self.config.train.log_every)
+
+    def _next_clip(self) -> float:
+        return _next_multiple(self.tally.film_frames, self.config.video.every)
 
     def _next_evaluation(self) -> float:
         return min(_next_multiple(self.tally.eval_frames, self.config.eval.every), self.config.train.frames)

@@ -24,6 +24,7 @@ _SECONDS_SAVED_PER_UPDATE = 1.5e-3
 _SECONDS_SAVED_PER_ACTION = 50e-6
 _SECONDS_TO_COMPILE = 45
 _WORK_PER_THREAD = 2e8  # weights x batch rows; below this, waking a thread costs what it gains
+_USES_PER_IMAGE_WEIGHT = 6  # convolutions use theirs many times over
 _MAX_THREADS = 8
 
 
@@ -44,6 +45,10 @@ def choose_threads(config: RunConfig, trainer: Trainer) -> int:
     work = sum(parameter.numel() for parameter in agent.parameters()) * agent.algorithm.settings.batch_size
     share = os.environ.get("OMP_NUM_THREADS", "")
     allowed = min(usable_cores(), _MAX_THREADS, int(share) if share.isdecimal() else _MAX_THREADS)
+    if trainer.env.observations.is_image:
+        work *= _USES_PER_IMAGE_WEIGHT
+    if config.train.asynchronous:  # the workers run at the same time
+        allowed -= max(1, config.env.workers)
     return max(1, min(allowed, int(work / _WORK_PER_THREAD))) if agent.device.type == "cpu" else 1
 
 
@@ -54,6 +59,8 @@ def check_compiler(config: RunConfig, device: torch.device) -> None:
 
 def repays_compiling(config: RunConfig, trainer: Trainer) -> bool:
     """Judged from the config alone: if a warm cache counted, two runs of one config could differ."""
+    if trainer.env.observations.is_image:  # convolutions take the same time either way
+        return False
     experience, frames = trainer.learner.experience, config.train.frames
     updates = max(0, frames - experience.warmup_frames) / trainer.phase_frames * experience.updates_per_phase
     saved = updates * _SECONDS_SAVED_PER_UPDATE + frames / config.env.num_envs * _SECONDS_SAVED_PER_ACTION

@@ -20,6 +20,7 @@ from rlrun.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 HORIZON = "schedule_frames"
+_LIBRARIES = ("gymnasium.", "ale_py.", "brax.")  # their versions stand for their code
 
 
 def describe(config: RunConfig, trainer: Trainer) -> Manifest:
@@ -27,7 +28,8 @@ def describe(config: RunConfig, trainer: Trainer) -> Manifest:
     code, agent = code_version(Path.cwd()), trainer.agent
     release = config.release or code.description[:MAX_RELEASE_LENGTH]
     gpu = torch.cuda.get_device_name(agent.device) if agent.device.type == "cuda" else None
-    users_modules = [type(agent.algorithm).__module__, type(trainer.env.envs[0].unwrapped).__module__]
+    users_modules = [type(agent.algorithm).__module__, trainer.env.description.module]
+    users_modules += [wrapper.value for wrapper in config.env.listed("wrapper")]
     manifest = Manifest(
         id=secrets.token_hex(8),
         release=release,
@@ -36,7 +38,7 @@ def describe(config: RunConfig, trainer: Trainer) -> Manifest:
         case=config.case_name,
         config=redact(dataclasses.replace(config, release=release).to_dict()),
         derived={
-            "observation_size": trainer.env.observation_size,
+            "observation_size": trainer.env.observations.size,
             "action_size": trainer.env.actions.size,
             "parameters": sum(weight.numel() for weight in agent.parameters() if weight.requires_grad),
             "frames_per_phase": trainer.phase_frames,
@@ -46,7 +48,7 @@ def describe(config: RunConfig, trainer: Trainer) -> Manifest:
         },
         packages={"rlrun": __version__} | package_versions(),
         hardware=hardware(gpu),
-        sources=continuity.source_hashes([name for name in users_modules if not name.startswith("gymnasium.")]),
+        sources=continuity.source_hashes([name for name in users_modules if not name.startswith(_LIBRARIES)]),
     )
     return inexact(manifest, "it runs on a GPU") if gpu else manifest
 

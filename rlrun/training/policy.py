@@ -59,4 +59,8 @@ class Policy:
         """Carry the policy's memory to the next step, and clear it where an episode has begun."""
         if self._state is not None:
             self._state[...] = self._next_state
-            self._state[list(restarted)] = 0
+            self.forget(restarted)
+
+    def forget(self, envs: Sequence[int]) -> None:
+        if self._state is not None:
+            self._state[list(envs)] = 0

@@ -11,15 +11,18 @@ import torch
 
 from rlrun.config.compose import load_config
 from rlrun.config.schema import RunConfig
+from rlrun.data.storage import require_room
 from rlrun.errors import RlrunError
 from rlrun.runs.metrics import EVAL_RETURN
 from rlrun.runs.redaction import redact
 from rlrun.training import machine
 from rlrun.training.evaluation import evaluate
+from rlrun.training.replay import Replay
 from rlrun.training.run import open_trainer
 
 FORMAT = 1
 RANDOM_EPISODES = 32
+_TRIAL_ROWS = 100_000  # of a replay buffer that is only being checked for another machine
 
 
 def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) -> list[dict[str, Any]]:
@@ -49,7 +52,15 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
 
 
 def _check(config: RunConfig) -> None:
-    if config.launcher.name == "local":  # a cluster's nodes have other devices and compilers than this machine
+    on_cluster = config.launcher.name != "local"  # its nodes have other devices, compilers, memory and disks
+    if not on_cluster:
         machine.check_compiler(config, machine.choose_device(config.device))
+    algo, rows = config.algo, config.algo.get("buffer_size")
+    if shrunk := on_cluster and isinstance(rows, int | float) and rows > _TRIAL_ROWS:
+        here = {"storage": "tensor"} if algo.get("storage") == "memmap" else {}
+        config = dataclasses.replace(config, algo=algo | here | {"buffer_size": _TRIAL_ROWS})
     with contextlib.ExitStack() as stack:
-        open_trainer(config, torch.device("cpu"), stack)
+        experience = open_trainer(config, torch.device("cpu"), stack).learner.experience
+    in_memory = algo.get("storage") == "list" or (algo.get("storage") == "tensor" and not config.launcher.gpus)
+    if shrunk and in_memory and isinstance(experience, Replay) and config.launcher.mem_gb:
+        require_room(experience.row_bytes * algo["buffer_size"], config.launcher.mem_gb * 2**30, "launcher.mem_gb")

@@ -14,7 +14,8 @@ import torch
 
 from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv, training_seeds
-from rlrun.envs.rendering import prepare_rendering
+from rlrun.envs.make import BRAX
+from rlrun.envs.rendering import rendering_problem
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.runs import continuity
 from rlrun.runs.folder import Manifest, Result, RunFolder, fresh_path
@@ -24,9 +25,9 @@ from rlrun.runs.metrics import MetricsWriter, Row
 from rlrun.runs.redaction import redact
 from rlrun.training import machine, manifest
 from rlrun.training.checkpoints import POLICY, Checkpoints, State, write_state
-from rlrun.training.evaluation import film
+from rlrun.training.filming import film
 from rlrun.training.loop import Loop, Tally
-from rlrun.training.randomness import seed_globals, separate_globals
+from rlrun.training.randomness import seed_globals
 from rlrun.training.signals import Stopped, StopRequest
 from rlrun.training.trainer import Trainer
 
@@ -39,7 +40,10 @@ def open_trainer(config: RunConfig, device: torch.device, stack: contextlib.Exit
     """Build all that training needs, which checks the config in full. `stack` closes the environments."""
     check_logger(config.logger)
     seed_globals(config.seed, "environments")
-    env = stack.enter_context(BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed)))
+    # To overlap with learning, the environments need a process of their own. Brax has its own threads.
+    isolated = config.train.asynchronous and not config.env.id.startswith(BRAX)
+    seeds = training_seeds(config.seed)
+    env = stack.enter_context(BatchedEnv(config.env, config.env.num_envs, seeds, isolated=isolated))
     return Trainer(config, env, device)
 
 
@@ -72,7 +76,7 @@ class Run:
             device = machine.choose_device(self.config.device)
             machine.check_compiler(self.config, device)
             trainer = open_trainer(self.config, device, stack)
-            if self.config.video.enabled is True and (problem := self._cannot_film()):
+            if self.config.video.enabled is True and (problem := rendering_problem(trainer.env.description)):
                 raise UsageError(f"video.enabled=true, but {problem}.")
             if not existed:  # a bad config leaves no folder behind
                 stack.enter_context(self.folder.locked())
@@ -97,7 +101,7 @@ class Run:
                 raise UsageError(f"{path} holds a finished run with other settings: {'; '.join(changes)}.")
             log.info("This run has already finished.")
             return result
-        if not Checkpoints(self.folder.checkpoints, None).exist():
+        if not Checkpoints(self.folder.checkpoints, {}).exist():
             raise UsageError(f"{path} kept only its policy, so it cannot go on. That takes checkpoint.keep=all.")
         manifest.refuse_changes(changes, path, self.force)
         return None
@@ -111,7 +115,7 @@ class Run:
         if stored:
             present = manifest.continued(stored, present, folder.path, self.force)
 
-        checkpoints = Checkpoints(folder.checkpoints, trainer.learner.experience.ring)
+        checkpoints = Checkpoints(folder.checkpoints, trainer.learner.experience.storages)
         compiled = machine.compile_if_wanted(config, trainer)
         self.stop.poll()  # a signal that killed the compiler must not settle the run as eager
         self.config = config = dataclasses.replace(config, compile=compiled)
@@ -155,6 +159,7 @@ class Run:
             self.on_row(row)
 
         loop.on_row = on_row
+        loop.on_clip_due = lambda: self._film(loop, logger, f"at-{loop.trainer.frames:012d}.mp4")
         outcome = None
         try:
             self._train(loop, logger)
@@ -183,8 +188,7 @@ class Run:
             write_state(self.folder.checkpoints / POLICY, State(agent.state_dict(), {}))
             if self.config.checkpoint.keep == "all":
                 loop.save()
-            if self.config.video.enabled and self._film(loop):
-                logger.video(self.folder.videos / FINAL_VIDEO, loop.trainer.frames)
+            self._film(loop, logger, FINAL_VIDEO)
         except Stopped:
             loop.save()
             raise NoAnswerError(
@@ -192,21 +196,19 @@ class Run:
                 f"{loop.trainer.frames:,}. Go on with:\n  rlrun resume {shlex.quote(str(self.folder.path))}"
             ) from None
 
-    def _cannot_film(self) -> str | None:
-        with separate_globals("evaluation"):
-            return prepare_rendering(self.config.env)
-
-    def _film(self, loop: Loop) -> bool:
+    def _film(self, loop: Loop, logger: Logger, name: str) -> None:
         """A renderer that fails costs the video, and not the run."""
+        if not self.config.video.enabled:
+            return
+        if problem := rendering_problem(loop.trainer.env.description):
+            log.info("No video: %s.", problem)
+            return
         try:
-            if problem := self._cannot_film():
-                log.info("No video: %s.", problem)
-                return False
-            film(loop.trainer.agent, self.config, self.folder.videos / FINAL_VIDEO, self.stop.poll)
+            film(loop.trainer.agent, self.config, self.folder.videos / name, self.stop.poll)
         except Exception as error:
-            log.warning("No video: %s: %s", type(error).__name__, error)
-            return False
-        return True
+            log.warning("No video: %s", self._explain(error))
+        else:
+            logger.video(self.folder.videos / name, loop.trainer.frames)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

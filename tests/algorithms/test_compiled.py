@@ -7,18 +7,12 @@ import torch
 from torch.testing import assert_close
 
 from rlrun.nn import adam, aot, estimators
-from rlrun.nn.programs import preserving
 from tests.support.program import lacking
-from tests.support.training import ALGORITHMS, interrupt, outcome, small, train, trainer
+from tests.support.training import ALGORITHMS, interrupt, outcome, small, traces, train, trainer
 
 COMPILED_IN_CI = ("ppo", "dqn", "sac")
 NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-
-
-def traces(run):
-    with preserving(run.learner.changed_tensors()):
-        return aot.trace(run.learner.update_eagerly), aot.trace(run.collector.policy.act_eagerly)
 
 
 def keys(*overrides):
@@ -37,7 +31,9 @@ def assert_same_training(fast, eager):
 @pytest.mark.parametrize("case", [*ALGORITHMS, "ppo env=hopper"])
 def test_the_traced_graph_trains_as_the_eager_method_does(case):
     fast, eager = (trainer(small(*case.split(), *NORMALISED)) for _ in range(2))
-    fast.learner.update, fast.collector.policy.act = (functools.partial(t.graph, *t.inputs) for t in traces(fast))
+    *updates, fast.collector.policy.act = (functools.partial(each.graph, *each.inputs) for each in traces(fast))
+    for part, update in zip(fast.learner.parts, updates, strict=True):
+        part.run = update
     assert_same_training(fast, eager)
 
 
@@ -94,7 +90,7 @@ def test_cuda_graphs_train_as_the_eager_method_does(algo):
     fast, eager = (trainer(small(algo, *NORMALISED), "cuda") for _ in range(2))
     fast.accelerate()
     assert_same_training(fast, eager)
-    assert all(tensor.is_cuda for tensor in [*fast.agent.tensors(), *fast.learner.experience.rows.values(True, True)])
+    assert all(tensor.is_cuda for tensor in [*fast.agent.tensors(), *fast.learner.batch().values(True, True)])
 
 
 @needs_gpu
@@ -103,10 +99,11 @@ def test_an_update_on_a_gpu_reads_nothing_back(algo):
     run = trainer(small(algo), "cuda")
     torch.cuda.set_sync_debug_mode("error")
     try:
-        run.learner.update()
+        for part in run.learner.parts:
+            part.run()
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert run.learner.finite_updates == 1
+    assert run.learner.parts[0].finite_count == 1
 
 
 @needs_gpu

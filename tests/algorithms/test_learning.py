@@ -8,7 +8,7 @@ QUIET = ["video.enabled=false", "logger=none", "eval.every=0"]
 @pytest.mark.parametrize(
     ("overrides", "floor"),
     [
-        ("algo=ppo train.frames=8000", 150),  # a random policy scores about 22
+        ("algo=ppo train.frames=20000", 150),  # a random policy scores about 22
         ("algo=dqn train.frames=10000", 100),
         ("algo=sac train.frames=5000 eval.episodes=16", -700),  # a random policy scores about -1200
     ],

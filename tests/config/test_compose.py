@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rlrun.config.compose import choices, load_config, override_config, sweep
 from rlrun.config.overrides import text_override
-from rlrun.errors import UsageError, require_extra
+from rlrun.errors import EXTRAS, UsageError, require_extra
 
 
 def test_an_algorithm_chooses_its_environment_and_their_tuned_settings():
@@ -98,9 +98,10 @@ def test_a_stored_config_takes_new_values_but_no_new_algorithm():
         override_config(config, ["algo=dqn"])
 
 
-def test_a_missing_extra_gives_the_line_that_installs_it():
+def test_a_missing_extra_gives_the_line_that_installs_it(monkeypatch):
+    monkeypatch.setitem(EXTRAS, "atari", "no_such_module")
     with pytest.raises(UsageError, match=r"pip install .*\[atari\]"):
-        require_extra("no_such_module", "atari", "Pong")
+        require_extra("atari", "Pong")
 
 
 @pytest.mark.parametrize("pair", choices("tuned"))

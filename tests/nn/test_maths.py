@@ -2,14 +2,11 @@ import copy
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from torch import distributions
 from torch.testing import assert_close
 
 from rlrun.nn.adam import Adam
 from rlrun.nn.distributions import Categorical, Gaussian, squashed_sample
-from rlrun.nn.estimators import gae, successor_values
 from rlrun.nn.networks import MLP, follow, target_of
 from rlrun.nn.normalizers import ObservationNormalizer, RewardNormalizer
 from rlrun.nn.rewrites import REWRITES
@@ -34,27 +31,6 @@ def test_adam_takes_torchs_steps(max_norm):
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), max_norm or 1e9)
         reference.step()
     assert_close(ours.state_dict(), theirs.state_dict())
-
-
-@given(st.integers(1, 40), st.floats(0, 1), st.floats(0, 1), st.integers(0, 99))
-def test_gae_matches_a_plain_loop(steps, gamma, lam, seed):
-    torch.manual_seed(seed)
-    reward, value, next_value = torch.randn(3, steps, 2, dtype=torch.float64)
-    terminated, truncated = torch.rand(2, steps, 2) < 0.15
-    expected = torch.zeros_like(reward)
-    for env in range(2):
-        running = 0.0
-        for t in reversed(range(steps)):
-            error = reward[t, env] + (0 if terminated[t, env] else gamma * next_value[t, env]) - value[t, env]
-            running = error + (0 if terminated[t, env] or truncated[t, env] else gamma * lam * running)
-            expected[t, env] = running
-    assert_close(gae(reward, value, next_value, terminated, truncated, gamma, lam), expected)
-
-
-def test_successor_values_are_those_of_the_true_successor():
-    observation = torch.tensor([0.0, 1, 2, 0, 1])
-    successor, done = observation + 1, observation == 2
-    assert_close(successor_values(torch.exp, observation.exp(), successor, done), successor.exp())
 
 
 def test_distributions_match_torchs():

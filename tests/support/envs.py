@@ -1,6 +1,9 @@
 """Small environments whose right values are known. Use them as `env.id=tests.support.envs:Name-v0`."""
 
 import os
+import resource
+import signal
+import time
 
 import gymnasium as gym
 import numpy as np
@@ -12,8 +15,14 @@ ACTION_SPACES = {
     "box": spaces.Box(-1, 1, (2,)),
     "uneven": spaces.Box(np.array([[0.0, -3.0]]), np.array([[10.0, -1.0]]), dtype=np.float64),
     "unbounded": spaces.Box(-np.inf, np.inf, (1,)),
-    "multi": spaces.MultiDiscrete([2, 2]),
+    "multi": spaces.MultiDiscrete([2, 3], start=[-1, 4]),
+    "many": spaces.MultiDiscrete([10] * 5),
+    "binary": spaces.MultiBinary([2, 2]),
+    "integers": spaces.Box(-1, 1, (2,), np.int8),
+    "text": spaces.Text(3),
 }
+ACTION_SPACES["tuple"] = spaces.Tuple([ACTION_SPACES["from_five"], spaces.Dict(a=spaces.MultiDiscrete([2, 2]))])
+ACTION_SPACES["mixed"] = spaces.Dict(gear=ACTION_SPACES["from_five"], pedals=spaces.Tuple([ACTION_SPACES["uneven"]]))
 
 
 class Counter(gym.Env):
@@ -21,9 +30,12 @@ class Counter(gym.Env):
 
     observation_space = spaces.Box(0, np.inf, (1,))
 
-    def __init__(self, length=None, actions="discrete", nan_at=None, raise_at=None, token=None):
+    def __init__(
+        self, length=None, actions="discrete", nan_at=None, raise_at=None, die_at=None, hang_at=None, token=None
+    ):
         self.action_space = ACTION_SPACES[actions]
         self.length, self.nan_at, self.raise_at = length, nan_at, raise_at
+        self.die_at, self.hang_at = die_at, hang_at
 
     def observe(self):
         return np.array([self.t], dtype=np.float32)
@@ -39,6 +51,10 @@ class Counter(gym.Env):
         self.t += 1
         if self.t == self.raise_at:
             raise RuntimeError("the simulator broke")
+        if self.t == self.die_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.t == self.hang_at:
+            time.sleep(600)
         return self.observe(), np.nan if self.t == self.nan_at else 1.0, self.t == self.length, False, {}
 
 
@@ -91,10 +107,28 @@ class Painted(Counter):
         self.render_mode, self.broken = render_mode, broken
 
     def render(self):
+        if self.broken == "crash":
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            os.kill(os.getpid(), signal.SIGSEGV)
         if self.broken:
             raise RuntimeError("no screen")
         return np.full((33, 47, 3), 40 * self.t, dtype=np.uint8)[::-1]
 
 
-for cls in (Counter, Nested, Words, Uneven, Unrepeatable, Ageing, GlobalNoise, Painted):
+class PaintedUneven(Painted, Uneven):
+    pass
+
+
+class Speckled(Painted):
+    """Each step has a frame of its own, which depends on the episode's seed."""
+
+    def observe(self):
+        self.frame = self.np_random.integers(256, size=(36, 36, 3), dtype=np.uint8)
+        return super().observe()
+
+    def render(self):
+        return self.frame
+
+
+for cls in (PaintedUneven, Speckled, Counter, Nested, Words, Uneven, Unrepeatable, Ageing, GlobalNoise, Painted):
     gym.register(f"{cls.__name__}-v0", cls)

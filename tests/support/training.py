@@ -9,6 +9,8 @@ import torch
 from rlrun.config.compose import choices, load_config
 from rlrun.envs.batched import BatchedEnv, training_seeds
 from rlrun.errors import NoAnswerError
+from rlrun.nn import aot
+from rlrun.nn.programs import preserving
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_rows, without_time
 from rlrun.training.run import Run
@@ -24,7 +26,7 @@ def toy(name, **kwargs):
 def small(algo, *overrides):
     """Overrides for a run of about a second, for any algorithm. Its replay buffer wraps around."""
     wanted = {"hidden": "[16,16]", "batch_size": 16, "rollout_steps": 8, "epochs": 2, "gradient_steps": 2}
-    wanted |= {"warmup_frames": 32, "buffer_size": 200, "target_every": 5}
+    wanted |= {"warmup_frames": 32, "buffer_size": 200, "target_every": 5, "policy_delay": 2, "renorm_warmup": 5}
     has = load_config([f"algo={algo}"]).algo
     shared = "env.num_envs=2 train.frames=640 train.log_every=48 eval.every=320 eval.episodes=2 eval.max_steps=20"
     quiet = "device=cpu compile=false video.enabled=false logger=none"
@@ -41,6 +43,15 @@ def trainer(overrides, device="cpu"):
     config = load_config(overrides)
     env = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed))
     return Trainer(config, env, torch.device(device))
+
+
+def traces(run):
+    """Of each update, and last of the policy."""
+    traced = []
+    for part in run.learner.parts:
+        with preserving(part.changed_tensors()):
+            traced.append(aot.trace(part.eagerly))
+    return [*traced, aot.trace(run.collector.policy.act_eagerly)]
 
 
 def train(overrides, folder="run", **options):

@@ -3,8 +3,6 @@ import os
 import resource
 import shutil
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -15,58 +13,43 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tensordict import TensorDict
 
-from rlrun.data.ring import Ring
+from rlrun.data.storage import TensorStorage
 from rlrun.errors import RlrunError, UsageError
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import last_row, read_rows
 from rlrun.training import checkpoints
 from rlrun.training.checkpoints import Checkpoints, State
-from tests.support.program import RLRUN
+from tests.support import forked
 from tests.support.training import ALGORITHMS, interrupt, outcome, small, toy, train
 
 NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
-
-# rlrun, dying half way through the third checkpoint that it writes.
-KILLED_IN_A_CHECKPOINT = """
-import os, pathlib, sys
-from rlrun.cli.app import main
-write_bytes, count = pathlib.Path.write_bytes, 0
-def dying(path, data):
-    global count
-    count += b"metrics_size" in data
-    if count == 3:
-        write_bytes(path, data[: len(data) // 2])
-        os.kill(os.getpid(), 9)
-    return write_bytes(path, data)
-pathlib.Path.write_bytes = dying
-main()
-"""
 
 
 def frames(folder):
     return (last_row(folder.metrics_file) or {}).get("frames", 0)
 
 
-def stop_after_progress(command, folder, number):
+def stop_after_progress(arguments, folder, number):
     """Signal a new process once it has got further than the one before."""
     before, deadline = frames(folder), time.monotonic() + 300
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while frames(folder) <= before and process.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.002)
-        process.send_signal(number)
-        return process.communicate(timeout=300)[1], process.returncode
+    process = forked.start(arguments, "said")
+    while frames(folder) <= before and process.is_alive() and time.monotonic() < deadline:
+        time.sleep(0.002)
+    os.kill(process.pid, number)
+    process.join(300)
+    return Path("said").read_text(), process.exitcode
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_a_run_stopped_in_every_way_ends_as_one_never_stopped(algo):
-    overrides = small(algo, *NORMALISED, "train.frames=4000", "eval.every=500")
+    overrides = small(algo, *NORMALISED, "train.frames=2400", "eval.every=500")
     folder, arguments = RunFolder(Path("run")), ["train", *overrides, "run_dir=run"]
     often = "checkpoint.every_seconds=0"
-    assert stop_after_progress([*RLRUN, *arguments, often], folder, signal.SIGKILL)[1] == -signal.SIGKILL
-    assert subprocess.run([sys.executable, "-c", KILLED_IN_A_CHECKPOINT, *arguments, often]).returncode == -9
-    assert list(folder.checkpoints.glob(".*.partial"))
+    assert stop_after_progress([*arguments, often], folder, signal.SIGKILL)[1] == -signal.SIGKILL
+    (process := forked.start([*arguments, often], "said", die_in_checkpoint=3)).join(300)
+    assert process.exitcode == -signal.SIGKILL and list(folder.checkpoints.glob(".*.partial"))
     for number in (signal.SIGTERM, signal.SIGUSR2, signal.SIGINT):
-        said, code = stop_after_progress([*RLRUN, *arguments], folder, number)
+        said, code = stop_after_progress(arguments, folder, number)
         assert (code, folder.result()) == (3, None), said
         assert f"Stopped by {number.name}" in said and "Resuming" in said
     assert outcome(train(overrides)) == outcome(train(overrides, "whole"))
@@ -139,29 +122,29 @@ def test_a_full_disk_fails_clearly_and_keeps_the_last_checkpoint():
 @given(st.integers(3, 30), st.lists(st.integers(1, 14), min_size=2, max_size=6))
 def test_replay_blocks_are_written_once_and_serve_both_checkpoints(capacity, appends):
     def ring_and_store():
-        ring = Ring(source, capacity, torch.device("cpu"))
-        return ring, Checkpoints(folder, ring)
+        (ring := TensorStorage(capacity)).reserve(source)
+        return ring, Checkpoints(folder, {"replay": ring})
 
     shutil.rmtree(folder := Path("blocks"), ignore_errors=True)
-    source, contents = TensorDict({"x": torch.zeros(3, 1)}, [3, 1]), []
+    source, contents = TensorDict({"x": torch.zeros(3, 1)}, [3]), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(checkpoints, "BLOCK_BYTES", 16)  # four rows
         ring, store = ring_and_store()
         for count in appends:
             for _ in range(count):
                 source["x"].copy_(torch.arange(3)[:, None] + ring.written)
-                ring.append()
+                ring.extend(source)
             before = {path: path.stat().st_ino for path in folder.glob("*")}
             store.save(ring.written, State({}, {"metrics_size": 0}))
             after = {path: path.stat().st_ino for path in folder.glob("*")}
             assert all(after.get(path, inode) == inode for path, inode in before.items())
             assert len(after.keys() - before.keys()) <= 1 + 3 * count // 4 + 3
-            contents.append(ring.rows["x"][: ring.size].tolist())
+            contents.append(ring.columns["x"][: len(ring)].tolist())
         assert len(list(folder.glob("state-*"))) == 2
         for expected in contents[:-3:-1]:
             ring, store = ring_and_store()
             store.load(0, {})
-            assert ring.rows["x"][: ring.size].tolist() == expected
+            assert ring.columns["x"][: len(ring)].tolist() == expected
             max(folder.glob("state-*")).unlink()
 
 

@@ -79,7 +79,7 @@ def test_the_release_and_commit_come_from_git():
         (["algo=ppo", "algo.lr=fast"], "algo.lr='fast': should be a valid number"),
         (["algo=ppo", "algo.hidden=[64,0]"], "algo.hidden=0: should be greater than 0"),
         (["algo=ppo", "algo.batch_size=99999"], "more than a rollout's"),
-        (["algo=dqn", "algo.buffer_size=1e15"], "GB. Lower it."),
+        (["algo=dqn", "algo.buffer_size=1e15"], "keep it on disk (algo.storage=memmap"),
         (["algo=dqn", "env=pendulum"], "dqn needs discrete actions, and those of Pendulum-v1 are bounded continuous"),
         (["algo=sac", "env=cartpole"], "sac needs bounded continuous actions"),
         (["algo=sac", *toy("Counter", actions="unbounded")], "are unbounded continuous"),

@@ -8,8 +8,14 @@ from rlrun.cli.options import AsJson
 
 def command(
     run_dir: Annotated[Path, typer.Argument(help="A finished run's folder.", show_default=False)],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(help="key=value, such as video.episodes=4.", show_default=False)
+    ] = None,
     episodes: Annotated[int | None, typer.Option(min=1, help="Default: the run's own eval.episodes.")] = None,
     video: Annotated[bool, typer.Option("--video", help="Also film the first episode.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(help="Film to this .mp4 or .gif. Default: videos/eval.mp4 in the run.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a finished run's policy again.
@@ -17,12 +23,13 @@ def command(
     Example: rlrun eval runs/my-run --episodes 100 --video
     """
     from rlrun.report.run import show_evaluation
+    from rlrun.runs.continuity import stored_config
     from rlrun.runs.folder import RunFolder
 
     folder = RunFolder(run_dir)
-    episodes = episodes or folder.manifest().config["eval"]["episodes"]
-    clip = folder.videos / "eval.mp4" if video else None
+    episodes = episodes or stored_config(folder, overrides or []).eval.episodes
+    clip = out or (folder.videos / "eval.mp4" if video else None)
 
     from rlrun.training.trained import evaluate_run
 
-    show_evaluation(evaluate_run(folder, episodes, clip), episodes, clip, as_json)
+    show_evaluation(evaluate_run(folder, episodes, clip, overrides or []), episodes, clip, as_json)

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def check_logger(settings: LoggerSettings) -> None:
     """Refuse a logger whose package is missing, before any run starts."""
     if settings.name == "tensorboard":
-        require_extra("tensorboard", "tensorboard", "logger=tensorboard")
+        require_extra("tensorboard", "logger=tensorboard")
 
 
 def open_logger(folder: RunFolder) -> Logger:

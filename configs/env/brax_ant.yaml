@@ -1,0 +1,2 @@
+name: brax_ant
+id: brax/ant

@@ -1,0 +1,2 @@
+name: brax_halfcheetah
+id: brax/halfcheetah

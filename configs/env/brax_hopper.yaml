@@ -1,0 +1,2 @@
+name: brax_hopper
+id: brax/hopper

@@ -1,0 +1,2 @@
+name: brax_humanoid
+id: brax/humanoid

@@ -1,0 +1,2 @@
+name: brax_humanoidstandup
+id: brax/humanoidstandup

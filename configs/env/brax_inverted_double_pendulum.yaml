@@ -1,0 +1,2 @@
+name: brax_inverted_double_pendulum
+id: brax/inverted_double_pendulum

@@ -1,0 +1,2 @@
+name: brax_inverted_pendulum
+id: brax/inverted_pendulum

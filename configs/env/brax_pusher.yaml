@@ -1,0 +1,2 @@
+name: brax_pusher
+id: brax/pusher

@@ -1,0 +1,2 @@
+name: brax_reacher
+id: brax/reacher

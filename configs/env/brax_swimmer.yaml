@@ -1,0 +1,2 @@
+name: brax_swimmer
+id: brax/swimmer

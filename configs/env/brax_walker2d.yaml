@@ -1,0 +1,2 @@
+name: brax_walker2d
+id: brax/walker2d

@@ -1,0 +1,2 @@
+name: breakout
+id: ALE/Breakout-v5

@@ -1,0 +1,2 @@
+name: lunarlander
+id: LunarLander-v3

@@ -1,0 +1,2 @@
+name: pong
+id: ALE/Pong-v5

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - a2c_cartpole
+  - _self_
+algo:
+  lr: 1.0e-2

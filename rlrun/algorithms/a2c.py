@@ -1,0 +1,43 @@
+"""Advantage Actor-Critic, the synchronous form of Mnih et al. (2016), https://arxiv.org/abs/1602.01783.
+
+Departures from the paper: Adam replaces RMSProp, and a `gae_lambda` below 1 replaces its n-step returns with
+generalised advantages.
+"""
+
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlrun.algorithms.base import Algorithm, Task, rollout_values
+from rlrun.algorithms.policy_gradient import LearningActorCritic, PolicyGradientSettings, sampled
+from rlrun.config.checking import Fraction, settings
+from rlrun.nn.estimators import td_lambda
+
+
+@settings
+class A2CSettings(PolicyGradientSettings):
+    gae_lambda: Fraction
+
+
+class A2C(Algorithm[A2CSettings]):
+    Settings = A2CSettings
+
+    def __init__(self, values: A2CSettings, task: Task) -> None:
+        super().__init__(values, task)
+        self.network = LearningActorCritic(values, task)
+        self.act_noise = self.network.noise
+
+    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
+        return sampled(self.network, step, explore)
+
+    def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
+        hp, after = self.hp, rollout["next"]
+        value, next_value = rollout_values(self.network.value, rollout)
+        target = td_lambda(
+            after["reward"], next_value, after["terminated"], after["truncated"], hp.gamma, hp.gae_lambda
+        )
+        return {"advantage": target - value, "value_target": target}
+
+    def update(self, batch: TensorDict) -> dict[str, Tensor]:
+        policy, value = self.network(batch["observation"])
+        policy_loss = -(policy.log_prob(batch["action"]) * batch["advantage"]).mean()
+        return self.network.descend(self, policy_loss, value - batch["value_target"], policy.entropy())

@@ -1,0 +1,80 @@
+"""Soft Actor-Critic for discrete actions: Christodoulou (2019), https://arxiv.org/abs/1910.07207.
+
+Expectations over actions are sums, so an update draws no noise.
+
+Departures from the paper: the target critics move by `tau` at every step and are not copied now and then; the
+temperature's loss is taken in log(alpha); and the target entropy is a lower share of the largest possible than the
+paper's 0.98, which keeps a policy all but uniform. TorchRL's critic loss lacks the factor of 1/2.
+"""
+
+import math
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task, weighted_mean
+from rlrun.config.checking import Fraction, Positive, settings
+from rlrun.nn.adam import Adam
+from rlrun.nn.distributions import Categorical, pick
+from rlrun.nn.networks import Network, follow, target_of
+from rlrun.nn.policies import Temperature
+
+
+@settings
+class DiscreteSACSettings(ReplaySettings):
+    tau: Fraction
+    initial_alpha: Positive
+    target_entropy_share: Fraction
+    anneal_lr: bool
+
+
+class DiscreteSAC(Algorithm[DiscreteSACSettings]):
+    Settings = DiscreteSACSettings
+    needs = "discrete"
+
+    def __init__(self, values: DiscreteSACSettings, task: Task) -> None:
+        super().__init__(values, task)
+        shape, size = task.observations.shape, task.actions.size
+        self.actor = Network(shape, values.hidden, size)
+        self.critics = Network(shape, values.hidden, size, copies=2)  # gives [2, rows, actions]
+        self.critics_target = target_of(self.critics)
+        self.alpha = Temperature(values.initial_alpha, values.target_entropy_share * math.log(size))
+        self.optimizer = Adam([*self.actor.parameters(), *self.critics.parameters(), *self.alpha.parameters()])
+        self.act_noise = Noise("gumbel", (size,))
+
+    def derived(self) -> dict[str, float]:
+        return {"target_entropy": float(self.alpha.target_entropy)}
+
+    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
+        policy = Categorical(self.actor(step["observation"]))
+        return {"action": policy.sample(step["noise"]) if explore else policy.mode()}
+
+    def soft_value(self, observation: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+        """Equation 10, with the lesser of the two critics; and the policy's entropy."""
+        policy = Categorical(self.actor(observation))
+        entropy = policy.entropy()
+        return (policy.logits.softmax(-1) * torch.minimum(*q)).sum(-1) + self.alpha() * entropy, entropy
+
+    def update(self, batch: TensorDict) -> dict[str, Tensor]:
+        observation, next_observation, alpha = batch["observation"], batch["next", "observation"], self.alpha()
+        with torch.no_grad():
+            target = self.bootstrap(batch, self.soft_value(next_observation, self.critics_target(next_observation))[0])
+        every_q = self.critics(observation)
+        q = pick(every_q, batch["action"])
+        critic_loss = 0.5 * weighted_mean(batch, (q - target).square()).sum()
+
+        value, entropy = self.soft_value(observation, every_q.detach())
+        actor_loss = -value.mean()  # equation 12
+        alpha_loss = self.alpha.loss(entropy.mean())  # equation 11
+        self.optimizer.step(critic_loss + actor_loss + alpha_loss, self.learning_rate())  # they share no parameter
+        follow(self.critics_target, self.critics, self.hp.tau)
+        return {
+            "loss/q": critic_loss,
+            "loss/policy": actor_loss,
+            "loss/alpha": alpha_loss,
+            "algo/q": q.mean(),
+            "algo/alpha": alpha,
+            "algo/entropy": entropy.mean(),
+            "priority": (q - target).abs().mean(0),
+        }

@@ -1,0 +1,1 @@
+"""One `Simulator` for each library of environments."""

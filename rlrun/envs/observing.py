@@ -1,0 +1,119 @@
+"""Change what a simulator's environments observe: rendered frames, resizing, grey, stacking and clipping."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from rlrun.config.transforms import Listed
+from rlrun.envs.simulator import Simulator, allocate
+from rlrun.envs.spaces import Observations
+from rlrun.errors import UsageError
+
+DEFAULT_SIZE = (84, 84)  # of rendered frames, unless a resize is listed
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+
+# (one observation, its environment, whether it begins an episode) -> the changed observation
+Change = Callable[[NDArray[Any], int, bool], NDArray[Any]]
+
+
+def _resize(before: Observations, size: tuple[int, int]) -> tuple[Observations, Change]:
+    if not before.is_image:
+        raise UsageError("env.transforms: resize needs images, and these observations are vectors.")
+
+    def change(image: NDArray[Any], *_: object) -> NDArray[Any]:
+        planes: list[Any] = [Image.fromarray(plane).resize(size[::-1], Image.Resampling.BOX) for plane in image]
+        return np.stack(planes)
+
+    return Observations((before.shape[0], *size), before.stack), change
+
+
+def _grayscale(before: Observations, _: None) -> tuple[Observations, Change]:
+    if not before.is_image or before.shape[0] != 3 * before.stack:
+        raise UsageError("env.transforms: grayscale needs RGB images, which these observations are not.")
+
+    def change(image: NDArray[Any], *_: object) -> NDArray[Any]:
+        weighted = image.reshape(-1, 3, *image.shape[1:]) * _LUMA[:, None, None]
+        return weighted.sum(1).round().astype(np.uint8)
+
+    return Observations((before.stack, *before.shape[1:]), before.stack), change
+
+
+def _frame_stack(before: Observations, frames: int) -> tuple[Observations, Change]:
+    stacks: dict[int, NDArray[Any]] = {}
+
+    def change(frame: NDArray[Any], index: int, first: bool) -> NDArray[Any]:
+        stacks[index] = np.concatenate([frame] * frames if first else [stacks[index][len(frame) :], frame])
+        return stacks[index]
+
+    return Observations((frames * before.shape[0], *before.shape[1:]), frames), change
+
+
+def _clip(before: Observations, bound: float) -> tuple[Observations, Change]:
+    if before.is_image:
+        raise UsageError("env.transforms: clip_observations needs vectors, and these observations are images.")
+    return before, lambda observation, *_: observation.clip(-bound, bound)
+
+
+CHANGES: dict[str, Callable[[Observations, Any], tuple[Observations, Change]]] = {
+    "resize": _resize,
+    "grayscale": _grayscale,
+    "frame_stack": _frame_stack,
+    "clip_observations": _clip,
+}
+
+
+class Observed(Simulator):
+    """`inner`, with other observations. A stack depends on its episode alone, so replaying that restores it."""
+
+    def __init__(self, inner: Simulator, listed: Sequence[Listed], from_pixels: bool) -> None:
+        self._inner, self._from_pixels = inner, from_pixels
+        observations = inner.description.observations
+        if from_pixels:
+            if not inner.description.renders:
+                raise UsageError("env.from_pixels=true, but the environment has no rgb_array render mode.")
+            if not any(each.name == "resize" for each in listed):
+                listed = [Listed("resize", DEFAULT_SIZE, {}), *listed]
+            observations = Observations((3, *DEFAULT_SIZE))  # the true size matters to nothing before the resize
+        self._changes = []
+        for each in listed:
+            observations, change = CHANGES[each.name](observations, each.value)
+            self._changes.append(change)
+        self.description = dataclasses.replace(inner.description, observations=observations)
+        self.arrays = allocate(self.description, len(inner.arrays.reward))
+
+    def _observe(self, source: NDArray[Any], index: int, first: bool) -> NDArray[Any]:
+        observation = np.moveaxis(self._inner.render(index), 2, 0) if self._from_pixels else source[index]
+        for change in self._changes:
+            observation = change(observation, index, first)
+        return observation
+
+    def reset(self, indices: Sequence[int], seeds: Sequence[int]) -> None:
+        self._inner.reset(indices, seeds)
+        for index in indices:
+            self.arrays.observation[index] = self._observe(self._inner.arrays.observation, index, first=True)
+
+    def send(self) -> None:
+        self._inner.arrays.action[...] = self.arrays.action
+        self._inner.send()
+
+    def step(self) -> list[int]:
+        ours, theirs = self.arrays, self._inner.arrays
+        theirs.action[...] = ours.action
+        ended = self._inner.step()
+        for index in range(len(ours.reward)):
+            ours.next_observation[index] = self._observe(theirs.next_observation, index, first=False)
+        ours.reward[...], ours.terminated[...], ours.truncated[...] = theirs.reward, theirs.terminated, theirs.truncated
+        return ended
+
+    def render(self, index: int) -> NDArray[Any]:
+        return self._inner.render(index)
+
+    def attributes(self) -> list[dict[str, str]]:
+        return self._inner.attributes()
+
+    def close(self) -> None:
+        self._inner.close()
