@@ -1,5 +1,6 @@
-# Small networks and short budgets, for a laptop or CI. Each floor says only "it learns at all":
-# docs/release-checks.md has the scores that they were set well below.
+# Every algorithm, with small networks and short budgets, for a laptop or CI. Each floor says only "it learns at all":
+# releases/ has a record of the scores that they were set well below. A random policy scores about 22 on CartPole, and
+# -1200 on Pendulum.
 seeds: 5
 cases:
   ppo_cartpole:
@@ -8,12 +9,27 @@ cases:
   ppo_pendulum:
     train: [algo=ppo, env=pendulum, train.frames=51_200, eval.every=10_240, eval.episodes=24]
     floor: -700
+  "{matrix.algo}_cartpole":
+    train: ["algo={matrix.algo}", env=cartpole, train.frames=61_440, eval.every=10_240]
+    matrix:
+      algo: [a2c, reinforce, impala]
+    floor: 100
   dqn_cartpole:
-    train: >
-      algo=dqn env=cartpole train.frames=16_000 eval.every=4000 env.num_envs=4 env.normalize_observations=true
-      algo.hidden=[64,64] algo.lr=5e-3 algo.anneal_lr=true algo.rollout_steps=4 algo.gradient_steps=4
-      algo.target_every=32 algo.error_clip=100 algo.max_grad_norm=100
+    train: [algo=dqn, env=cartpole, train.frames=16_000, eval.every=4000]
     floor: 60
-  sac_pendulum:
-    train: [algo=sac, env=pendulum, "algo.hidden=[64,64]", train.frames=5000, eval.every=1000, eval.episodes=24]
+  dqn_extended_cartpole:
+    train: >
+      algo=dqn env=cartpole train.frames=10_000 eval.every=2000
+      algo.double=true algo.dueling=true algo.n_step=3 algo.sampler=prioritized
+    floor: 60
+  discrete_sac_cartpole:
+    train: [algo=discrete_sac, env=cartpole, train.frames=10_000, eval.every=2000]
+    floor: 60
+  "{matrix.algo}_pendulum":
+    train: ["algo={matrix.algo}", env=pendulum, train.frames=4000, eval.every=1000, eval.episodes=24, algo.batch_size=64]
+    matrix:
+      algo: [sac, ddpg, td3, tqc, crossq]
+    floor: -700
+  redq_pendulum:
+    train: [algo=redq, env=pendulum, train.frames=2000, eval.every=500, eval.episodes=24, algo.batch_size=64]
     floor: -700

@@ -1,24 +1,103 @@
-# MuJoCo at the published budget of a million steps. It needs the mujoco extra, and is meant for a cluster.
+# Published settings and budgets, for a cluster with GPUs. It needs the mujoco, atari and brax extras.
 #
-# A floor says "it learns at all". Each is a third of the lower of two published means, rounded down:
-#   RL Zoo3, benchmark.md: one seed, v3 environments, deterministic policy.
-#   CleanRL, docs/benchmark/*.md: three seeds, v4 environments, returns while exploring.
-# Neither is for the v5 environments that run here, hence the wide margin.
+# A floor says "it learns at all". Each is a third of the way from 0 (on Pong, from -21) to the lower of these means:
+#   Zoo:     RL Zoo3, benchmark.md. One seed; MuJoCo v3, and Atari without sticky actions.
+#   CleanRL: docs/benchmark/*.md. Three seeds; MuJoCo v4; returns while exploring.
+# Neither is for the v5 environments that run here, hence the wide margin. Where neither has the algorithm, the floor is
+# that of the one that it builds on.
 seeds: 5
+defaults:
+  timeout_min: 720
 cases:
   ppo:
-    train: [algo=ppo, "env={matrix.env}", train.frames=1_000_000]
-    timeout_min: 120
+    train: [algo=ppo, "env={matrix.env}"]
     matrix:
       env:
         halfcheetah: {floor: 450}   # Zoo 5819, CleanRL 1443
         hopper: {floor: 750}        # Zoo 2410, CleanRL 2383
         walker2d: {floor: 750}      # Zoo 3479, CleanRL 2288
-  sac:
-    train: [algo=sac, "env={matrix.env}", train.frames=1_000_000]
-    timeout_min: 480
+  a2c:
+    train: >
+      algo=a2c env={matrix.env} train.frames=1e6 eval.every=100_000
+      env.normalize_observations=true env.normalize_rewards=true
     matrix:
+      env:
+        halfcheetah: {floor: 1000}  # Zoo 3041
+        hopper: {floor: 240}        # Zoo 733
+  ddpg:
+    train: [algo=ddpg, "env={matrix.env}", train.frames=1e6, algo.warmup_frames=25_000]
+    matrix:
+      env:
+        halfcheetah: {floor: 3400}  # CleanRL 10374
+        hopper: {floor: 500}        # CleanRL 1577
+        walker2d: {floor: 400}      # CleanRL 1240
+  td3:
+    train: [algo=td3, "env={matrix.env}", train.frames=1e6, algo.warmup_frames=25_000]
+    matrix:
+      env:
+        halfcheetah: {floor: 3100}  # Zoo 9656, CleanRL 9583
+        hopper: {floor: 1000}       # Zoo 3606, CleanRL 3135
+        walker2d: {floor: 1350}     # Zoo 4718, CleanRL 4058
+  sac:
+    train: [algo=sac, "env={matrix.env}", train.frames=1e6]
+    matrix: &sac_floors
       env:
         halfcheetah: {floor: 3000}  # Zoo 9535, CleanRL 9635
         hopper: {floor: 750}        # Zoo 2326, CleanRL 2310
         walker2d: {floor: 1150}     # Zoo 3863, CleanRL 3591
+  redq:
+    train: [algo=redq, "env={matrix.env}", train.frames=300_000]
+    matrix: *sac_floors
+  crossq:
+    train: [algo=crossq, "env={matrix.env}", train.frames=1e6, "algo.critic_hidden=[2048,2048]"]
+    matrix: *sac_floors
+  tqc:
+    train: [algo=tqc, "env={matrix.env}", train.frames=1e6, "algo.critic_hidden=[512,512,512]"]
+    matrix:
+      env:
+        halfcheetah: {floor: 4000}  # Zoo 12090
+        hopper: {floor: 1250}       # Zoo 3754
+        walker2d: {floor: 1450}     # Zoo 4381
+
+  "ppo_{matrix.env}":
+    train: [algo=ppo, "env={matrix.env}", env.kwargs.repeat_action_probability=0]
+    matrix:
+      env:
+        pong: {floor: -7}           # Zoo 21.0, CleanRL 20.4
+        breakout: {floor: 130}      # Zoo 398, CleanRL 415
+  dqn:
+    train: [algo=dqn, "env={matrix.env}", env.kwargs.repeat_action_probability=0]
+    matrix:
+      env:
+        pong: {floor: -7}           # Zoo 20.6, CleanRL 20.3
+        breakout: {floor: 115}      # Zoo 358, CleanRL 367
+  "{matrix.algo}_{matrix.env}":
+    train: >
+      algo={matrix.algo} env={matrix.env} train.frames=1e7 eval.every=1e6 algo.hidden=[] algo.entropy_weight=0.01
+      env.kwargs.repeat_action_probability=0 env.transforms=[{clip_rewards:1}]
+    matrix:
+      algo: [a2c, impala]
+      env:
+        pong: {floor: -8}           # Zoo's A2C 17.3
+        breakout: {floor: 90}       # Zoo's A2C 280
+
+  # The settings of Brax's notebooks/training.ipynb, with rlrun's networks and reward scaling. It gives no final score.
+  ppo_brax_ant:
+    train: >
+      algo=ppo env=brax_ant env.kwargs.backend=positional train.frames=5e7 eval.every=5e6 env.num_envs=4096
+      algo.rollout_steps=80 algo.batch_size=10_240
+      algo.epochs=4 algo.gamma=0.97 algo.entropy_weight=0.01 env.normalize_observations=true env.normalize_rewards=true
+    floor: 1500                     # brax/envs/ant.py pays 1000 for standing still
+  ppo_brax_inverted_pendulum:
+    train: >
+      algo=ppo env=brax_inverted_pendulum train.frames=2e6 env.num_envs=2048 algo.rollout_steps=80 algo.batch_size=5120
+      algo.epochs=4 algo.gamma=0.97 algo.entropy_weight=0.01 algo.lr=3e-4
+    floor: 320                      # CleanRL 963, on MuJoCo's
+
+  # Neither source has a larger task on which these two are known to learn.
+  reinforce_cartpole:
+    train: [algo=reinforce, env=cartpole]
+    floor: 160                      # Zoo's A2C 500
+  discrete_sac_cartpole:
+    train: [algo=discrete_sac, env=cartpole]
+    floor: 160                      # Zoo's DQN 500, CleanRL's 489

@@ -76,7 +76,7 @@ def make_plan(
         store=store,
         code=code,
         cases=cases,
-        unchecked=[name for name in existing if only is not None and name not in only],
+        unchecked=[name for name in existing if name not in {case.name for case in chosen}],
         baseline=older,
         reference=_reference(site, store, tag, older),
         notes=notes,

@@ -7,6 +7,7 @@ import math
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -74,11 +75,14 @@ def load_suite(path: Path) -> Suite:
 
 
 def select(suite: Suite, only: Sequence[str] | None = None, seeds: int | None = None) -> list[Case]:
-    """The cases that `--only` names, with the number of seeds that `--seeds` gives."""
+    """The cases that `--only` names or matches, with the number of seeds that `--seeds` gives."""
+    wanted: set[str] = set()
     for name in only or ():
-        if name not in suite.cases:
+        matches = [name] if name in suite.cases else [case for case in suite.cases if fnmatchcase(case, name)]
+        if not matches:
             raise unknown("case", name, suite.cases)
-    cases = [case for case in suite.cases.values() if only is None or case.name in only]
+        wanted.update(matches)
+    cases = [case for case in suite.cases.values() if only is None or case.name in wanted]
     if seeds is None:
         return cases
     if not 1 <= seeds <= MAX_SEEDS or seeds * len(cases) > MAX_RUNS:

@@ -1,0 +1,63 @@
+"""No algorithm ships without its config, its cases, its script and its row in the docs."""
+
+import importlib
+import os
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rlrun import algorithms
+from rlrun.algorithms.base import Algorithm
+from rlrun.config.compose import load_config
+from rlrun.release.suite import find_suite, load_suite
+from tests.support.program import CHECKOUT
+from tests.support.training import ALGORITHMS, trainer
+
+SUITES = {name: load_suite(find_suite(name)).cases for name in ("quick", "sota")}
+
+
+def cases_of(algo, suite):
+    return [name for name, case in SUITES[suite].items() if f"algo={algo}" in case.train]
+
+
+def test_every_algorithm_has_a_config():
+    modules = [
+        importlib.import_module(f"rlrun.algorithms.{each.name}") for each in pkgutil.iter_modules(algorithms.__path__)
+    ]
+    classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
+    written = {f"{cls.__module__}.{cls.__name__}" for cls in classes - {Algorithm} if issubclass(cls, Algorithm)}
+    assert written == {load_config([f"algo={algo}"]).algo["_target_"] for algo in ALGORITHMS}
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_an_algorithm_has_cases_a_script_that_picks_them_and_a_row_in_the_docs(algo):
+    assert cases_of(algo, "quick")
+    assert cases_of(algo, "sota") == [name for name in SUITES["sota"] if name.startswith(f"{algo}_")] != []
+    assert f"\n| [`{algo}`](" in (CHECKOUT / "docs/algorithms.md").read_text()
+
+    script, variables = CHECKOUT / f"sota_scripts/{algo}.sh", {"RLRUN": "echo", "SLURM_JOB_PARTITION": "gpu"}
+    said = subprocess.check_output(["bash", script, "--seeds", "3"], env=os.environ | variables, text=True)
+    assert said.endswith(f"--suite sota --only {algo}_* --partition gpu --seeds 3\n")
+
+
+def test_a_script_plans_its_own_cases_and_no_others():
+    variables = os.environ | {"RLRUN": str(Path(sys.executable).with_name("rlrun"))}
+    plan = subprocess.check_output(["bash", CHECKOUT / "sota_scripts/sac.sh", "--dry-run"], env=variables, text=True)
+    assert "3 cases, 15 runs" in plan and "sac_hopper" in plan
+
+
+@pytest.mark.parametrize("name", SUITES["sota"])
+def test_a_sota_case_starts_and_learns_from_some_steps(name):
+    overrides = SUITES["sota"][name].train
+    algo = load_config(overrides).algo
+    fewer = {"rollout_steps": 4, "batch_size": 8, "gradient_steps": 2, "warmup_frames": 0, "buffer_size": 100}
+    run = trainer(
+        [*overrides, "env.num_envs=2", *(f"algo.{key}={value}" for key, value in fewer.items() if key in algo)]
+    )
+    before = run.agent.fingerprint()
+    with run.env:
+        run.step()
+    assert run.frames == 8 and run.agent.fingerprint() != before
