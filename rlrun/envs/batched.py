@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -108,7 +109,7 @@ class BatchedEnv:
         self._oldest = 0  # when the longest running episode began
         self._started = np.zeros(num_envs, np.int64)
         self._begun = [0] * num_envs
-        self._returns = np.zeros(num_envs)
+        self._returns = [0.0] * num_envs
         self._ended: list[int] = []
         self._log: deque[bytes] = deque(maxlen=min(MAX_REPLAYED_STEPS, MAX_REPLAYED_BYTES // arrays.action.nbytes))
         try:
@@ -146,7 +147,7 @@ class BatchedEnv:
             return ()
         ended, self._ended = self._ended, []
         for index in ended:
-            self.finished.append(Episode(index, self._returns.item(index), self._clock - self._started.item(index)))
+            self.finished.append(Episode(index, self._returns[index], self._clock - self._started.item(index)))
         self._begin(ended)
         return ended
 
@@ -181,7 +182,7 @@ class BatchedEnv:
         self._log.append(arrays.action.tobytes())
         self._ended = self.simulator.step()
         self._clock += 1
-        self._returns += arrays.reward
+        self._returns = list(map(operator.add, self._returns, arrays.reward.tolist()))  # NumPy takes longer on a few
         bound = self._reward_bound
         self._reward[...] = arrays.reward if bound is None else arrays.reward.clip(-bound, bound)
         if self._clock - self._oldest >= self._limit:
@@ -250,4 +251,4 @@ class BatchedEnv:
 
     def _outcome(self, index: int) -> list[Any]:
         observed = hashlib.blake2b(self._arrays.observation[index].tobytes(), digest_size=12).hexdigest()
-        return [self._clock - self._started.item(index), self._returns.item(index).hex(), observed]
+        return [self._clock - self._started.item(index), self._returns[index].hex(), observed]

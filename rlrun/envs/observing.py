@@ -96,6 +96,9 @@ class Observed(Simulator):
         for index in indices:
             self.arrays.observation[index] = self._observe(self._inner.arrays.observation, index, first=True)
 
+    def warm_up(self) -> None:
+        self._inner.warm_up()
+
     def send(self) -> None:
         self._inner.arrays.action[...] = self.arrays.action
         self._inner.send()

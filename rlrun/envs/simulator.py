@@ -65,6 +65,9 @@ class Simulator(ABC):
     def reset(self, indices: Sequence[int], seeds: Sequence[int]) -> None:
         """Begin an episode in these environments, in ascending order: write their `observation`."""
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Compile now whatever `step` needs, so that it does not count as training time."""
+
     def send(self) -> None:  # noqa: B027
         """Start the next `step` in the background, if this simulator can."""
 

@@ -1,6 +1,7 @@
 """Fill a preallocated rollout by stepping a policy in a batched environment."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from tensordict import TensorDict
@@ -19,6 +20,10 @@ def uniform_actions(source: np.random.Generator, actions: Actions, *rows: int) -
     return source.uniform(-1, 1, (*rows, actions.size))
 
 
+def _bytes(tensor: Any) -> memoryview:
+    return tensor.view(-1).numpy().view(np.uint8).data
+
+
 class Collector:
     """`collect()` overwrites `rollout`, a TensorDict [steps, envs] on the CPU."""
 
@@ -32,7 +37,10 @@ class Collector:
         step = self.policy.step
         self.rollout: TensorDict = step.expand(*self._shape).clone().contiguous()
         self._action = step["action"].numpy()
-        self._columns = [(self.rollout[key].numpy(), value.numpy()) for key, value in step.items(True, True)]
+        # Copying between plain byte views takes a third of the time of NumPy's assignment.
+        self._columns = [
+            (_bytes(self.rollout[key]), _bytes(value), value.nbytes) for key, value in step.items(True, True)
+        ]
 
     def collect(self, uniform: bool = False, meanwhile: Callable[[int], None] | None = None) -> None:
         """With `uniform`, random actions replace the policy's. `meanwhile(step)` runs while workers take that step."""
@@ -48,6 +56,6 @@ class Collector:
                 env.simulator.send()
                 meanwhile(t)
             env.step()
-            for column, value in columns:
-                column[t] = value
+            for column, value, size in columns:
+                column[t * size : (t + 1) * size] = value
             policy.advance(env.advance())

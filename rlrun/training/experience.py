@@ -24,6 +24,7 @@ class Experience(ABC):
 
     def __init__(self, agent: Agent) -> None:
         self.index = torch.zeros(agent.algorithm.settings.batch_size, dtype=torch.int64, device=agent.device)
+        self._index_view = writable(self.index)
         self.storages: dict[str, Storage] = {}  # the rows that outlive a learning phase
 
     @abstractmethod
@@ -81,7 +82,7 @@ class Fresh(Experience):
 
     def draws(self, source: np.random.Generator) -> Iterator[None]:
         # Batches have one size, so each epoch leaves out a random remainder.
-        size, index = self._settings.batch_size, writable(self.index)
+        size, index = self._settings.batch_size, self._index_view
         orders = [source.permutation(self.capacity)[: self._per_epoch * size] for _ in range(self._settings.epochs)]
         for index[...] in upload(np.concatenate(orders).reshape(-1, size), self.index.device):
             yield

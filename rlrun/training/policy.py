@@ -28,7 +28,7 @@ class Policy:
         with torch.no_grad():
             outputs = algorithm.act(self._inputs, explore)
         for key in sorted(outputs.keys() - {"action"}):
-            self.step[key] = torch.zeros_like(outputs[key], device="cpu")
+            self.step[key] = torch.zeros(outputs[key].shape, dtype=outputs[key].dtype)
         self._outputs = {key: self.step[key].to(agent.device) for key in outputs}
         self._state = None if algorithm.state_shape is None else self.step["state"].numpy()
         self._next_state = None if self._state is None else self.step["next_state"].numpy()

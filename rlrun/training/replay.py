@@ -93,7 +93,7 @@ class Replay(Experience):
         self._newest_view[...] = sampler.written - 1
 
     def draws(self, source: np.random.Generator) -> Iterator[None]:
-        sampler, device, index = self.sampler, self._device, writable(self.index)
+        sampler, device, index = self.sampler, self._device, self._index_view
         if isinstance(sampler, PrioritizedSampler):  # the correction grows to its full size over the budget
             first = self._settings.importance_exponent
             sampler.beta = first + (1 - first) * float(self._algorithm.progress)

@@ -117,6 +117,7 @@ class Run:
 
         checkpoints = Checkpoints(folder.checkpoints, trainer.learner.experience.storages)
         compiled = machine.compile_if_wanted(config, trainer)
+        trainer.env.simulator.warm_up()
         self.stop.poll()  # a signal that killed the compiler must not settle the run as eager
         self.config = config = dataclasses.replace(config, compile=compiled)
         present = dataclasses.replace(present, config=present.config | {"compile": compiled})

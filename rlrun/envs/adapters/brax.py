@@ -105,9 +105,16 @@ class BraxSimulator(Simulator):
             self._state = self._programs.reset(self._state, request[:, start : start + size])
         self.arrays.observation[indices] = _on_host(self._state.obs)[indices]
 
+    def _successor(self) -> Any:
+        return self._programs.step(
+            self._state, jnp.from_dlpack(torch.from_numpy(self.arrays.action), device=self._device)
+        )
+
+    def warm_up(self) -> None:
+        jax.block_until_ready(self._successor())
+
     def send(self) -> None:
-        action = jnp.from_dlpack(torch.from_numpy(self.arrays.action), device=self._device)
-        self._state, self._sent = self._programs.step(self._state, action), True
+        self._state, self._sent = self._successor(), True
 
     def step(self) -> list[int]:
         if not self._sent:
