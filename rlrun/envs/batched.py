@@ -112,6 +112,7 @@ class BatchedEnv:
         self._returns = [0.0] * num_envs
         self._ended: list[int] = []
         self._log: deque[bytes] = deque(maxlen=min(MAX_REPLAYED_STEPS, MAX_REPLAYED_BYTES // arrays.action.nbytes))
+        self.simulator.foresee(lambda index: seeds(index, self._begun[index]))
         try:
             self._begin(list(range(num_envs)))
         except BaseException:

@@ -96,6 +96,9 @@ class Observed(Simulator):
         for index in indices:
             self.arrays.observation[index] = self._observe(self._inner.arrays.observation, index, first=True)
 
+    def foresee(self, next_seed: Callable[[int], int]) -> None:
+        self._inner.foresee(next_seed)
+
     def warm_up(self) -> None:
         self._inner.warm_up()
 

@@ -65,6 +65,9 @@ class Simulator(ABC):
     def reset(self, indices: Sequence[int], seeds: Sequence[int]) -> None:
         """Begin an episode in these environments, in ascending order: write their `observation`."""
 
+    def foresee(self, next_seed: Callable[[int], int]) -> None:  # noqa: B027
+        """`next_seed(index)` is the seed that an environment's next reset will probably get."""
+
     def warm_up(self) -> None:  # noqa: B027
         """Compile now whatever `step` needs, so that it does not count as training time."""
 

@@ -1,4 +1,4 @@
-"""Brax: the whole batch in one jitted call, with arrays passed to and from torch through DLPack.
+"""Brax: the whole batch in one jitted call, whose results reach torch through DLPack.
 
 Brax's own episode wrappers are not used. They lose the last observation, start every episode from the same state,
 and do not tell a time limit from a fall.
@@ -10,7 +10,7 @@ import io
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,30 +34,46 @@ with contextlib.redirect_stdout(io.StringIO()):  # MJX prints which of its optio
     from brax import envs as brax_envs
 
 _EPISODE_STEPS = 1000
-_RESET_SHARE = 8  # one call resets up to this fraction of the batch
 _FRAME = {"height": 240, "width": 320}
 
 
 class _Programs:
-    """One environment's jitted functions. A state never holds a weak type, so each is compiled once for a size."""
+    """One environment's jitted functions.
+
+    Between calls, a batch's state is packed into one [envs, numbers] array for each dtype. A call then handles a few
+    buffers in place of dozens, and meets no weak type, which would make it compile a second time.
+    """
 
     def __init__(self, env: Any) -> None:
-        def strong(state: Any) -> Any:
-            return jax.tree.map(lambda leaf: jax.lax.convert_element_type(leaf, jnp.result_type(leaf)), state)
-
-        def fresh(seeds: Any) -> Any:
-            return strong(jax.vmap(lambda seed: env.reset(jax.random.PRNGKey(seed)))(seeds))
-
-        def reset(state: Any, rows_and_seeds: Any) -> Any:
-            rows, seeds = rows_and_seeds
-            return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), state, fresh(seeds))
-
-        def step(state: Any, action: Any) -> Any:
-            return strong(jax.vmap(env.step)(state, jnp.clip(action, -1, 1)))
-
         self.env = env
-        self.layout = jax.eval_shape(fresh, jnp.zeros(1, jnp.int32))  # of one environment's state
-        self.reset, self.step = jax.jit(reset), jax.jit(step)
+        self.layout = jax.eval_shape(env.reset, jax.random.PRNGKey(0))  # of one environment's state
+        self.fresh, self.step = jax.jit(jax.vmap(self._fresh)), jax.jit(jax.vmap(self._step))
+
+    def _fresh(self, seed: Any) -> Any:
+        state = self.env.reset(jax.random.PRNGKey(seed))
+        return self._pack(state), state.obs
+
+    def _step(self, packed: Any, start: Any, starting: Any, action: Any) -> Any:
+        packed = jax.tree.map(lambda new, old: jnp.where(starting, new, old), start, packed)
+        state = self.env.step(self.unpack(packed), jnp.clip(action, -1, 1))
+        return self._pack(state), jnp.hstack([state.obs, state.reward, state.done])
+
+    def _pack(self, state: Any) -> dict[str, Any]:
+        groups: dict[str, list[Any]] = {}
+        for leaf, like in zip(jax.tree.leaves(state), jax.tree.leaves(self.layout), strict=True):
+            groups.setdefault(like.dtype.name, []).append(jnp.ravel(leaf).astype(like.dtype))
+        return {dtype: jnp.concatenate(leaves) for dtype, leaves in groups.items()}
+
+    def unpack(self, packed: dict[str, Any]) -> Any:
+        """One environment's state."""
+        used = dict.fromkeys(packed, 0)
+
+        def take(like: Any) -> Any:
+            dtype = like.dtype.name
+            used[dtype] += like.size
+            return packed[dtype][used[dtype] - like.size : used[dtype]].reshape(like.shape)
+
+        return jax.tree.map(take, self.layout)
 
 
 @functools.cache
@@ -78,16 +94,24 @@ def _programs(name: str, kwargs: str) -> _Programs:
 
 
 class BraxSimulator(Simulator):
+    """Resetting a whole batch costs little more than resetting one row. So every environment's next start is worked
+    out ahead, all at once, and the next step swaps in those that are due.
+    """
+
     def __init__(self, settings: EnvSettings, name: str, count: int) -> None:
         self._programs = _programs(name, json.dumps(settings.kwargs, sort_keys=True))
         env, layout = self._programs.env, self._programs.layout
-        self._device = jax.devices()[0]
-        empty = jax.tree.map(lambda leaf: np.zeros((count, *leaf.shape[1:]), leaf.dtype), layout)
-        self._state = jax.device_put(empty, self._device)
-        self._sent = False
+        self._state: Any = None
+        self._starts: Any = None
+        self._first_observations: Any = None
+        self._seeds = np.full(count, -1, np.int32)  # of `_starts`
+        self._spent = np.zeros(count, np.bool_)
+        self._starting = np.zeros(count, np.bool_)
+        self._next_seed: Callable[[int], int] = lambda index: 0
+        self._sent: Any = None  # the outcome of a step under way
         self._renderer: Any = None
         self.description = Description(
-            observations=Observations(layout.obs.shape[1:]),
+            observations=Observations(layout.obs.shape),
             actions=ContinuousActions(env.action_size),
             module=type(env).__module__,
             step_limit=settings.max_episode_steps or _EPISODE_STEPS,
@@ -96,33 +120,39 @@ class BraxSimulator(Simulator):
         )
         self.arrays = allocate(self.description, count)
 
+    def foresee(self, next_seed: Callable[[int], int]) -> None:
+        self._next_seed = next_seed
+
     def reset(self, indices: Sequence[int], seeds: Sequence[int]) -> None:
-        count = len(self.arrays.reward)
-        size = -(-count // _RESET_SHARE)
-        request = np.full((2, -(-len(indices) // size) * size), count, np.int32)  # rows past the end are dropped
-        request[:, : len(indices)] = indices, seeds
-        for start in range(0, len(indices), size):
-            self._state = self._programs.reset(self._state, request[:, start : start + size])
-        self.arrays.observation[indices] = _on_host(self._state.obs)[indices]
+        rows = np.array(indices)
+        if self._seeds[rows].tolist() != list(seeds):
+            renewed = np.flatnonzero(self._spent & ~self._starting)
+            self._seeds[renewed], self._spent[renewed] = [self._next_seed(row) for row in renewed.tolist()], False
+            self._seeds[rows] = seeds
+            self._starts, observations = self._programs.fresh(self._seeds)
+            self._first_observations = _on_host(observations)
+            self._state = self._state or self._starts
+        self._starting[rows] = self._spent[rows] = True
+        self.arrays.observation[rows] = self._first_observations[rows]
 
     def _successor(self) -> Any:
-        return self._programs.step(
-            self._state, jnp.from_dlpack(torch.from_numpy(self.arrays.action), device=self._device)
-        )
+        # JAX reads the action tensor's memory as a NumPy array: `from_dlpack` would cost a tenth of a small step.
+        return self._programs.step(self._state, self._starts, self._starting, self.arrays.action)
 
     def warm_up(self) -> None:
         jax.block_until_ready(self._successor())
 
     def send(self) -> None:
-        self._state, self._sent = self._successor(), True
+        self._state, self._sent = self._successor()
+        self._starting = np.zeros_like(self._starting)  # a new array: the step may still be reading the old one
 
     def step(self) -> list[int]:
-        if not self._sent:
+        if self._sent is None:
             self.send()
-        arrays, state, self._sent = self.arrays, self._state, False
-        # Copied, because these share JAX's memory: writing to them would change the simulation.
-        arrays.next_observation[...], arrays.reward[...] = _on_host(state.obs), _on_host(state.reward)
-        arrays.terminated[...], arrays.truncated[...] = _on_host(state.done), False
+        arrays, outcome, self._sent = self.arrays, _on_host(self._sent), None
+        # Copied, because it shares JAX's memory.
+        arrays.next_observation[...], arrays.reward[...] = outcome[:, :-2], outcome[:, -2]
+        arrays.terminated[...], arrays.truncated[...] = outcome[:, -1], False
         return np.flatnonzero(arrays.terminated).tolist()
 
     def render(self, index: int) -> NDArray[Any]:
@@ -132,7 +162,9 @@ class BraxSimulator(Simulator):
             model = self._programs.env.sys.mj_model
             self._renderer = MujocoRenderer(model, mujoco.MjData(model), camera_name="track", **_FRAME)  # type: ignore[arg-type]
         Screen(self._renderer).enter()
-        self._renderer.data.qpos = np.asarray(self._state.pipeline_state.q)[index]
+        packed = self._starts if self._starting[index] else self._state
+        state = self._programs.unpack({dtype: _on_host(rows)[index] for dtype, rows in packed.items()})
+        self._renderer.data.qpos = state.pipeline_state.q
         mujoco.mj_forward(self._renderer.model, self._renderer.data)
         return as_rgb(self._renderer.render("rgb_array"))
 
@@ -144,4 +176,4 @@ class BraxSimulator(Simulator):
 
 
 def _on_host(array: Any) -> NDArray[Any]:
-    return torch.from_dlpack(array).cpu().numpy()
+    return torch.from_dlpack(array.block_until_ready()).cpu().numpy()
