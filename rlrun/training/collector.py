@@ -38,9 +38,7 @@ class Collector:
         self.rollout: TensorDict = step.expand(*self._shape).clone().contiguous()
         self._action = step["action"].numpy()
         # Copying between plain byte views takes a third of the time of NumPy's assignment.
-        self._columns = [
-            (_bytes(self.rollout[key]), _bytes(value), value.nbytes) for key, value in step.items(True, True)
-        ]
+        self._columns = [(_bytes(self.rollout[key]), _bytes(value)) for key, value in step.items(True, True)]
 
     def collect(self, uniform: bool = False, meanwhile: Callable[[int], None] | None = None) -> None:
         """With `uniform`, random actions replace the policy's. `meanwhile(step)` runs while workers take that step."""
@@ -56,6 +54,7 @@ class Collector:
                 env.simulator.send()
                 meanwhile(t)
             env.step()
-            for column, value, size in columns:
+            for column, value in columns:
+                size = len(value)
                 column[t * size : (t + 1) * size] = value
             policy.advance(env.advance())
