@@ -114,7 +114,7 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=3
 PreemptMode=REQUEUE
 PreemptType=preempt/partition_prio
 KillWait=20
-ReturnToService=2
+ReturnToService=1
 
 # The nodes claim more than the machine has.
 SlurmdParameters=config_overrides

@@ -146,8 +146,11 @@ def test_a_run_goes_on_after_its_node_is_lost(cluster):
     cluster.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
     for member in family:
         member.kill()
-    cluster.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
     open_gate()
+    try:  # the node stays down meanwhile: Slurm would hold a job that it sent back to what is left of itself there
+        wait_until(lambda: states([job]) == ["finished"])
+    finally:
+        cluster.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
     assert [(status.state, status.attempt, status.requeues) for status in ended([job])] == [("finished", 2, 1)]
 
 
