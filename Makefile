@@ -33,7 +33,7 @@ $(VENV)/.core: $(PINS) | $(BIN)/python
 	@touch $@
 
 $(VENV)/.test: $(PINS) | $(BIN)/python
-	$(PIP) --editable '.[mujoco,box2d,brax,atari,tensorboard,dev]'
+	$(PIP) --editable '.[mujoco,box2d,brax,atari,offline,tensorboard,dev]'
 	@touch $@ $(VENV)/.core
 
 $(VENV)/.all: $(PINS) | $(BIN)/python

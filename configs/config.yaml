@@ -26,13 +26,20 @@ env:
   workers: 0           # processes that step the environments; 0 steps them in this one
   worker_timeout_seconds: 300
 
+dataset:
+  id: null            # a Minari id, or a D4RL file; null learns from the environment
+  hash: null          # refuse any data but that with this hash; a run stores it
+  storage: auto       # tensor or memmap; auto maps a large dataset from a file
+  storage_dir: null   # for that file; default: the temporary folder
+
 train:
   frames: 100_000
-  log_every: 1000   # frames between two rows of metrics
+  updates: null     # the budget of a run that learns from a dataset
+  log_every: 1000   # between two rows of metrics; this and each `every` count in the budget's unit
   asynchronous: false   # learn from one rollout while workers collect the next
 
 eval:
-  every: 10_000       # frames; 0 or null leaves only the final evaluation
+  every: 10_000       # 0 or null leaves only the final evaluation
   episodes: 10
   max_steps: 10_000   # ends an episode in an environment that has no limit of its own
 
@@ -42,7 +49,7 @@ checkpoint:
 
 video:
   enabled: auto
-  every: null   # frames between clips; null films only the final policy
+  every: null   # between clips; null films only the final policy
   max_frames: 500
   skip: 1       # keep one frame in this many
   episodes: 1   # side by side

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import torch
 from tensordict import TensorDict
@@ -44,6 +44,13 @@ class ReplaySettings(AlgorithmSettings):
     priority_exponent: Fraction
     importance_exponent: Fraction
     slice_steps: PositiveInt
+
+
+@settings
+class OfflineSettings(AlgorithmSettings):
+    """Batches are drawn from a dataset, and there are no rollouts."""
+
+    rollout_steps: PositiveInt = 1
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,10 @@ class Algorithm(nn.Module, ABC, Generic[S]):
 
     Settings: ClassVar[type[AlgorithmSettings]]
     needs: ClassVar[Literal["discrete", "bounded continuous"] | None] = None  # the only actions that it can take
+    for_discrete: ClassVar["type[Algorithm[Any]] | None"] = None  # takes its place where actions are discrete
+    offline: ClassVar[bool] = False  # with `ReplaySettings`: it can also learn from a dataset
+    context: int | None = None  # offline: each row comes as [context], ending with it, and a "mask" of what is real
+    sees_reward = False  # `act` gets "last_reward", which is 0 when an episode begins
     delay = 0  # `delayed_update` follows every this many updates; 0 for never
     act_noise = Noise()
     update_noise = Noise()
@@ -106,6 +117,9 @@ class Algorithm(nn.Module, ABC, Generic[S]):
     def derived(self) -> dict[str, float]:
         """Settings that the code worked out, for `run.json`."""
         return {}
+
+    def study(self, returns: Tensor) -> None:
+        """Offline, before the first update: these are the returns of the dataset's episodes."""
 
     @abstractmethod
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:

@@ -5,23 +5,19 @@ Every noise is in units of half the action's range.
 Departure from the paper: the networks are 256 x 256, and the rate is 3e-4.
 """
 
-import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task, weighted_mean
-from rlrun.config.checking import Fraction, NonNegative, PositiveInt, settings
+from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task
+from rlrun.algorithms.twins import TwinSettings, step_actor, step_critics
+from rlrun.config.checking import NonNegative, settings
 from rlrun.nn.adam import Adam
-from rlrun.nn.networks import Network, follow, target_of
+from rlrun.nn.networks import Network, target_of
 
 
 @settings
-class TD3Settings(ReplaySettings):
-    tau: Fraction
+class TD3Settings(TwinSettings, ReplaySettings):
     exploration_noise: NonNegative
-    target_noise: NonNegative
-    target_noise_clip: NonNegative
-    policy_delay: PositiveInt
 
 
 class TD3(Algorithm[TD3Settings]):
@@ -32,7 +28,7 @@ class TD3(Algorithm[TD3Settings]):
         super().__init__(values, task)
         shape, size = task.observations.shape, task.actions.size
         self.actor = Network(shape, values.hidden, size)
-        self.critics = Network(shape, values.hidden, 1, size, copies=2)  # gives [2, rows, 1]
+        self.critics = Network(shape, values.hidden, 1, size, copies=2)
         self.actor_target, self.critics_target = target_of(self.actor), target_of(self.critics)
         self.actor_optimizer, self.critic_optimizer = Adam(self.actor.parameters()), Adam(self.critics.parameters())
         self.delay = values.policy_delay
@@ -43,21 +39,10 @@ class TD3(Algorithm[TD3Settings]):
         return {"action": (action + self.hp.exploration_noise * step["noise"]).clamp(-1, 1) if explore else action}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
-        hp, next_observation = self.hp, batch["next", "observation"]
-        with torch.no_grad():
-            smoothing = (hp.target_noise * batch["noise"]).clamp(-hp.target_noise_clip, hp.target_noise_clip)
-            next_action = (self.actor_target(next_observation).tanh() + smoothing).clamp(-1, 1)
-            next_q = torch.minimum(*self.critics_target(next_observation, next_action).squeeze(-1))
-            target = self.bootstrap(batch, next_q)
-        q = self.critics(batch["observation"], batch["action"]).squeeze(-1)
-        loss = weighted_mean(batch, (q - target).square()).sum()
-        self.critic_optimizer.step(loss, hp.lr)
-        return {"loss/q": loss, "algo/q": q.mean(), "priority": (q - target).abs().mean(0)}
+        return step_critics(self, batch)
 
     def delayed_update(self, batch: TensorDict) -> dict[str, Tensor]:
-        hp, observation = self.hp, batch["observation"]
+        observation = batch["observation"]
         loss = -self.critics(observation, self.actor(observation).tanh())[0].mean()  # the first critic alone
-        self.actor_optimizer.step(loss, hp.lr)
-        follow(self.actor_target, self.actor, hp.tau)
-        follow(self.critics_target, self.critics, hp.tau)
+        step_actor(self, loss)
         return {"loss/policy": loss}

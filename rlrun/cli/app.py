@@ -41,7 +41,10 @@ def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
     modules = {found.name.replace("_", "-"): found.name for found in pkgutil.iter_modules(commands.__path__)}
     for name in [arguments[0]] if arguments and arguments[0] in modules else modules:
         module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
-        app.command(name, hidden=getattr(module, "HIDDEN", False))(module.command)
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name, hidden=getattr(module, "HIDDEN", False))(module.command)
     return app
 
 

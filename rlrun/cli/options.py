@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,6 +18,10 @@ Partition = Annotated[
     typer.Option("--partition", metavar="P", help="Short for launcher=slurm launcher.partition=P.", show_default=False),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+
+
+def option(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
 
 
 def with_partition(overrides: list[str] | None, partition: str | None) -> list[str]:

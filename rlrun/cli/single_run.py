@@ -16,7 +16,7 @@ from rlrun.training.signals import Stopped, catching_signals
 def train_here(config: RunConfig, *, force: bool = False, accept_finished: bool = False) -> None:
     started = time.perf_counter()
     try:
-        with catching_signals() as stop, training_progress(config.train.frames) as show_row:
+        with catching_signals() as stop, training_progress(config.budget, config.offline) as show_row:
             stop.at_once = False  # an exception inside torch's import can crash the interpreter
             from rlrun.training.run import Run
 

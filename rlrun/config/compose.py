@@ -2,6 +2,9 @@
 
 import copy
 import functools
+import json
+import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -12,6 +15,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rlrun.config.dataset import BUILT_IN, recorded_env
 from rlrun.config.overrides import TEXT_KEYS, Assignment, expand_sweep
 from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError, unknown
@@ -52,11 +56,44 @@ def load_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> R
     assignments = [Assignment.parse(override) for override in overrides]
     groups = {a.key: a for a in assignments if a.key in _GROUP_KINDS or group_options(a.key, config_dirs)}
     values = [a for a in assignments if a.key not in groups]
+    recorded: dict[str, Any] = {}
     if "env" not in groups and any(a.key == "env.id" for a in values):
         groups["env"] = Assignment("", "env", "custom")  # drops the default environment's tuned settings
+    elif "env" not in groups:
+        chosen, recorded = _env_of_dataset(values, config_dirs)
+        groups |= {"env": Assignment("", "env", chosen)} if chosen else {}
     selection = tuple(_selection(choice, config_dirs) for choice in groups.values())
     composed = _compose(selection, tuple(folder.resolve() for folder in config_dirs))
-    return RunConfig.from_dict(_assign(copy.deepcopy(composed), values))
+    composed = copy.deepcopy(composed)
+    composed.env.update(recorded)
+    config = RunConfig.from_dict(_assign(composed, values))
+    unused = "train.frames" if config.offline else "train.updates"
+    if any(assignment.key == unused for assignment in values):
+        _warn_once(f"{unused} has no effect on {config.algo['name']}, whose budget is train.{config.unit}s.")
+    return config
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning("%s", message)
+
+
+def _env_of_dataset(values: Sequence[Assignment], config_dirs: Sequence[Path]) -> tuple[str | None, dict[str, Any]]:
+    """The `env` config that fits the dataset on the command line, and the keys that it was recorded with."""
+    names = [each.value() for each in values if each.key == "dataset.id" and each.prefix != "~"]
+    if not (names and names[-1]):
+        return None, {}
+    known = choices("env", config_dirs)
+    if names[-1].startswith(BUILT_IN) and (name := names[-1].split("/")[1]) in known:
+        return name, {}
+    if (recorded := recorded_env(names[-1])) is None:
+        return None, {}
+    if "${" in json.dumps(recorded):  # OmegaConf would fill it in, from the environment's variables too
+        raise UsageError(f"The metadata of {names[-1]} holds an interpolation. Name its environment with env=.")
+    for path in sorted(path for root in (*config_dirs, CONFIG_DIR) for path in (root / "env").glob("*.yaml")):
+        if re.search(rf"^id: {re.escape(recorded['id'])}$", path.read_text(encoding="utf-8"), re.MULTILINE):
+            return path.stem, recorded
+    return "custom", recorded
 
 
 def override_config(config: RunConfig, overrides: Sequence[str]) -> RunConfig:

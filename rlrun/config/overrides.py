@@ -15,7 +15,7 @@ MAX_SWEEP_RUNS = 100_000
 
 # Hydra would read `release=1.10` as the number 1.1, and refuse a path with a space or an accent.
 TEXT_KEYS = frozenset(
-    {"run_dir", "release", "case", "env.id", "dataset.id"}
+    {"run_dir", "release", "case", "env.id", "dataset.id", "dataset.hash", "dataset.storage_dir"}
     | {f"logger.{key}" for key in ("project", "entity", "group")}
     | {f"launcher.{key}" for key in ("partition", "account", "qos", "constraint")}
 )
@@ -54,7 +54,7 @@ class Assignment:
 
     def choices(self, options_of: Callable[[str], list[str]]) -> list["Assignment"]:
         """One assignment for each value that this sweeps over."""
-        if self.key == "env.id" and self.prefix != "~" and _unquote(self.text) == self.text:
+        if self.key in ("env.id", "dataset.id") and self.prefix != "~" and _unquote(self.text) == self.text:
             return [Assignment(self.prefix, self.key, text) for text in self.text.split(",")]
         if self.prefix == "~" or self.key in TEXT_KEYS:
             return [self]  # a comma in a path or in a list of partitions is no sweep

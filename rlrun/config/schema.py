@@ -4,11 +4,13 @@ import dataclasses
 import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, PositiveInt, check, settings
+from rlrun.config.dataset import DatasetSettings, is_file_name
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.logger import LoggerSettings
 from rlrun.config.transforms import Listed, read_transforms
@@ -75,6 +77,7 @@ class TrainSettings:
     frames: PositiveInt
     log_every: PositiveInt
     asynchronous: bool
+    updates: PositiveInt | None = None  # the budget if, and only if, there is a dataset
 
 
 @settings
@@ -116,6 +119,7 @@ class RunConfig:
     video: VideoSettings
     logger: LoggerSettings
     launcher: LauncherSettings
+    dataset: DatasetSettings = DatasetSettings()
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "RunConfig":
@@ -123,7 +127,23 @@ class RunConfig:
         for key in ("name", "_target_"):
             if not isinstance(config.algo.get(key), str):
                 raise UsageError(f"The algorithm's config needs the key 'algo.{key}', as text.")
-        return config
+        if (name := config.dataset.id) is None:
+            return dataclasses.replace(config, train=dataclasses.replace(config.train, updates=None))
+        name = str(Path(name).expanduser().absolute()) if is_file_name(name) else name
+        return dataclasses.replace(config, dataset=dataclasses.replace(config.dataset, id=name))
+
+    @property
+    def offline(self) -> bool:
+        return self.dataset.id is not None
+
+    @property
+    def budget(self) -> int:
+        return self.train.updates or self.train.frames
+
+    @property
+    def unit(self) -> str:
+        """What the budget counts."""
+        return "update" if self.offline else "frame"
 
     def to_dict(self) -> dict[str, Any]:
         """The config as JSON would give it back: tuples are lists."""

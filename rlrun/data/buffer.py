@@ -1,6 +1,6 @@
 """A replay buffer for use by itself: a storage, a sampler and a generator."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,11 @@ class ReplayBuffer:
         self.sampler = UniformSampler() if sampler is None else sampler
         self.sampler.attach(storage.capacity, streams)
         self._source = np.random.default_rng(seed)
+        self._watchers: list[Callable[[Any], object]] = []
+
+    def attach(self, watcher: Callable[[Any], object]) -> None:
+        """Call `watcher` with every batch that is sampled from now on: a `VideoRecorder`'s `add_batch`, say."""
+        self._watchers.append(watcher)
 
     def __len__(self) -> int:
         return len(self.storage)
@@ -60,6 +65,8 @@ class ReplayBuffer:
             for key, value in zip(("index", "weight", "mask"), drawn, strict=True):
                 if value is not None:
                     batch[key] = torch.from_numpy(value)
+        for watcher in self._watchers:
+            watcher(batch)
         return batch
 
     def __iter__(self) -> Iterator[Any]:

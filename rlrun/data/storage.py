@@ -6,7 +6,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from tensordict import NestedKey, TensorDict, TensorDictBase
@@ -17,6 +17,9 @@ from rlrun.errors import UsageError
 from rlrun.runs.memory import memory_limit
 
 CPU = torch.device("cpu")
+Purpose = Literal["replay buffer", "dataset"]
+_GROUPS = {"replay buffer": "algo", "dataset": "dataset"}  # where its settings are
+_UNLOAD_BYTES = 2**23
 
 
 def _entries(rows: TensorDictBase) -> dict[NestedKey, Any]:
@@ -27,11 +30,12 @@ def bytes_per_row(rows: TensorDictBase) -> int:
     return sum(column[0].nbytes for column in _entries(rows).values())
 
 
-def require_room(size: float, room: float, place: str) -> None:
+def require_room(size: float, room: float, place: str, purpose: Purpose = "replay buffer") -> None:
     if size > room:
+        smaller = "Make it smaller (algo.buffer_size), or keep" if purpose == "replay buffer" else "Keep"
         raise UsageError(
-            f"The replay buffer needs {size / 1e9:,.1f} GB, and {place} has {room / 1e9:,.1f} GB. Make it smaller "
-            "(algo.buffer_size), or keep it on disk (algo.storage=memmap; in Python, MemmapStorage)."
+            f"The {purpose} needs {size / 1e9:,.1f} GB, and {place} has {room / 1e9:,.1f} GB. "
+            f"{smaller} it on disk ({_GROUPS[purpose]}.storage=memmap; in Python, MemmapStorage)."
         )
 
 
@@ -82,9 +86,9 @@ class Storage(ABC):
 class TensorStorage(Storage):
     """One tensor for each entry. On a CPU, memory is taken from the system only as rows are written."""
 
-    def __init__(self, capacity: int, device: torch.device | str = CPU) -> None:
+    def __init__(self, capacity: int, device: torch.device | str = CPU, *, purpose: Purpose = "replay buffer") -> None:
         super().__init__(capacity)
-        self.device = torch.device(device)
+        self.device, self.purpose = torch.device(device), purpose
         self.columns: dict[NestedKey, Tensor] = {}
 
     def reserve(self, example: TensorDictBase) -> None:
@@ -96,9 +100,9 @@ class TensorStorage(Storage):
 
     def _check_room(self, size: int) -> None:
         if self.device.type == "cuda":
-            require_room(size, torch.cuda.mem_get_info(self.device)[0], "the GPU")
+            require_room(size, torch.cuda.mem_get_info(self.device)[0], "the GPU", self.purpose)
         else:
-            require_room(size, memory_limit(), "this machine or job")
+            require_room(size, memory_limit(), "this machine or job", self.purpose)
 
     def _empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)
@@ -146,18 +150,29 @@ class TensorStorage(Storage):
 class MemmapStorage(TensorStorage):
     """Tensors in files under `folder`, by default the temporary one. The files have no names, so none is left."""
 
-    def __init__(self, capacity: int, folder: Path | str | None = None) -> None:
-        super().__init__(capacity)
+    def __init__(self, capacity: int, folder: Path | str | None = None, *, purpose: Purpose = "replay buffer") -> None:
+        super().__init__(capacity, purpose=purpose)
         self.folder = Path(folder or tempfile.gettempdir()).expanduser()
+        self._maps: list[mmap.mmap] = []
+        self._loaded = 0
+
+    def unload_after(self, written_bytes: int) -> None:
+        """Count bytes just written, and now and then leave all pages to the files, so that filling takes no memory."""
+        self._loaded += written_bytes
+        if self._loaded >= _UNLOAD_BYTES:
+            self._loaded = 0
+            for memory in self._maps:
+                memory.madvise(mmap.MADV_DONTNEED)
 
     def _check_room(self, size: int) -> None:
+        key = f"{_GROUPS[self.purpose]}.storage_dir"
         if not self.folder.is_dir():
-            raise UsageError(f"The folder for the replay buffer, {self.folder}, does not exist (algo.storage_dir).")
+            raise UsageError(f"The folder for the {self.purpose}, {self.folder}, does not exist ({key}).")
         disk = os.statvfs(self.folder)
         if size > (free := disk.f_bavail * disk.f_frsize):
             raise UsageError(
-                f"The replay buffer needs {size / 1e9:,.1f} GB, and {self.folder} has {free / 1e9:,.1f} GB free. "
-                "Make it smaller (algo.buffer_size), or choose another folder (algo.storage_dir)."
+                f"The {self.purpose} needs {size / 1e9:,.1f} GB, and {self.folder} has {free / 1e9:,.1f} GB free. "
+                f"Make it smaller, or choose another folder ({key})."
             )
 
     def _empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
@@ -171,8 +186,9 @@ class MemmapStorage(TensorStorage):
                     os.posix_fallocate(file.fileno(), 0, size)
                 memory = mmap.mmap(file.fileno(), size)
         except OSError as error:
-            raise UsageError(f"Cannot keep the replay buffer in {self.folder}: {error.strerror}.") from None
+            raise UsageError(f"Cannot keep the {self.purpose} in {self.folder}: {error.strerror}.") from None
         memory.madvise(mmap.MADV_RANDOM)
+        self._maps.append(memory)
         return torch.frombuffer(memory, dtype=dtype).view(shape)
 
 

@@ -32,6 +32,12 @@ def import_user_module(name: str, key: str) -> Any:
         raise UsageError(f"{key}: cannot import {name!r}: {type(error).__name__}: {error}") from error
 
 
+def import_user_object(path: str, key: str) -> Any:
+    """What `package.module.Name` or `package.module:Name` stands for, or None."""
+    module, _, name = path.replace(":", ".").rpartition(".")
+    return getattr(import_user_module(module, key), name, None) if module else None
+
+
 def open_simulator(settings: EnvSettings, count: int, *, render: bool = False, isolated: bool = False) -> Simulator:
     """With `isolated` it runs in a worker whatever `env.workers` says, so that its crash is only an exception."""
     build = functools.partial(_build, _adapter(settings, render or settings.from_pixels), settings)
@@ -69,8 +75,7 @@ def _adapter(settings: EnvSettings, render: bool) -> Callable[[int], Simulator]:
 
 
 def _wrapper(listed: Listed) -> Wrapper:
-    module, _, name = listed.value.replace(":", ".").rpartition(".")
-    found = getattr(import_user_module(module, "env.transforms"), name, None) if module else None
+    found = import_user_object(listed.value, "env.transforms")
     if not callable(found):
         raise UsageError(f"env.transforms: there is no wrapper {listed.value!r}. Write it as package.module.Class.")
     return functools.partial(found, **listed.kwargs)

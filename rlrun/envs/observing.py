@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from rlrun.config.transforms import Listed
-from rlrun.envs.simulator import Simulator, allocate
+from rlrun.envs.simulator import Native, Simulator, allocate
 from rlrun.envs.spaces import Observations
 from rlrun.errors import UsageError
 
@@ -117,6 +117,9 @@ class Observed(Simulator):
 
     def render(self, index: int) -> NDArray[Any]:
         return self._inner.render(index)
+
+    def native(self) -> Native | None:
+        return self._inner.native()
 
     def attributes(self) -> list[dict[str, str]]:
         return self._inner.attributes()

@@ -1,7 +1,8 @@
 """Stream frames to an H.264 mp4 or a GIF, holding none of them."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import Any, Self
 
 import av
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from PIL import Image
 from tensordict import NestedKey, TensorDictBase
+from torch import Tensor
 
 from rlrun.envs.batched import BatchedEnv, Transform
 from rlrun.envs.images import as_rgb, tiled
@@ -25,7 +28,7 @@ _MAX_GIF_FPS = 50  # browsers slow a faster GIF down to 10, so more frames are s
 
 
 class VideoRecorder(Transform):
-    """List it after a `RenderTransform`, pass it as a rollout's callback, or call `add`. Then close it.
+    """List it after a `RenderTransform`, pass it as a rollout's callback, or call an `add` method. Then close it.
 
     It keeps one frame in `skip`, at most `max_frames` of them, and plays them in real time: `fps` is the rate at
     which frames are offered, by default the environment's. The file appears only once it is whole.
@@ -81,6 +84,27 @@ class VideoRecorder(Transform):
         picture = _with_palette(image) if self._gif else av.VideoFrame.from_ndarray(image, format="rgb24")
         self._file.mux(self._stream.encode(picture))
         self.frames += 1
+
+    def add_clips(self, clips: Iterable[Iterable[Any]], tile: bool = False) -> None:
+        """Offer the frames of each clip in turn, or of all side by side. A tile that has ended holds its last frame."""
+        if not tile:
+            for frame in itertools.chain.from_iterable(clips):
+                self.add(frame)
+            return
+        shown: dict[int, NDArray[np.uint8]] = {}
+        for frames in itertools.zip_longest(*clips):
+            shown |= {place: as_rgb(frame) for place, frame in enumerate(frames) if frame is not None}
+            self.add(np.stack(list(shown.values())))
+
+    def add_batch(self, batch: TensorDictBase, tile: bool = False) -> None:
+        """Offer the frames under `key` of sampled rows, or of slices [slices, steps] without their padding."""
+        if not isinstance(frames := batch.get(self.key, None), Tensor):
+            found = [key for key, value in batch.items(True, True) if value.ndim - batch.ndim >= 2]
+            raise UsageError(f"The batch has no frames under {self.key!r}. Give the recorder a key from {found}.")
+        steps = batch.batch_size[-1]
+        slices = frames.detach().cpu().reshape(-1, steps, *frames.shape[batch.ndim :])
+        masks = batch.get("mask", torch.ones(batch.batch_size, dtype=torch.bool)).cpu().reshape(-1, steps)
+        self.add_clips((each[mask].numpy() for each, mask in zip(slices, masks, strict=True)), tile)
 
     def __call__(self, env: BatchedEnv, transition: TensorDictBase) -> None:
         """Offer the frame after a step, and before the first of those the one that it started from."""

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import Space
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from rlrun.envs.spaces import Actions, DiscreteActions, Observations
@@ -29,6 +31,14 @@ class Description:
     renders: bool = True
     uses_gl: bool = False
     fps: float = DEFAULT_FPS
+
+
+class Native(NamedTuple):
+    """An environment's own spaces, and the `EnvSpec` that makes it again if it has one."""
+
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    spec: EnvSpec | None = None
 
 
 class Arrays(NamedTuple):
@@ -81,6 +91,10 @@ class Simulator(ABC):
     @abstractmethod
     def render(self, index: int) -> NDArray[Any]:
         """One environment as it is now: uint8 [height, width, 3]."""
+
+    def native(self) -> Native | None:
+        """None for a library without Gymnasium's spaces, and across worker processes."""
+        return None
 
     def attributes(self) -> list[dict[str, str]]:
         """For each environment, values that a replayed episode must also reproduce."""

@@ -83,6 +83,16 @@ def observation_encoder(space: Space[Any]) -> tuple[Observations, Callable[[Any]
     return Observations((spaces.flatdim(space),)), lambda observation: spaces.flatten(space, observation)
 
 
+def observation_decoder(space: Space[Any]) -> Callable[[NDArray[Any]], Any]:
+    """The way back from `observation_encoder`."""
+    observations, shape = observation_encoder(space)[0], space.shape or ()
+    if not observations.is_image:
+        return lambda vector: spaces.unflatten(space, vector)
+    if shape[-1] >= MIN_IMAGE_SIDE:
+        return lambda image: image.reshape(shape)
+    return lambda image: np.moveaxis(image.reshape(*shape[:-3], shape[-1], *shape[-3:-1]), -3, -1)
+
+
 def action_decoder(space: Space[Any]) -> tuple[Actions, Decoder]:
     """What algorithms act in, and the way back to the environment's own actions.
 
@@ -119,6 +129,39 @@ def action_decoder(space: Space[Any]) -> tuple[Actions, Decoder]:
     return ContinuousActions(int(ends[-1]), all(actions.bounded for actions, _ in parts)), decode_vector
 
 
+def action_encoder(space: Space[Any]) -> Callable[[Any], NDArray[Any]]:
+    """The way back from `action_decoder`, for actions that are stacked along a first axis in each leaf."""
+    leaves, numbered = list(_leaves(space, "Actions")), isinstance(action_decoder(space)[0], DiscreteActions)
+
+    def encode(actions: Any) -> NDArray[Any]:
+        columns = [np.reshape(column, (len(column), -1)) for column in _take_apart(space, actions)]
+        pairs = list(zip(leaves, columns, strict=True))
+        if not numbered:
+            return np.concatenate([_as_vector(leaf, column) for leaf, column in pairs], 1)
+        digits = np.concatenate([column.astype(np.int64) - _options(leaf)[0] for leaf, column in pairs], 1)
+        counts = [count for leaf in leaves for count in _options(leaf)[1]]
+        return digits[:, 0] if len(counts) == 1 else np.asarray(np.ravel_multi_index(tuple(digits.T), counts))
+
+    return encode
+
+
+def _take_apart(space: Space[Any], actions: Any) -> Iterator[Any]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _take_apart(part, actions[key])
+    else:
+        yield actions
+
+
+def _as_vector(leaf: Any, column: NDArray[Any]) -> NDArray[Any]:
+    if _is_continuous(leaf):
+        middle, radius = (part.reshape(1, -1) for part in _middle_and_radius(leaf))
+        return (column.clip(leaf.low.ravel(), leaf.high.ravel()) - middle) / np.where(radius, radius, 1)
+    firsts, counts = _options(leaf)
+    chosen = [(column[:, [at]] - firsts[at]) == np.arange(count) for at, count in enumerate(counts)]
+    return np.where(np.concatenate(chosen, 1), 1.0, -1.0)
+
+
 def _is_continuous(space: Space[Any]) -> bool:
     return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
 
@@ -144,11 +187,16 @@ def _scoring(leaf: Any) -> tuple[ContinuousActions, Decoder]:
     )
 
 
+def _middle_and_radius(box: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    bounded = np.isfinite(box.low) & np.isfinite(box.high)
+    lower, upper = np.where(bounded, box.low, -1)[None], np.where(bounded, box.high, 1)[None]
+    return upper / 2 + lower / 2, upper / 2 - lower / 2
+
+
 def _scaling(box: Any) -> tuple[ContinuousActions, Decoder]:
     low, high, flat = box.low[None], box.high[None], len(box.shape) == 1
     bounded = np.isfinite(low) & np.isfinite(high)
-    lower, upper = np.where(bounded, low, -1), np.where(bounded, high, 1)
-    middle, radius = upper / 2 + lower / 2, upper / 2 - lower / 2
+    middle, radius = _middle_and_radius(box)
     rescale = bool(middle.any() or (radius != 1).any())
 
     def decode(batch: NDArray[Any]) -> NDArray[Any]:

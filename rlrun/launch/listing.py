@@ -12,7 +12,7 @@ from rlrun.launch.state import FAILED, STATE_FILE, JobStatus, read_in, read_stat
 from rlrun.launch.survey import verify
 from rlrun.runs.folder import FORMAT as RUN_FORMAT
 from rlrun.runs.folder import RunFolder
-from rlrun.runs.metrics import FRAMES, last_row
+from rlrun.runs.metrics import FRAMES, UPDATES, last_row
 
 _RUN = RunFolder(Path())  # for the names of its files: one for each of 10,000 runs would take a second
 
@@ -21,7 +21,7 @@ _RUN = RunFolder(Path())  # for the names of its files: one for each of 10,000 r
 class Listed:
     status: JobStatus  # with no `batch` for a run that was started by hand
     score: float | None = None
-    frames: int | None = None
+    frames: int | None = None  # offline, updates
     budget: int | None = None
 
 
@@ -82,16 +82,15 @@ def _with_run(status: JobStatus) -> Listed:
             ended = "finished" if result.get("status") == "finished" else "failed"
             status = status.but(state=ended, cause=str(result.get("error") or "").partition("\n")[0])
     if status.state == "finished":
-        return (
-            Listed(status, result.get("score"), result.get("frames"), result.get("frames"))
-            if result
-            else Listed(status)
-        )
+        spent = result.get(FRAMES) or result.get(UPDATES) if result else None
+        return Listed(status, result.get("score"), spent, spent) if result else Listed(status)
     manifest = read_in(folder, _RUN.manifest_file.name, RUN_FORMAT)
     if manifest is None:
         return Listed(status)
-    frames = int((last_row(folder / _RUN.metrics_file.name) or {}).get(FRAMES, 0))
-    return Listed(status, frames=frames, budget=manifest.get("config", {}).get("train", {}).get("frames"))
+    train = manifest.get("config", {}).get("train", {})
+    axis = UPDATES if train.get(UPDATES) else FRAMES
+    spent = int((last_row(folder / _RUN.metrics_file.name) or {}).get(axis, 0))
+    return Listed(status, frames=spent, budget=train.get(axis))
 
 
 def raise_unless_finished(statuses: Sequence[JobStatus]) -> None:

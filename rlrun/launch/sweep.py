@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlrun.config.compose import load_config, sweep
+from rlrun.config.dataset import is_file_name
 from rlrun.config.launcher import LauncherSettings
+from rlrun.config.overrides import text_override
 from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError
 from rlrun.launch.job import Job, training_job
@@ -32,6 +34,9 @@ def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: 
         except UsageError as error:
             problems[name] = str(error)
     _refuse(problems, len(runs))
+    for run, config in zip(runs, configs, strict=True):
+        if config.dataset.id and is_file_name(config.dataset.id):  # a job runs in another folder
+            run.append(text_override("dataset.id", config.dataset.id))
     first = configs[0]
     snapshot = take_snapshot(Path.cwd(), config_dirs=config_dirs, limit_mb=first.launcher.snapshot_mb)
     answers = zip(names, preflight(snapshot, runs), strict=True)

@@ -13,7 +13,7 @@ from rlrun.runs.redaction import redact
 
 MAX_WATCHED_BYTES = 100_000  # for each case; further files are kept as hashes
 
-_TASK = {"env.id", "env.kwargs", "env.max_episode_steps", "env.from_pixels", "env.transforms", "dataset.id"}
+_TASK = {"env.id", "env.kwargs", "env.max_episode_steps", "env.from_pixels", "env.transforms", "dataset.hash"}
 _TASK |= {"train.frames", "train.updates", "eval.episodes", "eval.max_steps"}
 _OF_THE_RUN = ("seed", "run_dir", "release", "case", "logger", "launcher", "video", "checkpoint")
 _SUITE = "suite."
@@ -23,6 +23,10 @@ _OVERRIDES = "overrides"
 def split_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """A train case's task, and its other settings."""
     flat = {key: value for key, value in flatten(redact(config)).items() if key.partition(".")[0] not in _OF_THE_RUN}
+    if flat.get("train.updates"):
+        del flat["train.frames"]
+    else:
+        flat = {key: value for key, value in flat.items() if not key.startswith(("dataset.", "train.updates"))}
     task = {key: value for key, value in flat.items() if any(f"{key}.".startswith(f"{part}.") for part in _TASK)}
     return task, {key: value for key, value in flat.items() if key not in task}
 

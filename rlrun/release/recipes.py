@@ -155,10 +155,12 @@ class Recipe:
 
     def train_overrides(self, index: int) -> list[str]:
         release, case = self.release, self.case
+        data = ((self.checked and self.checked.config) or {}).get("dataset", {}).get("hash")
         return [
             *(case.train or ()),
             *self.overrides,
             *release.site.todays_overrides,
+            *([text_override("dataset.hash", data)] if data else []),  # every seed gets the data that the record names
             *["video.enabled=false"] * (index >= FIRST_FRESH_INDEX),  # only the screening seeds' videos are shown
             f"seed={seed_of(case.name, index)}",
             text_override("release", release.code.tag),

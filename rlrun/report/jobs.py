@@ -67,7 +67,7 @@ def show_runs(runs: Sequence[Listed], root: Path) -> None:
     """One line a run. Laid out here because a Rich table of 10,000 rows takes many seconds."""
     root = root.absolute()
     prefix = os.fspath(root.parent if runs and runs[0].status.folder == root else root) + os.sep
-    rows = [["Run", "State", "Frames", "Score", "Slurm job", "Cause"], *(_cells(run, prefix) for run in runs)]
+    rows = [["Run", "State", "Budget", "Score", "Slurm job", "Cause"], *(_cells(run, prefix) for run in runs)]
     widths = {index: max(map(len, cells)) for index, cells in enumerate(zip(*rows, strict=True)) if any(cells[1:])}
     coloured = stdout.is_terminal and not stdout.no_color
     lines = []

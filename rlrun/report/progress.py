@@ -21,8 +21,9 @@ BAR_SECONDS = 0.2
 class _Status:
     """The latest return, the speed, and the time left at this process's pace so far."""
 
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: int, offline: bool) -> None:
         self.budget = budget
+        self.axis, self.pace = (metrics.UPDATES, metrics.TIME_UPS) if offline else (metrics.FRAMES, metrics.TIME_FPS)
         self.latest: Row = {}
         self.first: Row = {}
 
@@ -37,34 +38,35 @@ class _Status:
             for label, name in (("return", metrics.TRAIN_RETURN), ("eval", metrics.EVAL_RETURN))
             if name in row
         ]
-        frames, seconds = (row[name] - self.first[name] for name in (metrics.FRAMES, metrics.TIME_TOTAL))
-        left = max(0, self.budget - row[metrics.FRAMES]) / (frames / seconds if frames else row[metrics.TIME_FPS])
+        spent, seconds = (row[name] - self.first[name] for name in (self.axis, metrics.TIME_TOTAL))
+        left = max(0, self.budget - row[self.axis]) / (spent / seconds if spent else row[self.pace])
         minutes, seconds = divmod(math.ceil(left), 60)
         clock = f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
-        return "  ".join([*parts, f"{row[metrics.TIME_FPS]:,.0f} frames/s", f"{clock} left"])
+        return "  ".join([*parts, f"{row[self.pace]:,.0f} {self.axis}/s", f"{clock} left"])
 
 
 @contextmanager
-def training_progress(budget: int) -> Iterator[Callable[[Row], None]]:
+def training_progress(budget: int, offline: bool = False) -> Iterator[Callable[[Row], None]]:
     """Yield the function to call with each row of metrics."""
     on_terminal = stderr.is_interactive
     columns = (BarColumn(None), TaskProgressColumn(), TextColumn("{task.description}", markup=False))
     bar = Progress(*columns, console=stderr, transient=True, auto_refresh=False, redirect_stdout=False)
     task = bar.add_task("", total=budget)
-    status = _Status(budget)
+    status = _Status(budget, offline)
     line_at = bar_at = 0.0
 
     def show(row: Row) -> None:
         nonlocal line_at, bar_at
         status.take(row)
-        now, frames = time.monotonic(), row[metrics.FRAMES]
-        if now >= line_at or frames >= budget:
+        now, spent = time.monotonic(), row[status.axis]
+        if now >= line_at or spent >= budget:
             line_at = now + LINE_SECONDS
-            log.info("frame %s of %s  %s", f"{frames:,}", f"{budget:,}", str(status), extra={SHOWN: on_terminal})
+            place = f"{status.axis.removesuffix('s')} {spent:,} of {budget:,}"
+            log.info("%s  %s", place, str(status), extra={SHOWN: on_terminal})
         if on_terminal and now >= bar_at:
             bar_at = now + BAR_SECONDS
             bar.start()
-            bar.update(task, completed=frames, description=str(status), refresh=True)
+            bar.update(task, completed=spent, description=str(status), refresh=True)
 
     try:
         yield show

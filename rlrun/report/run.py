@@ -9,7 +9,8 @@ from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, Row
 
 def show_result(folder: RunFolder, result: Result) -> None:
     videos = sorted(folder.videos.glob("final.mp4"))
-    stdout.print(f"score  {result.score:.1f} after {result.frames:,} frames ({result.seconds:.1f} s of training)")
+    spent = f"{result.frames:,} frames" if result.frames else f"{result.updates:,} updates"
+    stdout.print(f"score  {result.score:.1f} after {spent} ({result.seconds:.1f} s of training)")
     stdout.print(f"run    {folder.path}")
     stdout.print(f"video  {videos[0] if videos else 'none'}")
 

@@ -14,11 +14,12 @@ from rlrun.runs.folder import RunFolder
 from rlrun.runs.redaction import MASK
 
 _PACKAGE = Path(__file__).parent.parent
-_TRAINING_CODE = ("algorithms", "data", "envs", "nn", "training", "runs/seeds.py")
+_TRAINING_CODE = ("algorithms", "data", "datasets", "envs", "nn", "training", "runs/seeds.py")
 
 # These bear on neither the weights nor the rows.
 FREE_KEYS = ("run_dir", "release", "case", "logger", "launcher", "video", "checkpoint")
-FREE_SETTINGS = ("env.workers", "env.worker_timeout_seconds", "algo.storage_dir")
+FREE_SETTINGS: tuple[str, ...] = ("env.workers", "env.worker_timeout_seconds", "algo.storage_dir")
+FREE_SETTINGS += ("dataset.id", "dataset.storage", "dataset.storage_dir")  # `dataset.hash` stands for the data
 FREE_PACKAGES = ("wandb", "hydra-core")
 SETTLED_KEYS = ("device", "threads", "compile")
 
@@ -71,7 +72,9 @@ def stored_config(folder: RunFolder, overrides: Sequence[str]) -> RunConfig:
 def setting_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """One line for each setting that would change the result. A larger budget does not."""
     before, after = (dict(_flatten({k: v for k, v in each.items() if k not in FREE_KEYS})) for each in (old, new))
-    before["train.frames"] = max(before["train.frames"], after["train.frames"])
+    for budget in ("train.frames", "train.updates"):
+        if before.get(budget) and after.get(budget):
+            before[budget] = max(before[budget], after[budget])
     return _changes(before | {key: after[key] for key in FREE_SETTINGS if key in after}, after)
 
 

@@ -17,6 +17,7 @@ EVAL_LENGTH = "eval/length"
 TIME_TRAIN = "time/train"
 TIME_TOTAL = "time/total"
 TIME_FPS = "time/fps"
+TIME_UPS = "time/updates_per_second"  # offline, where no frames are taken
 LOSS_PREFIX = "loss/"
 TIME_PREFIX = "time/"
 

@@ -23,7 +23,8 @@ class Agent(nn.Module):
         self.algorithm: Algorithm[Any] = build_algorithm(config, Task(env.observations, env.actions))
         gamma = self.algorithm.settings.gamma
         self.observations = self.rewards = None
-        if config.env.listed("normalize_observations"):
+        # Offline configs ask for it by default, before they know what the dataset observes.
+        if config.env.listed("normalize_observations") and not (config.offline and env.observations.is_image):
             if env.observations.is_image:
                 raise UsageError(
                     "Images are scaled by the network, not normalised. Set env.normalize_observations=false."

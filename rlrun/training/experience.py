@@ -1,4 +1,4 @@
-"""How rollouts become batches. On-policy rollouts are shuffled and dropped; `replay.py` has the other way."""
+"""How rollouts become batches. On-policy rollouts are shuffled and dropped; see also `replay.py`, `offline.py`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -27,8 +27,7 @@ class Experience(ABC):
         self._index_view = writable(self.index)
         self.storages: dict[str, Storage] = {}  # the rows that outlive a learning phase
 
-    @abstractmethod
-    def take_rollout(self) -> None:
+    def take_rollout(self) -> None:  # noqa: B027
         """Take in what the collector's rollout holds now."""
 
     @abstractmethod

@@ -68,20 +68,24 @@ class Update:
             name, value = next(pair for pair in sums if not math.isfinite(pair[1]))
             raise RlrunError(
                 f"{name} became {'NaN' if math.isnan(value) else 'infinite'} at gradient step "
-                f"{(finite + 1) * self.every} (frame {frames}). Check the environment's values, or lower algo.lr."
+                f"{(finite + 1) * self.every}{f' (frame {frames})' if frames else ''}. "
+                "Check the environment's values, or lower algo.lr."
             )
 
 
+def experience_of(agent: Agent, rollout: TensorDict) -> Experience:
+    """What becomes of each rollout, as the algorithm's kind of settings says."""
+    settings = agent.algorithm.settings
+    return Replay(agent, rollout, settings) if isinstance(settings, ReplaySettings) else Fresh(agent, rollout, settings)
+
+
 class Learner:
-    def __init__(self, agent: Agent, rollout: TensorDict, source: np.random.Generator) -> None:
-        self.agent, self.source = agent, source
+    def __init__(self, agent: Agent, experience: Experience, source: np.random.Generator) -> None:
+        self.agent, self.experience, self.source = agent, experience, source
         algorithm, settings = agent.algorithm, agent.algorithm.settings
-        kind = Replay if isinstance(settings, ReplaySettings) else Fresh
-        self.experience: Experience = kind(agent, rollout, settings)
         self.updates = 0
         self.reported = 0  # updates at the last call of `take_metrics`
-        self._rollout, self._device = rollout, agent.device
-        self._observations, self._rewards = agent.observations, agent.rewards  # looking a submodule up is slow
+        self._device = agent.device
         self._noise = torch.zeros(settings.batch_size, *algorithm.update_noise.shape, device=self._device)
         self._noise_kind = algorithm.update_noise if self._noise.numel() else None
         self._noise_view = writable(self._noise)
@@ -105,16 +109,8 @@ class Learner:
         named = zip(("the update", "the delayed update"), self.parts, strict=False)
         return [accelerate(name, part.eagerly, part.changed_tensors(), self._device) for name, part in named]
 
-    def take_rollout(self) -> None:
-        if self._rewards is not None:
-            after = self._rollout["next"].to(self._device)
-            self._rewards.observe(after["reward"], after["terminated"] | after["truncated"])
-        self.experience.take_rollout()
-
-    def learning(self, frames: int) -> Iterator[None]:
-        """The learning phase that follows the rollout taken in at `frames`. It yields after each update."""
-        if frames <= self.experience.warmup_frames:
-            return
+    def learning(self) -> Iterator[None]:
+        """One learning phase. It yields after each update."""
         parts, rows = self.parts, len(self._noise_view)
         for _ in self.experience.draws(self.source):
             if self._noise_kind:
@@ -124,13 +120,11 @@ class Learner:
                 if not self.updates % part.every:
                     part.run()
             yield
-        for part in parts:
-            part.check(self.updates, frames)
 
-    def observe_rollout(self) -> None:
-        """Call it last, so that a rollout is learned from as the policy saw it."""
-        if self._observations is not None:
-            self._observations.observe(self._rollout["observation"].to(self._device))
+    def check(self, frames: int) -> None:
+        """Raise if any update so far gave a metric that is not finite."""
+        for part in self.parts:
+            part.check(self.updates, frames)
 
     def take_metrics(self) -> Row:
         """The mean of each metric over the updates since the last call."""

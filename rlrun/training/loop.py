@@ -14,14 +14,14 @@ from rlrun.runs.metrics import MetricsWriter, Row
 from rlrun.training.checkpoints import Checkpoints, State
 from rlrun.training.evaluation import evaluate
 from rlrun.training.signals import StopRequest
-from rlrun.training.trainer import Trainer
+from rlrun.training.trainer import BaseTrainer
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Tally:
-    """What the loop counts, beside the trainer's own state."""
+    """What the loop counts, beside the trainer's own state. Offline, its `frames` are updates."""
 
     row_frames: int = 0  # where the last row was written
     eval_frames: int = 0
@@ -36,7 +36,7 @@ class Tally:
 @dataclass
 class Loop:
     config: RunConfig
-    trainer: Trainer
+    trainer: BaseTrainer
     tally: Tally
     writer: MetricsWriter
     checkpoints: Checkpoints
@@ -47,25 +47,25 @@ class Loop:
 
     def run(self) -> None:
         """Train to the budget and evaluate. Raises `Stopped` at a moment when `save` can be called."""
-        trainer, budget = self.trainer, self.config.train.frames
+        trainer, budget = self.trainer, self.config.budget
         interval = self.config.checkpoint.every_seconds
         save_at = math.inf if interval is None else time.perf_counter() + interval
         while True:
             self._report()
-            if trainer.frames >= budget:
+            if trainer.spent >= budget:
                 return
-            if trainer.frames >= self._next_clip():
+            if trainer.spent >= self._next_clip():
                 self.on_clip_due()
-                self.tally.film_frames = trainer.frames
+                self.tally.film_frames = trainer.spent
             self.stop.poll()
-            if time.perf_counter() >= save_at and trainer.frames:
+            if time.perf_counter() >= save_at and trainer.spent:
                 self.save()
                 save_at = time.perf_counter() + (interval or 0)
 
             until = min(budget, self._next_row(), self._next_evaluation(), self._next_clip())
             began = time.perf_counter()
             trainer.step()
-            while trainer.frames < until and self.stop.signal is None and time.perf_counter() < save_at:
+            while trainer.spent < until and self.stop.signal is None and time.perf_counter() < save_at:
                 trainer.step()
             self.tally.train_seconds += time.perf_counter() - began
 
@@ -76,18 +76,19 @@ class Loop:
         return _next_multiple(self.tally.film_frames, self.config.video.every)
 
     def _next_evaluation(self) -> float:
-        return min(_next_multiple(self.tally.eval_frames, self.config.eval.every), self.config.train.frames)
+        return min(_next_multiple(self.tally.eval_frames, self.config.eval.every), self.config.budget)
 
     def _report(self) -> None:
         """Write a row if one is due. If a stop interrupts the evaluation, the row is still due on resume."""
         trainer, tally = self.trainer, self.tally
-        frames, evaluating = trainer.frames, trainer.frames >= self._next_evaluation()
-        if frames == tally.row_frames or not (evaluating or frames >= self._next_row()):
+        spent, evaluating = trainer.spent, trainer.spent >= self._next_evaluation()
+        if spent == tally.row_frames or not (evaluating or spent >= self._next_row()):
             return
-        row: Row = {metrics.FRAMES: frames, metrics.UPDATES: trainer.learner.updates}
+        trainer.learner.check(trainer.frames)
+        row: Row = {metrics.FRAMES: trainer.frames, metrics.UPDATES: trainer.learner.updates}
         if evaluating:
             row |= evaluate(trainer.agent, self.config, self.config.eval.episodes, self.stop.poll)
-            tally.eval_frames, tally.score = frames, row[metrics.EVAL_RETURN]
+            tally.eval_frames, tally.score = spent, row[metrics.EVAL_RETURN]
         if episodes := trainer.env.finished:
             row[metrics.TRAIN_RETURN] = sum(episode.total_reward for episode in episodes) / len(episodes)
             row[metrics.TRAIN_LENGTH] = sum(episode.length for episode in episodes) / len(episodes)
@@ -97,11 +98,12 @@ class Loop:
         row |= trainer.learner.take_metrics()
         row[metrics.TIME_TRAIN] = tally.train_seconds
         row[metrics.TIME_TOTAL] = self._total_seconds()
-        row[metrics.TIME_FPS] = (frames - tally.row_frames) / (tally.train_seconds - tally.row_seconds)
-        tally.row_frames, tally.row_seconds = frames, tally.train_seconds
+        pace = (spent - tally.row_frames) / (tally.train_seconds - tally.row_seconds)
+        row |= {metrics.TIME_FPS: 0.0, metrics.TIME_UPS: pace} if self.config.offline else {metrics.TIME_FPS: pace}
+        tally.row_frames, tally.row_seconds = spent, tally.train_seconds
         for name, value in row.items():
             if not math.isfinite(value):
-                raise RlrunError(f"{name} is {value} at frame {frames}. Check the environment's rewards.")
+                raise RlrunError(f"{name} is {value} at {self.config.unit} {spent}. Check the environment's rewards.")
         self.writer.append(row)
         self.on_row(row)
 
@@ -113,8 +115,8 @@ class Loop:
         tally = dataclasses.replace(self.tally, total_seconds=self._total_seconds())
         values = state.values | {"tally": dataclasses.asdict(tally), "metrics_size": self.writer.size}
         self.writer.sync()
-        self.checkpoints.save(self.trainer.frames, State(state.tensors, values))
-        log.debug("Saved a checkpoint at frame %d.", self.trainer.frames)
+        self.checkpoints.save(self.trainer.spent, State(state.tensors, values))
+        log.debug("Saved a checkpoint at %s %d.", self.config.unit, self.trainer.spent)
 
 
 def _next_multiple(after: int, every: int | None) -> float:

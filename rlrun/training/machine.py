@@ -13,7 +13,7 @@ from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError
 from rlrun.nn.aot import NotCompilableError, compiler_version
 from rlrun.runs.provenance import usable_cores
-from rlrun.training.trainer import Trainer
+from rlrun.training.trainer import BaseTrainer
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def choose_threads(config: RunConfig, trainer: Trainer) -> int:
+def choose_threads(config: RunConfig, trainer: BaseTrainer) -> int:
     if config.threads != "auto":
         return config.threads
     agent = trainer.agent
@@ -57,17 +57,15 @@ def check_compiler(config: RunConfig, device: torch.device) -> None:
         raise UsageError(f"compile=true, but {NO_COMPILER}. Or use compile=false.")
 
 
-def repays_compiling(config: RunConfig, trainer: Trainer) -> bool:
+def repays_compiling(config: RunConfig, trainer: BaseTrainer) -> bool:
     """Judged from the config alone: if a warm cache counted, two runs of one config could differ."""
     if trainer.env.observations.is_image:  # convolutions take the same time either way
         return False
-    experience, frames = trainer.learner.experience, config.train.frames
-    updates = max(0, frames - experience.warmup_frames) / trainer.phase_frames * experience.updates_per_phase
-    saved = updates * _SECONDS_SAVED_PER_UPDATE + frames / config.env.num_envs * _SECONDS_SAVED_PER_ACTION
-    return saved > _SECONDS_TO_COMPILE
+    updates, actions = trainer.planned(config.budget)
+    return updates * _SECONDS_SAVED_PER_UPDATE + actions * _SECONDS_SAVED_PER_ACTION > _SECONDS_TO_COMPILE
 
 
-def compile_if_wanted(config: RunConfig, trainer: Trainer) -> bool:
+def compile_if_wanted(config: RunConfig, trainer: BaseTrainer) -> bool:
     """Compile `trainer` as `config.compile` says, and return whether it now is."""
     if config.compile == "auto":
         if trainer.agent.device.type != "cpu" or not repays_compiling(config, trainer):

@@ -15,7 +15,7 @@ from rlrun.runs import continuity
 from rlrun.runs.folder import Manifest
 from rlrun.runs.provenance import code_version, hardware, package_versions
 from rlrun.runs.redaction import redact
-from rlrun.training.trainer import Trainer
+from rlrun.training.trainer import BaseTrainer, OfflineTrainer
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ HORIZON = "schedule_frames"
 _LIBRARIES = ("gymnasium.", "ale_py.", "brax.")  # their versions stand for their code
 
 
-def describe(config: RunConfig, trainer: Trainer) -> Manifest:
+def describe(config: RunConfig, trainer: BaseTrainer) -> Manifest:
     """The manifest of a run that starts now, in this process."""
     code, agent = code_version(Path.cwd()), trainer.agent
     release = config.release or code.description[:MAX_RELEASE_LENGTH]
@@ -44,13 +44,20 @@ def describe(config: RunConfig, trainer: Trainer) -> Manifest:
             "frames_per_phase": trainer.phase_frames,
             "updates_per_phase": trainer.learner.experience.updates_per_phase,
             HORIZON: trainer.horizon,
-            **agent.algorithm.derived(),
+            **trainer.derived(),
         },
         packages={"rlrun": __version__} | package_versions(),
         hardware=hardware(gpu),
         sources=continuity.source_hashes([name for name in users_modules if not name.startswith(_LIBRARIES)]),
     )
     return inexact(manifest, "it runs on a GPU") if gpu else manifest
+
+
+def with_hash(config: RunConfig, trainer: BaseTrainer) -> RunConfig:
+    """`config`, bound to the very data that `trainer` has loaded."""
+    if not isinstance(trainer, OfflineTrainer):
+        return config
+    return dataclasses.replace(config, dataset=dataclasses.replace(config.dataset, hash=trainer.data.summary.hash))
 
 
 def inexact(manifest: Manifest, reason: str) -> Manifest:
@@ -63,6 +70,8 @@ def as_settled(config: RunConfig, stored: Manifest) -> RunConfig:
     kept: dict[str, Any] = {
         key: stored.config[key] for key in continuity.SETTLED_KEYS if getattr(config, key) == "auto"
     }
+    if config.offline and config.dataset.hash is None:
+        kept["dataset"] = dataclasses.replace(config.dataset, hash=stored.config.get("dataset", {}).get("hash"))
     return dataclasses.replace(config, release=stored.release, **kept)
 
 

@@ -9,6 +9,8 @@ from rlrun.envs.batched import BatchedEnv
 from rlrun.nn.programs import Program, accelerate
 from rlrun.training.agent import Agent
 
+_MEMORY = ("state", "last_reward")
+
 
 class Policy:
     """`act()` reads the environment's observation and writes its action."""
@@ -20,7 +22,9 @@ class Policy:
         self.step = env.transition.copy()
         if algorithm.state_shape is not None:
             self.step["state"] = torch.zeros(n, *algorithm.state_shape)
-        self._inputs = self.step.select("observation", "state", strict=False).to(agent.device)
+        if algorithm.sees_reward:
+            self.step["last_reward"] = torch.zeros(n)
+        self._inputs = self.step.select("observation", *_MEMORY, strict=False).to(agent.device)
         self._observation = self._inputs["observation"]
         self._inputs["noise"] = torch.zeros(n, *algorithm.act_noise.shape, device=agent.device)
         self.noise = writable(self._inputs["noise"])
@@ -32,6 +36,8 @@ class Policy:
         self._outputs = {key: self.step[key].to(agent.device) for key in outputs}
         self._state = None if algorithm.state_shape is None else self.step["state"].numpy()
         self._next_state = None if self._state is None else self.step["next_state"].numpy()
+        self._last_reward = self.step["last_reward"].numpy() if algorithm.sees_reward else None
+        self._reward = self.step["next", "reward"].numpy()
         self._use(self.act_eagerly)
 
     @torch.no_grad()
@@ -47,8 +53,8 @@ class Policy:
     def _use(self, program: Program) -> None:
         def across_devices() -> None:
             self._observation.copy_(self.step["observation"])
-            if self._state is not None:
-                self._inputs["state"].copy_(self.step["state"])
+            for key in set(_MEMORY).intersection(self._inputs.keys()):
+                self._inputs[key].copy_(self.step[key])
             program()
             for key, value in self._outputs.items():
                 self.step[key].copy_(value)
@@ -59,8 +65,16 @@ class Policy:
         """Carry the policy's memory to the next step, and clear it where an episode has begun."""
         if self._state is not None:
             self._state[...] = self._next_state
+        if self._last_reward is not None:
+            self._last_reward[...] = self._reward
+        if restarted:
             self.forget(restarted)
 
     def forget(self, envs: Sequence[int]) -> None:
-        if self._state is not None:
-            self._state[list(envs)] = 0
+        for memory in (self._state, self._last_reward):
+            if memory is not None:
+                memory[list(envs)] = 0
+
+    def memory(self) -> dict[str, torch.Tensor]:
+        """What it carries from step to step, by its name in a checkpoint."""
+        return {f"policy_{key}": self.step[key] for key in _MEMORY if key in self.step}

@@ -9,13 +9,14 @@ from typing import Any
 
 import torch
 
-from rlrun.config.compose import load_config
+from rlrun.config.dataset import DatasetSettings
 from rlrun.config.schema import RunConfig
 from rlrun.data.storage import require_room
 from rlrun.errors import RlrunError
 from rlrun.runs.metrics import EVAL_RETURN
 from rlrun.runs.redaction import redact
-from rlrun.training import machine
+from rlrun.training import machine, manifest
+from rlrun.training.configuring import complete_config
 from rlrun.training.evaluation import evaluate
 from rlrun.training.replay import Replay
 from rlrun.training.run import open_trainer
@@ -27,18 +28,18 @@ _TRIAL_ROWS = 100_000  # of a replay buffer that is only being checked for anoth
 
 def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) -> list[dict[str, Any]]:
     """For each {"overrides", "random"}: {"error", "config", "case", "random"}."""
-    checked: set[str] = set()
+    checked: dict[str, DatasetSettings] = {}
     random_scores: dict[str, float] = {}
     answers = []
     with machine.tuned_process():
         for run in runs:
             answer: dict[str, Any] = dict.fromkeys(("error", "config", "case", "random"))
             try:
-                config = load_config(run["overrides"], config_dirs)
+                config = complete_config(run["overrides"], config_dirs)
                 shared = json.dumps(dataclasses.replace(config, seed=0, run_dir=None, case=None).to_dict())
                 if shared not in checked:
-                    _check(config)
-                    checked.add(shared)
+                    checked[shared] = _check(config)
+                config = dataclasses.replace(config, dataset=checked[shared])
                 if run.get("random"):
                     if (env := repr((config.env, config.eval.max_steps))) not in random_scores:
                         random_scores[env] = evaluate(None, config, RANDOM_EPISODES)[EVAL_RETURN]
@@ -51,7 +52,8 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
     return answers
 
 
-def _check(config: RunConfig) -> None:
+def _check(config: RunConfig) -> DatasetSettings:
+    """Returns the dataset's settings, with its hash."""
     on_cluster = config.launcher.name != "local"  # its nodes have other devices, compilers, memory and disks
     if not on_cluster:
         machine.check_compiler(config, machine.choose_device(config.device))
@@ -59,8 +61,13 @@ def _check(config: RunConfig) -> None:
     if shrunk := on_cluster and isinstance(rows, int | float) and rows > _TRIAL_ROWS:
         here = {"storage": "tensor"} if algo.get("storage") == "memmap" else {}
         config = dataclasses.replace(config, algo=algo | here | {"buffer_size": _TRIAL_ROWS})
+    dataset = config.dataset
+    if on_cluster:
+        config = dataclasses.replace(config, dataset=dataclasses.replace(dataset, storage="auto", storage_dir=None))
     with contextlib.ExitStack() as stack:
-        experience = open_trainer(config, torch.device("cpu"), stack).learner.experience
+        trainer = open_trainer(config, torch.device("cpu"), stack)
+    experience = trainer.learner.experience
     in_memory = algo.get("storage") == "list" or (algo.get("storage") == "tensor" and not config.launcher.gpus)
     if shrunk and in_memory and isinstance(experience, Replay) and config.launcher.mem_gb:
         require_room(experience.row_bytes * algo["buffer_size"], config.launcher.mem_gb * 2**30, "launcher.mem_gb")
+    return dataclasses.replace(dataset, hash=manifest.with_hash(config, trainer).dataset.hash)

@@ -29,17 +29,20 @@ from rlrun.training.filming import film
 from rlrun.training.loop import Loop, Tally
 from rlrun.training.randomness import seed_globals
 from rlrun.training.signals import Stopped, StopRequest
-from rlrun.training.trainer import Trainer
+from rlrun.training.trainer import BaseTrainer, OfflineTrainer, Trainer
 
 log = logging.getLogger(__name__)
 
 FINAL_VIDEO = "final.mp4"
 
 
-def open_trainer(config: RunConfig, device: torch.device, stack: contextlib.ExitStack) -> Trainer:
+def open_trainer(config: RunConfig, device: torch.device, stack: contextlib.ExitStack) -> BaseTrainer:
     """Build all that training needs, which checks the config in full. `stack` closes the environments."""
     check_logger(config.logger)
     seed_globals(config.seed, "environments")
+    if config.offline:
+        one = BatchedEnv(dataclasses.replace(config.env, workers=0), 1, training_seeds(config.seed))
+        return OfflineTrainer(config, stack.enter_context(one), device)
     # To overlap with learning, the environments need a process of their own. Brax has its own threads.
     isolated = config.train.asynchronous and not config.env.id.startswith(BRAX)
     seeds = training_seeds(config.seed)
@@ -96,7 +99,7 @@ class Run:
             return None
         if not self.accept_finished:
             raise UsageError(f"{path} holds a finished run, which is never overwritten. Choose another run_dir.")
-        if self.config.train.frames <= result.frames:
+        if self.config.budget <= (result.updates if self.config.offline else result.frames):
             if changes:
                 raise UsageError(f"{path} holds a finished run with other settings: {'; '.join(changes)}.")
             log.info("This run has already finished.")
@@ -106,11 +109,13 @@ class Run:
         manifest.refuse_changes(changes, path, self.force)
         return None
 
-    def _open_loop(self, trainer: Trainer, stored: Manifest | None, stack: contextlib.ExitStack) -> Loop:
+    def _open_loop(self, trainer: BaseTrainer, stored: Manifest | None, stack: contextlib.ExitStack) -> Loop:
         folder, config = self.folder, self.config
         torch.set_num_threads(threads := machine.choose_threads(config, trainer))
         trainer.horizon = stored.derived[manifest.HORIZON] if stored else trainer.horizon
-        config = dataclasses.replace(config, device=str(trainer.agent.device), threads=threads)
+        config = dataclasses.replace(
+            manifest.with_hash(config, trainer), device=str(trainer.agent.device), threads=threads
+        )
         present = manifest.describe(config, trainer)
         if stored:
             present = manifest.continued(stored, present, folder.path, self.force)
@@ -130,14 +135,14 @@ class Run:
             if stored and not present.exact:  # from frame 0 it is a new run, with nothing to differ from
                 present = manifest.describe(config, trainer)
             trainer.begin()
-            log.info("Training %s for %s frames in %s", config.case_name, f"{config.train.frames:,}", folder.path)
+            log.info("Training %s for %s in %s", config.case_name, f"{config.budget:,} {config.unit}s", folder.path)
         else:
             if problem := trainer.restore(state):
                 log.warning("This run is no longer exactly repeatable: %s.", problem)
                 present = manifest.inexact(present, problem)
-            log.info("Resuming %s at frame %s in %s", config.case_name, f"{trainer.frames:,}", folder.path)
-            if config.train.frames > trainer.horizon:
-                log.info("Schedules still end at frame %s, and hold their last value.", f"{trainer.horizon:,}")
+            log.info("Resuming %s at %s in %s", config.case_name, f"{config.unit} {trainer.spent:,}", folder.path)
+            if config.budget > trainer.horizon:
+                log.info("Schedules still end at %s, and hold their last value.", f"{config.unit} {trainer.horizon:,}")
 
         self.stop.at_once = False
         folder.result_file.unlink(missing_ok=True)
@@ -160,7 +165,7 @@ class Run:
             self.on_row(row)
 
         loop.on_row = on_row
-        loop.on_clip_due = lambda: self._film(loop, logger, f"at-{loop.trainer.frames:012d}.mp4")
+        loop.on_clip_due = lambda: self._film(loop, logger, f"at-{loop.trainer.spent:012d}.mp4")
         outcome = None
         try:
             self._train(loop, logger)
@@ -193,8 +198,8 @@ class Run:
         except Stopped:
             loop.save()
             raise NoAnswerError(
-                f"Stopped by {self.stop.signal and self.stop.signal.name}, and saved at frame "
-                f"{loop.trainer.frames:,}. Go on with:\n  rlrun resume {shlex.quote(str(self.folder.path))}"
+                f"Stopped by {self.stop.signal and self.stop.signal.name}, and saved at {self.config.unit} "
+                f"{loop.trainer.spent:,}. Go on with:\n  rlrun resume {shlex.quote(str(self.folder.path))}"
             ) from None
 
     def _film(self, loop: Loop, logger: Logger, name: str) -> None:
@@ -209,7 +214,7 @@ class Run:
         except Exception as error:
             log.warning("No video: %s", self._explain(error))
         else:
-            logger.video(self.folder.videos / name, loop.trainer.frames)
+            logger.video(self.folder.videos / name, loop.trainer.spent)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -1,43 +1,37 @@
 """`rlrun release-check`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import AsJson, ConfigDirs, Partition, with_partition
-
-
-def _option(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+from rlrun.cli.options import AsJson, ConfigDirs, Partition, option, with_partition
 
 
 def command(
-    tag: Annotated[str, _option("--tag", "TAG", "The release's name, such as v0.4.")],
+    tag: Annotated[str, option("--tag", "TAG", "The release's name, such as v0.4.")],
     overrides: Annotated[
         list[str] | None,
         typer.Argument(metavar="[KEY=VALUE]...", help="Config overrides, such as logger=none.", show_default=False),
     ] = None,
-    ref: Annotated[str | None, _option("--ref", "GIT_REF", "Default: the git tag TAG, else the working tree.")] = None,
+    ref: Annotated[str | None, option("--ref", "GIT_REF", "Default: the git tag TAG, else the working tree.")] = None,
     baseline: Annotated[
-        str | None, _option("--baseline", "TAG", "A record or a git ref. Default: the highest record below TAG.")
+        str | None, option("--baseline", "TAG", "A record or a git ref. Default: the highest record below TAG.")
     ] = None,
     suite: Annotated[
-        str | None, _option("--suite", "quick|sota|FILE", "Default: ./rlrun-suite.yaml, else quick.")
+        str | None, option("--suite", "quick|sota|FILE", "Default: ./rlrun-suite.yaml, else quick.")
     ] = None,
-    only: Annotated[list[str] | None, _option("--only", "CASE,...", "Run these cases, and keep the rest.")] = None,
-    seeds: Annotated[int | None, _option("--seeds", "N", "Seeds for each case, in place of the suite's.")] = None,
+    only: Annotated[list[str] | None, option("--only", "CASE,...", "Run these cases, and keep the rest.")] = None,
+    seeds: Annotated[int | None, option("--seeds", "N", "Seeds for each case, in place of the suite's.")] = None,
     partition: Partition = None,
-    detach: Annotated[
-        bool, _option("--detach", None, "Return at once, and let Slurm carry on to the verdict.")
-    ] = False,
-    strict: Annotated[bool, _option("--strict", None, "Exit 3 if a case is inconclusive.")] = False,
-    dry_run: Annotated[bool, _option("--dry-run", None, "Show what would be run, and run nothing.")] = False,
-    no_record: Annotated[bool, _option("--no-record", None, "Write nothing to releases/.")] = False,
-    fresh: Annotated[bool, _option("--fresh", None, "Run the same seeds again instead of reusing runs.")] = False,
-    shard: Annotated[str | None, _option("--shard", "I/N", "Screen a part of the cases, for a later --merge.")] = None,
-    merge: Annotated[list[Path] | None, _option("--merge", "DIR", "Judge the shards found in DIR.")] = None,
-    junit: Annotated[Path | None, _option("--junit", "FILE", "Also write the verdicts as JUnit XML.")] = None,
+    detach: Annotated[bool, option("--detach", None, "Return at once, and let Slurm carry on to the verdict.")] = False,
+    strict: Annotated[bool, option("--strict", None, "Exit 3 if a case is inconclusive.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", None, "Show what would be run, and run nothing.")] = False,
+    no_record: Annotated[bool, option("--no-record", None, "Write nothing to releases/.")] = False,
+    fresh: Annotated[bool, option("--fresh", None, "Run the same seeds again instead of reusing runs.")] = False,
+    shard: Annotated[str | None, option("--shard", "I/N", "Screen a part of the cases, for a later --merge.")] = None,
+    merge: Annotated[list[Path] | None, option("--merge", "DIR", "Judge the shards found in DIR.")] = None,
+    junit: Annotated[Path | None, option("--junit", "FILE", "Also write the verdicts as JUnit XML.")] = None,
     config_dirs: ConfigDirs = None,
     as_json: AsJson = False,
     frozen: Annotated[Path | None, typer.Option("--frozen", hidden=True)] = None,

@@ -29,10 +29,11 @@ def command(
     from rlrun.config.compose import load_config
 
     overrides, config_dirs = with_partition(overrides, partition), config_dirs or []
-    if not (multirun or dry_run) and (config := load_config(overrides, config_dirs)).launcher.name == "local":
+    if not (multirun or dry_run) and load_config(overrides, config_dirs).launcher.name == "local":
         from rlrun.cli.single_run import train_here
+        from rlrun.training.configuring import complete_config
 
-        train_here(config, force=force, accept_finished=resume)
+        train_here(complete_config(overrides, config_dirs), force=force, accept_finished=resume)
     else:
         from rlrun.cli.sweep import run_sweep
 

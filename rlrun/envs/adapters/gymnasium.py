@@ -1,5 +1,6 @@
 """Any Gymnasium environment: copies of it, stepped one after another."""
 
+import dataclasses
 import importlib
 import logging
 import os
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from rlrun.config.schema import EnvSettings
 from rlrun.envs.gl import Screen
 from rlrun.envs.images import as_rgb
-from rlrun.envs.simulator import DEFAULT_FPS, Description, Simulator, allocate
+from rlrun.envs.simulator import DEFAULT_FPS, Description, Native, Simulator, allocate
 from rlrun.envs.spaces import action_decoder, observation_encoder
 from rlrun.errors import UsageError
 
@@ -79,6 +80,12 @@ class GymnasiumSimulator(Simulator):
         if self._screens:
             self._screens[index].enter()
         return as_rgb(self.envs[index].render())
+
+    def native(self) -> Native:
+        env = self.envs[0]
+        if (spec := env.spec) is not None:  # whether it renders is no part of the task
+            spec = dataclasses.replace(spec, kwargs={k: v for k, v in spec.kwargs.items() if k != "render_mode"})
+        return Native(env.observation_space, env.action_space, spec)
 
     def attributes(self) -> list[dict[str, str]]:
         return [_numeric_attributes(env) for env in self.envs]

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - iql_cartpole
+algo:
+  penalty_weight: 1.0

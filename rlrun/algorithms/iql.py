@@ -1,0 +1,82 @@
+"""Implicit Q-Learning: Kostrikov et al. (2021), https://arxiv.org/abs/2110.06169.
+
+No action outside the data is ever valued: V is an upper expectile of Q over the stored actions, and the policy copies
+those actions in proportion to their exponentiated advantage. With `dataset.id=null` it learns from its own replay.
+
+Departures from the paper: the three networks step at once, from the same weights; the actor's rate is not on a cosine
+schedule; and rewards are not rescaled by the range of the dataset's returns. Discrete actions are an addition.
+"""
+
+import math
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task, weighted_mean
+from rlrun.algorithms.imitation import chosen_action
+from rlrun.config.checking import Fraction, NonNegative, settings
+from rlrun.nn.adam import Adam
+from rlrun.nn.distributions import Categorical, Gaussian, pick
+from rlrun.nn.networks import Network, follow, target_of
+
+MAX_WEIGHT = 100.0
+LOG_STD_RANGE = (-5.0, 2.0)
+
+
+@settings
+class IQLSettings(ReplaySettings):
+    tau: Fraction
+    expectile: Fraction
+    beta: NonNegative
+    anneal_lr: bool
+
+
+class IQL(Algorithm[IQLSettings]):
+    Settings = IQLSettings
+    offline = True
+
+    def __init__(self, values: IQLSettings, task: Task) -> None:
+        super().__init__(values, task)
+        shape, size = task.observations.shape, task.actions.size
+        self.actor = Network(shape, values.hidden, size)
+        self.log_std = None if task.discrete else nn.Parameter(torch.zeros(size))
+        outputs, inputs = (size, 0) if task.discrete else (1, size)
+        self.critics = Network(shape, values.hidden, outputs, inputs, copies=2)
+        self.value = Network(shape, values.hidden, 1)
+        self.optimizer = Adam(self.parameters())
+        self.critics_target = target_of(self.critics)
+        self.act_noise = Noise("gumbel" if task.discrete else "normal", (size,))
+
+    def policy(self, observation: Tensor) -> Categorical | Gaussian:
+        output = self.actor(observation)
+        if self.log_std is None:
+            return Categorical(output)
+        return Gaussian(chosen_action(self.task.actions, output), self.log_std.clamp(*LOG_STD_RANGE))
+
+    def q(self, critics: Network, observation: Tensor, action: Tensor) -> Tensor:
+        """[2, rows]."""
+        return pick(critics(observation), action) if self.task.discrete else critics(observation, action).squeeze(-1)
+
+    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
+        policy = self.policy(step["observation"])
+        action = policy.sample(step["noise"]) if explore else policy.mode()
+        return {"action": action.clamp(-1, 1) if getattr(self.task.actions, "bounded", False) else action}
+
+    def update(self, batch: TensorDict) -> dict[str, Tensor]:
+        hp, observation, action = self.hp, batch["observation"], batch["action"]
+        with torch.no_grad():
+            target = self.bootstrap(batch, self.value(batch["next", "observation"]).squeeze(-1))
+            old_q = torch.minimum(*self.q(self.critics_target, observation, action))
+        q = self.q(self.critics, observation, action)
+        critic_loss = weighted_mean(batch, (q - target).square()).sum()
+
+        advantage = old_q - self.value(observation).squeeze(-1)
+        value_loss = weighted_mean(batch, torch.where(advantage > 0, hp.expectile, 1 - hp.expectile) * advantage**2)
+        weight = (hp.beta * advantage.detach()).clamp(max=math.log(MAX_WEIGHT)).exp()
+        actor_loss = -weighted_mean(batch, weight * self.policy(observation).log_prob(action))
+
+        self.optimizer.step(critic_loss + value_loss + actor_loss, self.learning_rate())  # they share no parameter
+        follow(self.critics_target, self.critics, hp.tau)
+        losses = {"loss/q": critic_loss, "loss/value": value_loss, "loss/policy": actor_loss}
+        return losses | {"algo/q": q.mean(), "algo/weight": weight.mean(), "priority": (q - target).abs().mean(0)}

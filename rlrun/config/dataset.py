@@ -1,0 +1,60 @@
+"""Which dataset a run learns from, where it lies, and what it says of the environment that it was recorded in."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from rlrun.config.checking import settings
+from rlrun.errors import UsageError
+
+OWN_KEY = "rlrun"  # in the metadata of a dataset that rlrun wrote
+BUILT_IN = "rlrun/"  # the namespace of the datasets that are made on demand; an `env` name follows
+FILE_SUFFIXES = (".hdf5", ".h5", ".hdf")
+_MINARI_ID = re.compile(r"([-\w]{2,}/([-\w]+/)*)?[-\w]+-v\d+")
+
+
+@settings
+class DatasetSettings:
+    id: str | None = None
+    hash: str | None = None
+    storage: Literal["auto", "tensor", "memmap"] = "auto"
+    storage_dir: str | None = None
+
+
+def is_file_name(name: str) -> bool:
+    return name.lower().endswith(FILE_SUFFIXES)
+
+
+def minari_root() -> Path:
+    return Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari/datasets").absolute()
+
+
+def minari_folder(dataset_id: str) -> Path:
+    if not _MINARI_ID.fullmatch(dataset_id):
+        raise UsageError(f"{dataset_id!r} is not a Minari id. Write it as name-v0 or namespace/name-v0.")
+    return minari_root() / dataset_id
+
+
+def recorded_env(dataset_id: str) -> dict[str, Any] | None:
+    """The keys of `env` that a dataset on this machine was recorded with. None if it does not say."""
+    try:
+        metadata = json.loads((minari_folder(dataset_id) / "data/metadata.json").read_bytes())
+        if OWN_KEY in metadata:
+            return dict(metadata[OWN_KEY]["env"])
+        return _from_spec(json.loads(metadata["env_spec"]))
+    except (UsageError, OSError, ValueError, KeyError, TypeError):  # opening the dataset says what is wrong with it
+        return None
+
+
+def _from_spec(spec: dict[str, Any]) -> dict[str, Any]:
+    module = str(spec["entry_point"]).partition(":")[0]
+    needs_import = module.partition(".")[0] not in ("gymnasium", "ale_py", "__main__")
+    wrappers = spec.get("additional_wrappers") or ()
+    return {
+        "id": f"{module}:{spec['id']}" if needs_import else spec["id"],
+        "kwargs": {name: value for name, value in (spec.get("kwargs") or {}).items() if name != "render_mode"},
+        "max_episode_steps": spec.get("max_episode_steps"),
+        "transforms": [{"wrapper": each["entry_point"], **(each["kwargs"] or {})} for each in wrappers],
+    }

@@ -1,0 +1,1 @@
+"""Offline datasets: read, write, check, summarise and film them."""

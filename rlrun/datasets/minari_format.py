@@ -1,0 +1,134 @@
+"""Read and write Minari's datasets. One that is being written is hidden until it is whole."""
+
+import hashlib
+import itertools
+import shutil
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import h5py
+import minari
+import numpy as np
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
+from minari.namespace import create_namespace, list_local_namespaces
+
+from rlrun.config.dataset import OWN_KEY, minari_folder, minari_root
+from rlrun.datasets.episodes import Dataset, Episode
+from rlrun.envs.simulator import Native
+from rlrun.errors import RlrunError, UsageError
+
+FORMAT = 1  # of what rlrun adds to the metadata
+_EPISODES_PER_OPENING = 256  # HDF5's caches grow for as long as a file is open
+
+
+class MinariDataset(Dataset):
+    def __init__(self, dataset_id: str) -> None:
+        self.id, self.path = dataset_id, minari_folder(dataset_id)
+        try:
+            self._storage = minari.MinariDataset(self.path / "data").storage
+            metadata = self._storage.metadata
+            self.episodes, self.steps = int(metadata["total_episodes"]), int(metadata["total_steps"])
+        except Exception as error:  # Minari checks with assertions, and may create the environment
+            raise UsageError(f"Cannot open {dataset_id} in {self.path}: {type(error).__name__}: {error}") from error
+        self.observation_space, self.action_space = self._storage.observation_space, self._storage.action_space
+        self.source = metadata.get(OWN_KEY)
+
+    def _read(self, indices: Sequence[int], infos: bool) -> Iterator[Episode]:
+        for start in range(0, len(indices), _EPISODES_PER_OPENING):
+            chosen = indices[start : start + _EPISODES_PER_OPENING]
+            seeds = [each.get("seed") for each in self._storage.get_episode_metadata(chosen)]
+            for stored, seed in zip(self._storage.get_episodes(chosen), seeds, strict=True):
+                yield Episode(
+                    observations=stored["observations"],
+                    actions=stored["actions"],
+                    rewards=np.asarray(stored["rewards"]).reshape(-1),
+                    terminated=bool(np.any(stored["terminations"][-1:])),
+                    seed=seed,
+                    infos=stored["infos"] or {} if infos else {},
+                )
+
+
+def _scratch(dataset_id: str) -> Path:
+    """Minari lists no folder whose name begins with a dot."""
+    return minari_root() / f".rlrun-{hashlib.sha256(dataset_id.encode()).hexdigest()[:16]}"
+
+
+@contextmanager
+def sole_writer(dataset_id: str) -> Iterator[None]:
+    """Wait for any other process that makes this dataset, and clear up after one that was killed."""
+    scratch, target = _scratch(dataset_id), minari_folder(dataset_id)
+    lock = filelock.FileLock(scratch.with_suffix(".lock"))
+    try:
+        scratch.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to {scratch.parent}: {error.strerror}. Set MINARI_DATASETS_PATH to another folder."
+        ) from None
+
+    def clear() -> None:
+        if (scratch / "old").exists() and not target.exists():
+            (scratch / "old").rename(target)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+    try:
+        clear()
+        yield
+    finally:
+        clear()
+        lock.release()
+
+
+def write_dataset(
+    dataset_id: str, native: Native, episodes: Iterable[Episode], description: str, source: dict[str, Any]
+) -> None:
+    """Write under `sole_writer`. It replaces a dataset of that id, but only once the new one is whole."""
+    scratch, target = _scratch(dataset_id), minari_folder(dataset_id)
+    try:
+        (fresh := scratch / "new").mkdir(parents=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "env_spec is not serializable")
+            storage = MinariStorage.new(  # JPEG would change the observations
+                fresh / "data", native.observation_space, native.action_space, native.spec, jpeg_encoding=False
+            )
+        own = {"format": FORMAT, **source}
+        storage.update_metadata(
+            {"dataset_id": dataset_id, "minari_version": minari.__version__, "description": description, OWN_KEY: own}
+        )
+        for number, episode in enumerate(episodes):
+            _append(storage, number, episode)
+        storage.update_metadata({"dataset_size": float(storage.get_size())})
+        namespace = dataset_id.rpartition("/")[0]
+        if namespace and namespace not in list_local_namespaces():
+            with filelock.FileLock(minari_root() / ".rlrun-namespaces.lock"):
+                if namespace not in list_local_namespaces():
+                    create_namespace(namespace)
+        if target.exists():
+            target.rename(scratch / "old")
+        fresh.rename(target)
+    except OSError as error:
+        raise RlrunError(f"Cannot write {dataset_id} in {minari_root()}: {error.strerror or error}.") from error
+
+
+def _append(storage: MinariStorage, number: int, episode: Episode) -> None:
+    ended = [*itertools.repeat(False, len(episode) - 1), True]
+    stored = EpisodeBuffer(
+        seed=episode.seed,
+        observations=episode.observations,
+        actions=episode.actions,
+        rewards=episode.rewards.tolist(),
+        terminations=[last and episode.terminated for last in ended],
+        truncations=[last and not episode.terminated for last in ended],
+        infos={},
+    )
+    storage.update_episodes([stored])
+    if episode.infos:  # Minari reads compressed arrays, but writes none, and rendered frames shrink fifty times
+        with h5py.File(storage.data_path / "main_data.hdf5", "a") as file:
+            for name, column in episode.infos.items():
+                chunk = (1, *column.shape[1:])
+                file.create_dataset(f"episode_{number}/infos/{name}", data=column, chunks=chunk, compression="gzip")

@@ -1,0 +1,131 @@
+"""Between an episode as it is stored, in the environment's own spaces, and as rlrun's algorithms see it."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+from rlrun.config.schema import EnvSettings
+from rlrun.datasets.episodes import Dataset, Episode, Nested, one_by_one, stacked
+from rlrun.envs.batched import BatchedEnv
+from rlrun.envs.observing import CHANGES
+from rlrun.envs.simulator import Native
+from rlrun.envs.spaces import (
+    DiscreteActions,
+    action_decoder,
+    action_encoder,
+    observation_decoder,
+    observation_encoder,
+)
+from rlrun.errors import UsageError
+
+_SLACK = 1e-3  # by which a stored action may pass its bound, for rounding
+
+
+def _outline(space: Space[Any]) -> Any:
+    """What two spaces must share for the values of one to be read as the other's."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return {
+            key: _outline(part) for key, part in (space.items() if isinstance(space, spaces.Dict) else enumerate(space))
+        }
+    return space.shape if isinstance(space, spaces.Box) else repr(space)
+
+
+def _as_observed(env: BatchedEnv) -> spaces.Box:
+    shape = env.observations.shape
+    return spaces.Box(0, 255, shape, np.uint8) if env.observations.is_image else spaces.Box(-np.inf, np.inf, shape)
+
+
+def _own_spaces(env: BatchedEnv) -> Native:
+    """For a library without Gymnasium's spaces, they are those that algorithms see."""
+    size = env.actions.size
+    actions: Space[Any] = (
+        spaces.Discrete(size) if isinstance(env.actions, DiscreteActions) else spaces.Box(-1, 1, (size,))
+    )
+    return env.simulator.native() or Native(_as_observed(env), actions)
+
+
+class Writer:
+    """Observations that rlrun's transforms have changed are stored as they were observed."""
+
+    def __init__(self, env: BatchedEnv, settings: EnvSettings) -> None:
+        self.native = _own_spaces(env)
+        if settings.from_pixels or settings.listed(*CHANGES):
+            self.native = Native(_as_observed(env), self.native.action_space)
+        self._observation = observation_decoder(self.native.observation_space)
+        self._decode = action_decoder(self.native.action_space)[1]
+
+    def observations(self, observed: NDArray[Any]) -> Nested:
+        return stacked([self._observation(each) for each in observed])
+
+    def actions(self, chosen: NDArray[Any]) -> Nested:
+        return stacked(list(self._decode(chosen)))
+
+
+class Reader:
+    """Refuses a dataset whose spaces are not the environment's."""
+
+    def __init__(self, dataset: Dataset, env: BatchedEnv, settings: EnvSettings) -> None:
+        self._dataset, self._env, self._id = dataset, env, settings.id
+        native, stored = _own_spaces(env), dataset.observation_space
+        self._encode, self._changes = None, []
+        if _outline(stored) == _outline(native.observation_space) and not settings.from_pixels:
+            observations, self._encode = observation_encoder(native.observation_space)
+            for each in settings.listed(*CHANGES) if observations != env.observations else ():
+                observations, change = CHANGES[each.name](observations, each.value)
+                self._changes.append(change)
+            self._changes += [CHANGES[each.name](observations, each.value)[1] for each in settings.listed(_CLIP)]
+        elif _outline(stored) != env.observations.shape:
+            raise self._mismatch("observations", stored, _as_observed(env) if settings.from_pixels else native[0])
+
+        ours, theirs = native.action_space, dataset.action_space
+        if not dataset.knows_spaces:
+            fits = type(ours) is type(theirs) and ours.shape == theirs.shape
+        else:
+            fits = ours == theirs if not isinstance(ours, spaces.Box) else _same_box(ours, theirs)
+        if not fits:
+            raise self._mismatch("actions", theirs, ours)
+        self._action_space, self._encode_actions = ours, action_encoder(ours)
+
+    def _mismatch(self, part: str, stored: Space[Any], wanted: Space[Any]) -> UsageError:
+        return UsageError(
+            f"The dataset's spaces are not the environment's: the {part} of {self._dataset.id} are {stored}, and those "
+            f"of {self._id} are {wanted}. Name the environment that it was recorded in, with env= or env.id=."
+        )
+
+    def observations(self, episode: Episode) -> NDArray[Any]:
+        rows, wanted = episode.observations, self._env.observations
+        try:
+            if self._encode:
+                rows = [self._encode(each) for each in one_by_one(rows, len(episode) + 1)]
+            for change in self._changes:
+                rows = [change(each, 0, step == 0) for step, each in enumerate(rows)]
+            return np.asarray(rows, np.uint8 if wanted.is_image else np.float32).reshape(
+                len(episode) + 1, *wanted.shape
+            )
+        except (ValueError, IndexError, TypeError, KeyError) as error:
+            raise UsageError(f"{self._dataset.id} holds observations that do not fit its own space: {error}") from None
+
+    def actions(self, episode: Episode) -> NDArray[Any]:
+        """Continuous ones are clipped to their bounds, as the environment would have."""
+        wanted = self._env.actions
+        try:
+            encoded = self._encode_actions(episode.actions)
+            if not isinstance(wanted, DiscreteActions):
+                return encoded.reshape(len(episode), wanted.size).astype(np.float32)
+            if encoded.min() < 0 or encoded.max() >= wanted.size:
+                raise ValueError("one is out of range")
+            return encoded.reshape(len(episode)).astype(np.int64)
+        except (ValueError, IndexError, TypeError, KeyError) as error:
+            space = f"the space of {self._id}, {self._action_space}"
+            raise UsageError(f"{self._dataset.id} holds actions that do not fit {space}: {error}.") from None
+
+
+_CLIP = "clip_observations"  # the one change that leaves the shape as it is
+
+
+def _same_box(ours: spaces.Box, theirs: Space[Any]) -> bool:
+    if not isinstance(theirs, spaces.Box) or ours.shape != theirs.shape:
+        return False
+    return np.allclose(ours.low, theirs.low, atol=_SLACK) and np.allclose(ours.high, theirs.high, atol=_SLACK)
