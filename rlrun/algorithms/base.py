@@ -10,7 +10,9 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rlrun.config.checking import Fraction, NonNegativeInt, Positive, PositiveInt, settings
+from rlrun.envs.model import Model
 from rlrun.envs.spaces import Actions, DiscreteActions, Observations
+from rlrun.errors import UsageError
 from rlrun.nn.estimators import successor_values, td_target
 
 
@@ -59,6 +61,7 @@ class Task:
 
     observations: Observations
     actions: Actions
+    model: Model | None = None  # for an algorithm that `plans`
 
     @property
     def discrete(self) -> bool:
@@ -101,6 +104,7 @@ class Algorithm(nn.Module, ABC, Generic[S]):
     for_discrete: ClassVar["type[Algorithm[Any]] | None"] = None  # takes its place where actions are discrete
     offline: ClassVar[bool] = False  # with `ReplaySettings`: it can also learn from a dataset
     context: int | None = None  # offline: each row comes as [context], ending with it, and a "mask" of what is real
+    plans: ClassVar[bool] = False  # it searches, eagerly, from the "saved" states that `act` gets, and has no update
     sees_reward = False  # `act` gets "last_reward", which is 0 when an episode begins
     delay = 0  # `delayed_update` follows every this many updates; 0 for never
     act_noise = Noise()
@@ -132,13 +136,13 @@ class Algorithm(nn.Module, ABC, Generic[S]):
         """Entries to add to an on-policy rollout, [steps, envs], before its updates. Always runs eagerly."""
         return {}
 
-    @abstractmethod
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         """Take one gradient step.
 
         Scalars returned are metrics, named `loss/*` or `algo/*`. An entry with a value for each row is handed back
         to the rows' storage, and is in later batches under its name; "priority" goes to a prioritised sampler.
         """
+        raise UsageError(f"{type(self).__name__} needs an `update` method.")
 
     def delayed_update(self, batch: TensorDict) -> dict[str, Tensor]:
         """The part of a step that is taken less often, such as the actor's. It gets the same batch."""

@@ -1,11 +1,12 @@
 """Find the algorithm that a config names, check its settings, and build it for a task."""
 
+import dataclasses
 from typing import Any
 
 from rlrun.algorithms.base import Algorithm, OfflineSettings, Task
 from rlrun.config.checking import check
 from rlrun.config.schema import RunConfig
-from rlrun.envs.make import import_user_object
+from rlrun.envs.make import import_user_object, open_model
 from rlrun.envs.spaces import DiscreteActions
 from rlrun.errors import UsageError
 
@@ -24,6 +25,8 @@ def build_algorithm(config: RunConfig, task: Task) -> Algorithm[Any]:
         raise UsageError(f"{name} learns from its own steps, and takes no dataset.id. Try algo=iql, or algo=bc.")
     if config.offline and config.train.updates is None:
         raise UsageError("A run that learns from a dataset needs a budget: set train.updates.")
+    if cls.plans:
+        task = dataclasses.replace(task, model=open_model(config.env))
     actions = task.actions
     kind = (
         "discrete" if isinstance(actions, DiscreteActions) else f"{'' if actions.bounded else 'un'}bounded continuous"

@@ -14,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 from rlrun.config.schema import EnvSettings
 from rlrun.config.transforms import Listed
 from rlrun.envs.adapters.gymnasium import GymnasiumSimulator, Wrapper
+from rlrun.envs.model import Model, unrestorable
 from rlrun.envs.observing import CHANGES, Observed
 from rlrun.envs.simulator import Simulator
 from rlrun.envs.workers import Workers
@@ -43,6 +44,15 @@ def open_simulator(settings: EnvSettings, count: int, *, render: bool = False, i
     build = functools.partial(_build, _adapter(settings, render or settings.from_pixels), settings)
     workers = min(max(settings.workers, isolated), count)
     return Workers(build, count, workers, settings.worker_timeout_seconds) if workers else build(count)
+
+
+def open_model(settings: EnvSettings) -> Model:
+    """For a search. It refuses an environment that cannot be saved and restored."""
+    simulator = _adapter(settings, render=False)(1)
+    with contextlib.closing(simulator):
+        if not isinstance(simulator, GymnasiumSimulator):
+            raise unrestorable(settings.id, "its library runs it as one batch")
+        return Model(simulator.envs[0], settings.id)
 
 
 def _build(adapter: Callable[[int], Simulator], settings: EnvSettings, count: int) -> Simulator:

@@ -118,6 +118,9 @@ class Observed(Simulator):
     def render(self, index: int) -> NDArray[Any]:
         return self._inner.render(index)
 
+    def save(self) -> list[bytes]:
+        return self._inner.save()
+
     def native(self) -> Native | None:
         return self._inner.native()
 

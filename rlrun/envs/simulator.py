@@ -92,6 +92,10 @@ class Simulator(ABC):
     def render(self, index: int) -> NDArray[Any]:
         """One environment as it is now: uint8 [height, width, 3]."""
 
+    def save(self) -> list[bytes]:
+        """Each environment as it is now, for a `Model`. Only those that `open_model` accepts are asked."""
+        raise NotImplementedError
+
     def native(self) -> Native | None:
         """None for a library without Gymnasium's spaces, and across worker processes."""
         return None

@@ -151,8 +151,14 @@ class Workers(Simulator):
         return worker.answer(self._timeout)
 
     def attributes(self) -> list[dict[str, str]]:
+        return self._from_each("attributes")
+
+    def save(self) -> list[bytes]:
+        return self._from_each("save")
+
+    def _from_each(self, method: str) -> list[Any]:
         for worker in self.workers:
-            worker.ask("attributes")
+            worker.ask(method)
         return [each for worker in self.workers for each in worker.answer(self._timeout)]
 
     def close(self) -> None:

@@ -49,6 +49,18 @@ class Experience(ABC):
         pass
 
 
+class Dropped(Experience):
+    """For an algorithm that plans, and learns nothing."""
+
+    capacity = updates_per_phase = 0
+
+    def draws(self, source: np.random.Generator) -> Iterator[None]:
+        return iter(())
+
+    def batch(self) -> TensorDict:
+        return TensorDict(batch_size=[0])
+
+
 class Fresh(Experience):
     """The latest rollout, with what the algorithm's `prepare` adds to it."""
 

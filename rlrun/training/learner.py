@@ -14,7 +14,7 @@ from rlrun.errors import RlrunError, UsageError
 from rlrun.nn.programs import Program, accelerate, preserving
 from rlrun.runs.metrics import Row
 from rlrun.training.agent import Agent
-from rlrun.training.experience import Experience, Fresh
+from rlrun.training.experience import Dropped, Experience, Fresh
 from rlrun.training.randomness import draw
 from rlrun.training.replay import Replay
 
@@ -76,6 +76,8 @@ class Update:
 def experience_of(agent: Agent, rollout: TensorDict) -> Experience:
     """What becomes of each rollout, as the algorithm's kind of settings says."""
     settings = agent.algorithm.settings
+    if agent.algorithm.plans:
+        return Dropped(agent)
     return Replay(agent, rollout, settings) if isinstance(settings, ReplaySettings) else Fresh(agent, rollout, settings)
 
 
@@ -91,7 +93,8 @@ class Learner:
         self._noise_view = writable(self._noise)
 
         self.parts: list[Update] = []
-        self.parts.append(Update(self, algorithm.update, 1))
+        if not algorithm.plans:
+            self.parts.append(Update(self, algorithm.update, 1))
         if algorithm.delay:
             self.parts.append(Update(self, algorithm.delayed_update, algorithm.delay))
         if self.experience.priority is not None and not self.parts[0].gives_priority:

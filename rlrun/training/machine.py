@@ -67,6 +67,8 @@ def repays_compiling(config: RunConfig, trainer: BaseTrainer) -> bool:
 
 def compile_if_wanted(config: RunConfig, trainer: BaseTrainer) -> bool:
     """Compile `trainer` as `config.compile` says, and return whether it now is."""
+    if trainer.agent.algorithm.plans:  # its time goes to the environment
+        return False
     if config.compile == "auto":
         if trainer.agent.device.type != "cpu" or not repays_compiling(config, trainer):
             return False

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from tensordict import TensorDict
 
 from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv
@@ -29,8 +30,9 @@ class Policy:
         self._inputs["noise"] = torch.zeros(n, *algorithm.act_noise.shape, device=agent.device)
         self.noise = writable(self._inputs["noise"])
 
+        self._save = env.simulator.save if algorithm.plans else None
         with torch.no_grad():
-            outputs = algorithm.act(self._inputs, explore)
+            outputs = algorithm.act(self._with_saved(), explore)
         for key in sorted(outputs.keys() - {"action"}):
             self.step[key] = torch.zeros(outputs[key].shape, dtype=outputs[key].dtype)
         self._outputs = {key: self.step[key].to(agent.device) for key in outputs}
@@ -40,11 +42,14 @@ class Policy:
         self._reward = self.step["next", "reward"].numpy()
         self._use(self.act_eagerly)
 
+    def _with_saved(self) -> TensorDict:
+        return self._inputs if self._save is None else self._inputs.copy().set_non_tensor("saved", tuple(self._save()))
+
     @torch.no_grad()
     def act_eagerly(self) -> None:
         if self._agent.observations is not None:
             self._inputs["observation"] = self._agent.observations(self._observation)
-        for key, value in self._agent.algorithm.act(self._inputs, self._explore).items():
+        for key, value in self._agent.algorithm.act(self._with_saved(), self._explore).items():
             self._outputs[key].copy_(value)
 
     def accelerate(self) -> None:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from rlrun.config.schema import EnvSettings
 from rlrun.envs.gl import Screen
 from rlrun.envs.images import as_rgb
+from rlrun.envs.model import saved
 from rlrun.envs.simulator import DEFAULT_FPS, Description, Native, Simulator, allocate
 from rlrun.envs.spaces import action_decoder, observation_encoder
 from rlrun.errors import UsageError
@@ -80,6 +81,9 @@ class GymnasiumSimulator(Simulator):
         if self._screens:
             self._screens[index].enter()
         return as_rgb(self.envs[index].render())
+
+    def save(self) -> list[bytes]:
+        return [saved(env) for env in self.envs]
 
     def native(self) -> Native:
         env = self.envs[0]

@@ -1,0 +1,2 @@
+name: frozenlake
+id: FrozenLake-v1

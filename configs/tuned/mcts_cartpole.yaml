@@ -1,0 +1,5 @@
+# @package _global_
+algo:
+  simulations: 40
+eval:
+  episodes: 5

@@ -1,0 +1,109 @@
+"""Save a Gymnasium environment as it is, and try actions on copies of it.
+
+A copy shares no generator with its original, so a search cannot see the real environment's next random draws.
+"""
+
+import io
+import pickle
+import random
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils import EzPickle
+from gymnasium.utils.env_checker import data_equivalence
+
+from rlrun.envs.spaces import action_decoder, observation_encoder
+from rlrun.errors import UsageError
+
+Env = gym.Env[Any, Any]
+
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_TRIAL_STEPS = 3
+
+
+class _Saver(cloudpickle.Pickler):
+    keeps_generators = False
+
+    def persistent_id(self, value: Any) -> int | None:
+        """Which of a model's stand-ins takes the place of `value`."""
+        if isinstance(value, _GENERATORS) and not self.keeps_generators:
+            return next(number for number, kind in enumerate(_GENERATORS) if isinstance(value, kind))
+        unneeded = isinstance(value, EnvSpec) or type(value).__module__.startswith("pygame")
+        return -1 if unneeded else None
+
+
+class _Loader(pickle.Unpickler):
+    stand_ins: tuple[Any, ...] = (None,)
+
+    def persistent_load(self, number: int) -> Any:
+        return self.stand_ins[number]
+
+
+def saved(env: Env, keep_generators: bool = False) -> bytes:
+    saver = _Saver(file := io.BytesIO())
+    saver.keeps_generators = keep_generators
+    saver.dump(env)
+    return file.getvalue()
+
+
+class Model:
+    """Steps a copy, with discrete actions as algorithms number them."""
+
+    def __init__(self, env: Env, name: str) -> None:
+        """Refuses an environment that cannot be saved and restored. `env` is stepped to find out."""
+        if problem := _restoring_problem(env):
+            raise unrestorable(name, problem)
+        self._encode = observation_encoder(env.observation_space)[1]
+        self._decode = action_decoder(env.action_space)[1]
+        self._actions: dict[int, Any] = {}
+        self.seed(0)
+
+    def seed(self, seed: int) -> None:
+        """The copies draw from these generators, one after another."""
+        self._stand_ins = (np.random.default_rng(seed), np.random.RandomState(seed % 2**32), random.Random(seed), None)
+
+    def restore(self, state: bytes) -> None:
+        loader = _Loader(io.BytesIO(state))
+        loader.stand_ins = self._stand_ins
+        self._step = loader.load().step
+
+    def step(self, action: int) -> tuple[Any, float, bool]:
+        """The raw observation, the reward, and whether the episode is over."""
+        if action not in self._actions:
+            self._actions[action] = self._decode(np.array([action]))[0]
+        observation, reward, terminated, truncated, _ = self._step(self._actions[action])
+        return observation, float(reward), terminated or truncated
+
+    def code(self, observation: Any) -> bytes:
+        """The bytes of what an algorithm would observe."""
+        return np.asarray(self._encode(observation) if self._encode else observation, np.float32).tobytes()
+
+
+def unrestorable(name: str, problem: str) -> UsageError:
+    return UsageError(
+        f"Search needs an environment whose state can be saved and restored, and {name} is not one: {problem}."
+    )
+
+
+def _restoring_problem(env: Env) -> str | None:
+    if getattr(type(env.unwrapped), "__getstate__", None) is EzPickle.__getstate__:
+        return "pickling it keeps only its arguments. Give it a __getstate__ and __setstate__ that keep its state"
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    for _ in range(_TRIAL_STEPS):
+        try:
+            copy = _Loader(io.BytesIO(saved(env, keep_generators=True))).load()
+            action, outer = env.action_space.sample(), (random.getstate(), np.random.get_state())
+            copied = copy.step(action)[:4]
+        except Exception as error:
+            return f"a pickled copy fails with {type(error).__name__}: {error}"
+        random.setstate(outer[0])
+        np.random.set_state(outer[1])
+        if not data_equivalence(real := env.step(action)[:4], copied):
+            return "a pickled copy does not take the same step"
+        if real[2] or real[3]:
+            break
+    return None
