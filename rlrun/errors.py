@@ -13,6 +13,7 @@ EXTRAS = {
     "brax": "brax",
     "atari": "ale_py",
     "offline": "minari",
+    "bench": "pytest_benchmark",
     "tensorboard": "tensorboard",
 }
 

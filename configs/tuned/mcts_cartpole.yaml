@@ -1,5 +1,8 @@
 # @package _global_
 algo:
-  simulations: 40
+  simulations: 20
+  depth: 100
+  exploration: 1.0
+  backup: mean
 eval:
   episodes: 5

@@ -3,12 +3,17 @@
 Each action comes from a new search on copies of the environment. A simulation follows the highest upper confidence
 bound until it takes an action that is new to the forest, plays on at random, and adds its return to every step.
 
-Departures from the paper: equal observations are one node, at whatever depth; and the bound's width is scaled by the
-range of the returns seen, so that `exploration` suits any rewards.
+Departures from the paper: equal observations are one node, at whatever depth; random play draws its actions without
+replacement; and the bound's width is scaled by the
+range of the returns seen, so that `exploration` suits any rewards. With `backup: bellman` an action is worth
+the best that can follow each of its outcomes, weighted by their counts, in place of its mean return. That needs far
+fewer simulations where rewards are rare and outcomes random.
 """
 
 import math
 import random
+from collections.abc import Iterator
+from typing import Any, Literal
 
 import torch
 from tensordict import TensorDict
@@ -16,8 +21,11 @@ from torch import Tensor, nn
 
 from rlrun.algorithms.base import Algorithm, AlgorithmSettings, Noise, Task
 from rlrun.config.checking import NonNegative, Positive, PositiveInt, settings
-from rlrun.data.forest import Forest
+from rlrun.data.forest import Forest, State
+from rlrun.envs.model import Model
 from rlrun.runs.seeds import derive_seed
+
+_CURIOSITY = 1e-9  # until a reward turns up, this leads the search to what it has seldom tried
 
 
 @settings
@@ -25,6 +33,7 @@ class MCTSSettings(AlgorithmSettings):
     simulations: PositiveInt
     depth: PositiveInt
     exploration: NonNegative
+    backup: Literal["mean", "bellman"]
     # There is no network. These are taken and ignored, so that one override can go to every case of a suite.
     lr: Positive = 1.0
     hidden: tuple[PositiveInt, ...] = ()
@@ -49,48 +58,83 @@ class MCTS(Algorithm[MCTSSettings]):
         for row, saved in enumerate(step.get_non_tensor("saved")):
             root = step["observation"][row].float().cpu().numpy().tobytes()
             noise = float(step["noise"][row]) if explore else 0.0
-            seed = derive_seed(int(self.seed), root.hex(), int(step["state"][row]), repr(noise))
-            visits = self.search(saved, root, seed).visits(root)
-            actions.append(max(visits, key=lambda action: visits[action].mean_return))
+            search = self.search(
+                saved, root, derive_seed(int(self.seed), root.hex(), int(step["state"][row]), repr(noise))
+            )
+            actions.append(search.best(root))
             if explore:
-                self.trace.fill_(derive_seed(int(self.trace), repr(visits)) % 2**62)
+                self.trace.fill_(derive_seed(int(self.trace), repr(search.values[root])) % 2**62)
         return {"action": torch.tensor(actions, device=self.seed.device), "next_state": step["state"] + 1}
 
-    def search(self, saved: bytes, root: bytes, seed: int) -> Forest:
-        values, model, size = self.settings, self.task.model, self.task.actions.size
-        assert model is not None
-        forest, source = Forest(gamma=values.gamma), random.Random(seed)
+    def search(self, saved: bytes, root: bytes, seed: int) -> "Search":
+        assert self.task.model is not None
+        search = Search(self.settings, self.task.model, self.task.actions.size, seed)
+        for _ in range(self.settings.simulations):
+            search.simulate(saved, root)
+        return search
+
+
+class Search:
+    def __init__(self, values: MCTSSettings, model: Model, actions: int, seed: int) -> None:
+        self.settings, self.model, self.actions = values, model, range(actions)
+        self.forest, self.source = Forest(gamma=values.gamma), random.Random(seed)
+        self.values: dict[State, dict[Any, tuple[float, int]]] = {}  # each tried action's worth, and its visits
+        self.worth: dict[State, float] = {}
+        self.lowest, self.highest = math.inf, -math.inf  # of the simulations' returns
         model.seed(seed + 1)
-        lowest, highest = math.inf, -math.inf
-        for _ in range(values.simulations):
-            model.restore(saved)
-            actions: list[int] = []
-            states, rewards, over, new = [root], [], False, False
-            while not (over or new) and len(actions) < values.depth:
-                action, new = self.select(forest, states[-1], values.exploration * (highest - lowest), source)
-                observation, reward, over = model.step(action)
-                states.append(model.code(observation))
-                actions.append(action)
-                rewards.append(reward)
-            tail = 0.0
-            for later in range(0 if over else values.depth - len(actions)):
-                _, reward, over = model.step(int(source.random() * size))
-                tail += values.gamma**later * reward
-                if over:
-                    break
-            forest.add_path(states, actions, rewards, tail)
-            total = sum(reward * values.gamma**at for at, reward in enumerate([*rewards, tail]))
-            lowest, highest = min(lowest, total), max(highest, total)
-        return forest
 
-    def select(self, forest: Forest, state: bytes, width: float, source: random.Random) -> tuple[int, bool]:
-        """An action, and whether it is untried. Ties are broken at random."""
-        visits, every = forest.visits(state), range(self.task.actions.size)
-        if len(visits) < len(every):
-            return source.choice([action for action in every if action not in visits]), True
-        log_total = math.log(sum(each.count for each in visits.values()))
+    def simulate(self, saved: bytes, root: bytes) -> None:
+        model, depth, gamma = self.model, self.settings.depth, self.settings.gamma
+        model.restore(saved)
+        actions: list[int] = []
+        states, rewards, over, untried = [root], [], False, False
+        while not (over or untried) and len(actions) < depth:
+            action, untried = self.select(states[-1])
+            observation, reward, over = model.step(action)
+            states.append(model.code(observation))
+            actions.append(action)
+            rewards.append(reward)
+        tail = 0.0
+        for later, action in zip(range(0 if over else depth - len(actions)), self.shuffled(), strict=False):
+            _, reward, over = model.step(action)
+            tail += gamma**later * reward
+            if over:
+                break
+        self.forest.add_path(states, actions, rewards, tail)
+        self.worth.setdefault(states[-1], tail)
+        for state in dict.fromkeys(reversed(states[:-1])):
+            self.back_up(state)
+        total = sum(reward * gamma**at for at, reward in enumerate([*rewards, tail]))
+        self.lowest, self.highest = min(self.lowest, total), max(self.highest, total)
 
-        def bound(action: int) -> tuple[float, float]:
-            return visits[action].mean_return + width * math.sqrt(log_total / visits[action].count), source.random()
+    def shuffled(self) -> Iterator[int]:
+        """Random actions, drawn without replacement: the returns vary much less than with independent draws."""
+        deck = list(self.actions)
+        while True:
+            self.source.shuffle(deck)
+            yield from deck
 
-        return max(every, key=bound), False
+    def select(self, state: State) -> tuple[int, bool]:
+        """The action with the highest upper confidence bound, and whether it is untried."""
+        tried = self.values.get(state, {})
+        if len(tried) < len(self.actions):
+            return self.source.choice([action for action in self.actions if action not in tried]), True
+        scale = self.settings.exploration * (self.highest - self.lowest)
+        width = scale * math.sqrt(math.log(sum(count for _, count in tried.values())))
+        return max(tried, key=lambda action: tried[action][0] + width / math.sqrt(tried[action][1])), False
+
+    def back_up(self, state: State) -> None:
+        tried, gamma = self.values.setdefault(state, {}), self.settings.gamma
+        for action, outcomes in self.forest.actions(state).items():
+            total, count = 0.0, 0
+            for step in outcomes.values():
+                count += step.count
+                if self.settings.backup == "mean":
+                    total += step.total_return
+                else:
+                    total += step.total_reward + step.count * gamma * self.worth[step.target]
+            tried[action] = ((total + _CURIOSITY / count) / count, count)
+        self.worth[state] = max(tried.values())[0] + _CURIOSITY * (len(self.actions) - len(tried))
+
+    def best(self, state: State) -> int:
+        return max(self.values[state], key=self.values[state].__getitem__)

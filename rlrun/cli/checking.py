@@ -6,6 +6,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from rlrun.bench.for_release import with_benchmarks
+from rlrun.bench.sides import targets_in
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.launch.launcher import describe
 from rlrun.release import check, detach, shards
@@ -24,7 +26,7 @@ from rlrun.report.markdown import markdown
 from rlrun.report.phrases import counted
 from rlrun.report.terminal import show_record
 from rlrun.report.wandb_table import store_comparison
-from rlrun.runs.files import write_text
+from rlrun.runs.files import require_writable, write_text
 from rlrun.runs.loggers import check_logger
 from rlrun.runs.loggers.publish import publish
 
@@ -44,6 +46,7 @@ class Options:
     seeds: int | None
     detach: bool
     strict: bool
+    bench: list[str] | None  # patterns; empty for every benchmark
     dry_run: bool
     no_record: bool
     fresh: bool
@@ -61,6 +64,8 @@ class Options:
             *(f"--{name}={value}" for name, value in valued.items() if value is not None),
             *(f"--only={names}" for names in self.only or ()),
             *(f"--merge={place}" for place in self.merge),
+            *["--bench"] * (self.bench is not None),
+            *(f"--bench-only={pattern}" for pattern in self.bench or ()),
             *["--no-record"] * self.no_record,
             *self.overrides,
         ]
@@ -85,7 +90,10 @@ def release_check(options: Options) -> int:
     def keep(record: Record, only: bool = False) -> Record:
         return record if options.no_record else plan.store.save(record, markdown, only)
 
-    record = keep(check.run_check(plan, runner, keep, screened), only=bool(plan.unchecked))
+    record = check.run_check(plan, runner, keep, screened)
+    if options.bench is not None:
+        record = with_benchmarks(record, plan, options.bench, options.overrides)
+    record = keep(record, only=bool(plan.unchecked))
     _show(options, record)
     if not options.no_record:
         log.info("Wrote %s and its summary.", os.path.relpath(plan.store.path(record.tag)))
@@ -101,10 +109,14 @@ def _plan(options: Options) -> Plan:
     check_tag(options.tag)
     if options.shard and (options.merge or options.detach):
         raise UsageError(f"--shard cannot go with {'--merge' if options.merge else '--detach'}.")
-    if options.junit and (options.junit.is_dir() or not os.access(options.junit.parent, os.W_OK)):
-        raise UsageError(f"--junit {options.junit}: name a file in a folder that exists and can be written to.")
+    if options.shard and options.bench is not None:
+        raise UsageError("--bench needs one machine for both releases. Give it with --merge, and not with --shard.")
+    if options.junit:
+        require_writable(options.junit, "--junit")
     site = open_site(load_suite(find_suite(options.suite, options.config_dirs)), options.overrides, options.config_dirs)
     check_logger(site.logger)
+    if options.bench is not None:
+        targets_in(site.root, [])
     if options.detach and site.launcher.name != "slurm":
         raise UsageError("--detach leaves the check to Slurm. Add --partition P, or launcher=slurm.")
     if options.frozen:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -18,10 +18,11 @@ Action = Hashable
 
 
 @dataclass(slots=True)
-class _Step(Visits):
+class Step(Visits):
     """One action in one state, with one of the states that it has led to."""
 
     target: State = None
+    total_reward: float = 0.0
     by_label: dict[str, Visits] | None = None
     seen_in: tuple[TensorDictBase, int] | None = None
 
@@ -38,7 +39,7 @@ class Forest:
     ) -> None:
         self.gamma = gamma
         self._states, self._actions = Coder(state_keys, hash or ExactHash()), Coder(action_keys, ExactHash())
-        self._steps: dict[State, dict[Action, dict[State, _Step]]] = {}
+        self._steps: dict[State, dict[Action, dict[State, Step]]] = {}
         self._size = 0
 
     def __len__(self) -> int:
@@ -78,19 +79,20 @@ class Forest:
         rewards: Sequence[float],
         tail: float = 0.0,
         label: str | None = None,
-    ) -> list[_Step]:
+    ) -> list[Step]:
         """What `extend` does for one episode, on hashable values, for a search. `tail` is the return after it."""
         steps = []
         for state, action, target in zip(states, actions, states[1:], strict=False):
             outcomes = self._steps.setdefault(state, {}).setdefault(action, {})
             if target not in outcomes:
-                outcomes[target] = _Step(target=target)
+                outcomes[target] = Step(target=target)
                 self._steps.setdefault(target, {})
                 self._size += 1
             steps.append(outcomes[target])
         for step, reward in zip(reversed(steps), reversed(rewards), strict=True):
             tail = reward + self.gamma * tail
             step.count += 1
+            step.total_reward += reward
             step.total_return += tail
             if label is not None:
                 step.by_label = step.by_label or {}
@@ -98,11 +100,11 @@ class Forest:
                 own.count, own.total_return = own.count + 1, own.total_return + tail
         return steps
 
-    def visits(self, state: State) -> dict[Action, Visits]:
-        """Of each action that has been taken in a state of `add_path`, over all that it led to."""
-        return {action: _summed(list(outcomes.values())) for action, outcomes in self._steps.get(state, {}).items()}
+    def actions(self, state: State) -> Mapping[Action, Mapping[State, Step]]:
+        """What each action taken in a state has led to, in the values that `add_path` was given."""
+        return self._steps[state]
 
-    def _leaving(self, state: State) -> list[_Step]:
+    def _leaving(self, state: State) -> list[Step]:
         return [step for outcomes in self._steps.get(state, {}).values() for step in outcomes.values()]
 
     def get_tree(self, root: TensorDictBase) -> Tree:
@@ -131,12 +133,10 @@ class Forest:
 
 
 def _summed(parts: Sequence[Visits]) -> Visits:
-    if len(parts) == 1:
-        return Visits(parts[0].count, parts[0].total_return)
     return Visits(sum(part.count for part in parts), sum(part.total_return for part in parts))
 
 
-def _node(counted: list[_Step], depth: int, stretch: list[_Step]) -> Tree:
+def _node(counted: list[Step], depth: int, stretch: list[Step]) -> Tree:
     total, labelled = _summed(counted), [step.by_label or {} for step in counted]
     labels = dict.fromkeys(label for each in labelled for label in each)
     by_label = {label: _summed([each[label] for each in labelled if label in each]) for label in labels}
@@ -144,7 +144,7 @@ def _node(counted: list[_Step], depth: int, stretch: list[_Step]) -> Tree:
     return Tree(depth, len(stretch), total.count, total.mean_return, by_label, fetch_rollout=fetch)
 
 
-def _transitions(stretch: list[_Step]) -> TensorDictBase | None:
+def _transitions(stretch: list[Step]) -> TensorDictBase | None:
     places = [step.seen_in for step in stretch if step.seen_in]
     runs = [list(run) for _, run in itertools.groupby(places, key=lambda place: id(place[0]))]
     parts = [run[0][0][torch.tensor([row for _, row in run])] for run in runs]

@@ -49,7 +49,7 @@ def compare(old: Record, new: Record) -> Record:
         cases=judged | removed_cases(replace(new, cases=cases), old),
     )
     if new.baseline == old.tag:
-        record = replace(record, commits=new.commits, commit_count=new.commit_count)
+        record = replace(record, commits=new.commits, commit_count=new.commit_count, bench=new.bench)
     record = conclude(record)
     if new.baseline == old.tag and new.verdict != record.verdict:
         note = f"The release check of {new.tag} could run fresh seeds, and its verdict was: {new.verdict}."

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from rlrun.release.bench_table import Table
+
 CaseVerdict = Literal[
     "new",
     "identical",
@@ -190,6 +192,7 @@ class Record:
     notes: list[str] = field(default_factory=list)  # whole sentences, shown with the verdict
     commits: list[Commit] = field(default_factory=list)  # since the baseline, newest first; the first 50
     commit_count: int = 0
+    bench: Table | None = None  # shown with the verdict, and no part of it
     cases: dict[str, Case] = field(default_factory=dict)
 
 

@@ -154,5 +154,6 @@ def merged(earlier: Record, later: Record) -> Record:
             pooled_reference=pooled(earlier.pooled_reference, later.pooled_reference),
             unchecked=[name for name in later.unchecked if name not in kept and name not in stale] + stale,
             notes=later.notes + notes,
+            bench=later.bench or (None if stale else earlier.bench),
         )
     )

@@ -1,10 +1,12 @@
 """A release's verdict as GitHub-flavoured Markdown: `releases/<tag>.md`, and a pull request's comment."""
 
+import dataclasses
 import html
 import re
 
+from rlrun.release.bench_table import Table
 from rlrun.release.record import Change, Record
-from rlrun.report import phrases
+from rlrun.report import bench, phrases
 
 MAX_LENGTH = 65_000  # characters; GitHub refuses a comment over 65,536
 _MARKS = {"bad": "❌ ", "unsure": "⚠️ ", "good": "✅ ", "plain": ""}
@@ -26,7 +28,7 @@ def markdown(record: Record) -> str:
         f"## {_mark(record.verdict)}{escaped(phrases.title(record))}: {record.verdict}",
         escaped(" · ".join([phrases.tally_text(record), *phrases.origin(record)])),
         *(f"> {escaped(sentence)}" for sentence in phrases.remarks(record)),
-        _table(record),
+        _table(phrases.table(record)),
         f"<sub>{phrases.LEGEND}</sub>",
     ]
     shared, own = phrases.changes(record)
@@ -38,6 +40,8 @@ def markdown(record: Record) -> str:
         elif body:
             settled += [f"#### {escaped(name)}: {phrases.verdicts(case)}", *body]
     blocks += urgent
+    if record.bench:
+        blocks += _bench_blocks(record.bench, "###")
     if shared:
         blocks.append("\n\n".join([f"### Changed since {escaped(record.baseline or '')}", *_changes(shared)]))
     if record.commits:
@@ -48,11 +52,26 @@ def markdown(record: Record) -> str:
     return _fitted([block for block in blocks if block])
 
 
+def bench_markdown(table: Table) -> str:
+    return _fitted(_bench_blocks(table, "##"))
+
+
+def _bench_blocks(table: Table, heading: str) -> list[str]:
+    """The totals and the rows that are not `same`, with the whole table folded away."""
+    blocks = [f"{heading} {escaped(bench.title(table))}", f"**{escaped(bench.totals_line(table))}**"]
+    notable = {name: row for name, row in table.benchmarks.items() if row.verdict != "same" and table.against}
+    if notable:
+        blocks.append(_table(bench.columns(dataclasses.replace(table, benchmarks=notable))))
+    if crashes := bench.crashes(table):
+        blocks.append(_list(crashes))
+    return [*blocks, _folded("All benchmarks", [_table(bench.columns(table)), f"<sub>{bench.LEGEND}</sub>"])]
+
+
 def _mark(verdict: str) -> str:
     return _MARKS[phrases.TONES[verdict]]
 
 
-def _table(record: Record) -> str:
+def _table(shown: list[phrases.Column]) -> str:
     def cell(column: phrases.Column, text: str) -> str:
         if column.kind == "verdict" and text:
             return f"{_mark(text)}**{text}**" if phrases.TONES[text] == "bad" else _mark(text) + text
@@ -60,7 +79,7 @@ def _table(record: Record) -> str:
 
     columns = [
         [escaped(column.title), "--:" if column.kind == "figure" else ":--", *(cell(column, c) for c in column.cells)]
-        for column in phrases.table(record)
+        for column in shown
     ]
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
 

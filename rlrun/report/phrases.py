@@ -18,6 +18,7 @@ TONES: dict[str, Tone] = {
     "failed": "bad",
     "regressed": "bad",
     "slower": "bad",
+    "crashed": "bad",
     "incomplete": "unsure",
     "inconclusive": "unsure",
     "not_comparable": "unsure",

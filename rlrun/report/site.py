@@ -11,7 +11,7 @@ import jinja2
 
 from rlrun.errors import UsageError
 from rlrun.release.record import Case, Record, Trial
-from rlrun.report import charts, phrases
+from rlrun.report import bench, charts, phrases
 from rlrun.report.charts import Chart, Seeds
 from rlrun.report.history import Point, case_history, overall_history
 from rlrun.report.junit import junit
@@ -88,7 +88,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"phrases": phrases, "charts": charts, "share": "{:.0%}".format}
+    environment.globals |= {"phrases": phrases, "bench": bench, "charts": charts, "share": "{:.0%}".format}
     return environment
 
 

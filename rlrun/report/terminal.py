@@ -1,13 +1,16 @@
 """A release's verdict for a terminal or a log file."""
 
+from collections.abc import Callable
+
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from rlrun.release import bench_table
 from rlrun.release.record import Change, Record
-from rlrun.report import phrases
+from rlrun.report import bench, phrases
 from rlrun.report.console import stdout
 
 _STYLES = {"bad": "bold red", "unsure": "yellow", "good": "green", "plain": ""}
@@ -20,7 +23,7 @@ def show_record(record: Record, console: Console = stdout) -> None:
     page = _Page(console)
     page.say(phrases.title(record), "bold")
     page.say(", ".join(phrases.origin(record)), "dim")
-    page.table(record)
+    page.table(phrases.table(record), lambda title: title.startswith("Time "))
     shared, own = phrases.changes(record)
     for name, case in phrases.ordered(record):
         if phrases.needs_attention(case):
@@ -45,11 +48,26 @@ def show_record(record: Record, console: Console = stdout) -> None:
         for line in phrases.commit_lines(record, _MOST_COMMITS):
             page.say(line, indent=2)
     console.print()
+    if record.bench:
+        show_bench(record.bench, console)
+        console.print()
     for sentence in phrases.remarks(record):
         page.say(sentence)
     console.print(
         Text.assemble(page.text(record.tag), ": ", _verdict(record.verdict), f" ({phrases.tally_text(record)})")
     )
+
+
+def show_bench(table: bench_table.Table, console: Console = stdout) -> None:
+    page, totals = _Page(console), bench.totals_line(table)
+    page.say(f"{bench.title(table)}. {totals}", "bold")
+    page.table(bench.columns(table), lambda title: title.lower().endswith(("max", "ops/s")))
+    console.print()
+    for line in bench.crashes(table):
+        page.say(line, "red")
+    if table.against:
+        page.say(bench.LEGEND, "dim")
+        page.say(totals, "bold")
 
 
 def _verdict(verdict: str) -> Text:
@@ -80,16 +98,15 @@ class _Page:
                 for line in phrases.first_lines(change.diff.splitlines(), _MOST_DIFF_LINES):
                     self.say(line, {"+": "green", "-": "red"}.get(line[:1], "dim"), indent=4)
 
-    def table(self, record: Record) -> None:
-        """One table where it fits. In a narrow terminal, the scores and then the times."""
-        columns = phrases.table(record)
+    def table(self, columns: list[phrases.Column], comes_second: Callable[[str], bool]) -> None:
+        """One table where it fits. In a narrow terminal, two: the columns are parted by their titles."""
         whole = self._grid(columns)
         needed = self._console.measure(whole, options=self._console.options.update_width(_UNLIMITED)).maximum
         if not self._console.is_terminal or needed <= self._console.width:
             whole.width, grids = needed, [whole]
         else:
-            times = [column for column in columns[1:] if column.title.startswith("Time ")]
-            parts = [column for column in columns if column not in times], [columns[0], *times]
+            later = [column for column in columns[1:] if comes_second(column.title)]
+            parts = [column for column in columns if column not in later], [columns[0], *later]
             grids = [self._grid(part) for part in parts if len(part) > 1]
         for grid in grids if columns else []:
             self._console.print()

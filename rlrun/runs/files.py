@@ -24,6 +24,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def require_writable(path: Path, option: str) -> None:
+    """Refuse now what could otherwise fail only after the work is done."""
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise UsageError(f"{option} {path}: name a file in a folder that exists and can be written to.")
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Time micro-benchmarks, and judge them against another commit."""
