@@ -2,10 +2,7 @@
 
 import sys
 
-from rlrun.config.compose import load_config
-from rlrun.envs.batched import BatchedEnv, training_seeds
-from rlrun.envs.recorder import VideoRecorder
-from rlrun.envs.rendering import RenderTransform
+from rlrun import RenderTransform, VideoRecorder, make_env
 
 
 def push_under_the_pole(present):
@@ -17,8 +14,7 @@ def switch_rendering(part):
         part.switch()
 
 
-settings = load_config(["env=cartpole"]).env
-with BatchedEnv(settings, 4, training_seeds(0), transforms=[RenderTransform(enabled=False)], render=True) as env:
+with make_env("env=cartpole", num_envs=4, transforms=[RenderTransform(enabled=False)]) as env:
     env.rollout(20, push_under_the_pole)  # nothing is rendered
     saved = env.state()
     unfilmed = env.rollout(20, push_under_the_pole)

@@ -12,7 +12,7 @@ EXTRAS = {
     "box2d": "Box2D",
     "brax": "brax",
     "atari": "ale_py",
-    "offline": "minari",
+    "offline": "huggingface_hub",
     "bench": "pytest_benchmark",
     "tensorboard": "tensorboard",
 }

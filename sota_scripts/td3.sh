@@ -1,5 +1,5 @@
 #!/bin/bash
 # Rerun the sota suite's td3 cases, with `bash` here or `sbatch` as Slurm arrays. Arguments go to `release-check`.
 #SBATCH --job-name=rlrun-td3 --cpus-per-task=1 --mem=3G --time=48:00:00 --requeue
-exec "${RLRUN:-rlrun}" release-check --tag dev --no-record --suite sota --only 'td3_*' \
+exec "${RLRUN:-rlrun}" release-check --tag dev --no-record --suite sota --only 'td3_[!b]*' \
   ${SLURM_JOB_PARTITION:+--partition "$SLURM_JOB_PARTITION"} "$@"

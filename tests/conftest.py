@@ -7,10 +7,11 @@ settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=
 settings.load_profile("seeded")
 
 # Set at import, so that fixtures of any scope and their subprocesses inherit them.
-for name in [name for name in os.environ if name.startswith(("WANDB_", "RLRUN_", "SLURM_", "SBATCH_"))]:
+for name in [name for name in os.environ if name.startswith(("WANDB_", "RLRUN_", "SLURM_", "SBATCH_", "MINARI_"))]:
     del os.environ[name]
 os.environ["SLURM_CONF"] = "/nonexistent/slurm.conf"  # keeps tests away from a real cluster
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+os.environ["HF_HUB_OFFLINE"] = "1"  # Minari's downloads
 os.environ.update(GIT_AUTHOR_NAME="test", GIT_AUTHOR_EMAIL="test@example.invalid")
 os.environ.update(GIT_COMMITTER_NAME="test", GIT_COMMITTER_EMAIL="test@example.invalid")
 
@@ -22,5 +23,6 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _own_compile_cache(tmp_path_factory):
+def _own_caches(tmp_path_factory):
     os.environ["RLRUN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["MINARI_DATASETS_PATH"] = str(tmp_path_factory.mktemp("minari"))

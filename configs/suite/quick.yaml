@@ -33,3 +33,24 @@ cases:
   redq_pendulum:
     train: [algo=redq, env=pendulum, train.frames=2000, eval.every=500, eval.episodes=24, algo.batch_size=64]
     floor: -700
+
+  # Offline, on datasets that are made on demand. Pendulum's has a mean return of -934, and CartPole's of 45.
+  "{matrix.algo}_pendulum":
+    train: ["algo={matrix.algo}", env=pendulum, train.updates=3000, eval.every=1000, eval.episodes=24]
+    matrix:
+      algo: [cql, iql, td3_bc]
+    floor: -700
+  "{matrix.algo}_cartpole":
+    train: ["algo={matrix.algo}", env=cartpole, train.updates=1000, eval.every=500, eval.episodes=5]
+    matrix:
+      algo: [bc, cql, iql, dt]
+    floor: 100
+  "{matrix.algo}_online_cartpole":
+    train: ["algo={matrix.algo}", env=cartpole, dataset.id=null, train.frames=4000, eval.every=2000, eval.episodes=5]
+    matrix:
+      algo: [cql, iql]
+    floor: 60
+
+  mcts_cartpole:
+    train: [algo=mcts, env=cartpole, env.max_episode_steps=200, train.frames=100, eval.episodes=2]
+    floor: 100

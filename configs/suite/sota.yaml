@@ -1,4 +1,4 @@
-# Published settings and budgets, for a cluster with GPUs. It needs the mujoco, atari and brax extras.
+# Published settings and budgets, for a cluster with GPUs. It needs the mujoco, atari, brax and offline extras.
 #
 # A floor says "it learns at all". Each is a third of the way from 0 (on Pong, from -21) to the lower of these means:
 #   Zoo:     RL Zoo3, benchmark.md. One seed; MuJoCo v3, and Atari without sticky actions.
@@ -101,3 +101,23 @@ cases:
   discrete_sac_cartpole:
     train: [algo=discrete_sac, env=cartpole]
     floor: 160                      # Zoo's DQN 500, CleanRL's 489
+
+  # The papers' networks, on datasets that are made on demand: the mean return is -24 on Reacher, where a policy that
+  # never moves scores -11.5, and 45 on CartPole. Nothing is published for these data.
+  "{matrix.algo}_reacher":
+    train: ["algo={matrix.algo}", env=reacher]
+    matrix:
+      algo: [bc, cql, iql, td3_bc, dt]
+    floor: -15
+  "{matrix.algo}_cartpole":
+    train: ["algo={matrix.algo}", env=cartpole, ~tuned]
+    matrix:
+      algo: [cql, iql]
+    floor: 100
+
+  mcts_cartpole:
+    train: [algo=mcts, env=cartpole]
+    floor: 160
+  mcts_frozenlake:
+    train: [algo=mcts, env=frozenlake]
+    floor: 0.1                      # a random policy scores under 0.02

@@ -2,6 +2,7 @@
 defaults:
   - bc_pendulum
 algo:
-  hidden: [32, 32]
-  batch_size: 64
-  context: 4
+  hidden: [64]
+  heads: 4
+  batch_size: 192
+  context: 2   # with more, it learns to repeat its last actions

@@ -1,8 +1,9 @@
 # @package _global_
 algo:
   simulations: 20
-  depth: 100
   exploration: 1.0
   backup: mean
+train:
+  frames: 500
 eval:
   episodes: 5

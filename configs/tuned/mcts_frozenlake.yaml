@@ -1,3 +1,3 @@
 # @package _global_
 eval:
-  episodes: 32
+  episodes: 20   # each scores 0 or 1

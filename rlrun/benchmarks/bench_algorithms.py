@@ -1,6 +1,5 @@
 """One gradient step with its batch's gathering, and with any delayed part."""
 
-import importlib.util
 from collections.abc import Callable
 
 import pytest
@@ -13,7 +12,6 @@ from rlrun.nn.aot import compiler_version
 
 CASES = {name: f"algo={name}" for name in choices("algo") if name != "mcts"}
 CASES |= {f"{name}_discrete": f"algo={name} env=cartpole" for name in ("cql", "iql")}
-_OFFLINE = ("bc", "cql", "dt", "iql", "td3_bc")
 
 
 @pytest.mark.parametrize("mode", ["eager", "compiled"])
@@ -21,8 +19,6 @@ _OFFLINE = ("bc", "cql", "dt", "iql", "td3_bc")
 def bench_update(timed: Timed, kept: Kept, device: torch.device, case: str, mode: str) -> None:
     if mode == "compiled" and device.type == "cpu" and not compiler_version():
         pytest.skip("no C++ compiler")
-    if case.removesuffix("_discrete") in _OFFLINE and not importlib.util.find_spec("minari"):
-        pytest.skip("no Minari")
 
     def build() -> list[Callable[[], object]]:
         run = trainer(CASES[case], device, kept.stack)

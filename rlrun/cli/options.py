@@ -5,9 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
+from rlrun.cli.completion import complete_override
+
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[KEY=VALUE]...", help="Config overrides, such as seed=1.", show_default=False),
+    typer.Argument(
+        metavar="[KEY=VALUE]...",
+        help="Config overrides, such as seed=1.",
+        show_default=False,
+        autocompletion=complete_override,
+    ),
 ]
 ConfigDirs = Annotated[
     list[Path] | None,

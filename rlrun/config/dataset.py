@@ -1,8 +1,11 @@
 """Which dataset a run learns from, where it lies, and what it says of the environment that it was recorded in."""
 
+import atexit
+import functools
 import json
 import os
 import re
+import tempfile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,7 +37,18 @@ def minari_root() -> Path:
 def minari_folder(dataset_id: str) -> Path:
     if not _MINARI_ID.fullmatch(dataset_id):
         raise UsageError(f"{dataset_id!r} is not a Minari id. Write it as name-v0 or namespace/name-v0.")
-    return minari_root() / dataset_id
+    folder = minari_root() / dataset_id
+    nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))  # noqa: PTH110
+    usable = nearest == folder or (nearest.is_dir() and os.access(nearest, os.W_OK))
+    return folder if usable or not dataset_id.startswith(BUILT_IN) else Path(_stand_in().name) / dataset_id
+
+
+@functools.cache
+def _stand_in() -> "tempfile.TemporaryDirectory[str]":
+    """With a read-only home, each process makes the built-in datasets anew."""
+    folder = tempfile.TemporaryDirectory(prefix="rlrun-datasets-")
+    atexit.register(folder.cleanup)
+    return folder
 
 
 def recorded_env(dataset_id: str) -> dict[str, Any] | None:

@@ -15,12 +15,13 @@ import minari
 import numpy as np
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
-from minari.namespace import create_namespace, list_local_namespaces
+from minari.namespace import NAMESPACE_METADATA_FILENAME
 
-from rlrun.config.dataset import OWN_KEY, minari_folder, minari_root
+from rlrun.config.dataset import OWN_KEY, minari_folder
 from rlrun.datasets.episodes import Dataset, Episode
 from rlrun.envs.simulator import Native
 from rlrun.errors import RlrunError, UsageError
+from rlrun.runs.files import write_text
 
 FORMAT = 1  # of what rlrun adds to the metadata
 _EPISODES_PER_OPENING = 256  # HDF5's caches grow for as long as a file is open
@@ -55,7 +56,10 @@ class MinariDataset(Dataset):
 
 def _scratch(dataset_id: str) -> Path:
     """Minari lists no folder whose name begins with a dot."""
-    return minari_root() / f".rlrun-{hashlib.sha256(dataset_id.encode()).hexdigest()[:16]}"
+    return (
+        minari_folder(dataset_id).parents[dataset_id.count("/")]
+        / f".rlrun-{hashlib.sha256(dataset_id.encode()).hexdigest()[:16]}"
+    )
 
 
 @contextmanager
@@ -103,16 +107,15 @@ def write_dataset(
         for number, episode in enumerate(episodes):
             _append(storage, number, episode)
         storage.update_metadata({"dataset_size": float(storage.get_size())})
-        namespace = dataset_id.rpartition("/")[0]
-        if namespace and namespace not in list_local_namespaces():
-            with filelock.FileLock(minari_root() / ".rlrun-namespaces.lock"):
-                if namespace not in list_local_namespaces():
-                    create_namespace(namespace)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        for namespace in target.parents[: dataset_id.count("/")]:
+            if not (namespace / NAMESPACE_METADATA_FILENAME).exists():
+                write_text(namespace / NAMESPACE_METADATA_FILENAME, "{}")
         if target.exists():
             target.rename(scratch / "old")
         fresh.rename(target)
     except OSError as error:
-        raise RlrunError(f"Cannot write {dataset_id} in {minari_root()}: {error.strerror or error}.") from error
+        raise RlrunError(f"Cannot write {dataset_id} in {target.parent}: {error.strerror or error}.") from error
 
 
 def _append(storage: MinariStorage, number: int, episode: Episode) -> None:

@@ -6,19 +6,20 @@ import shutil
 import sys
 from pathlib import Path
 
+import minari
+
 from rlrun.config.dataset import BUILT_IN, is_file_name, minari_folder, minari_root
+from rlrun.datasets import builtin
+from rlrun.datasets.d4rl_format import D4RLDataset
 from rlrun.datasets.episodes import Dataset
-from rlrun.errors import UsageError, require_extra, unknown
+from rlrun.datasets.minari_format import MinariDataset, sole_writer
+from rlrun.errors import UsageError, install_line, unknown
 
 log = logging.getLogger(__name__)
 
 
 def open_dataset(name: str | Path) -> Dataset:
     """`name` is a Minari id, or the path of an HDF5 file in D4RL's layout."""
-    require_extra("offline", "A dataset")
-    from rlrun.datasets.d4rl_format import D4RLDataset
-    from rlrun.datasets.minari_format import MinariDataset
-
     dataset: Dataset
     if is_file_name(name := str(name)):
         dataset = D4RLDataset(Path(name).expanduser())
@@ -31,9 +32,6 @@ def open_dataset(name: str | Path) -> Dataset:
 
 
 def _obtain(dataset_id: str) -> None:
-    from rlrun.datasets import builtin
-    from rlrun.datasets.minari_format import sole_writer
-
     folder = minari_folder(dataset_id)
     unfinished = folder.with_name(f".{folder.name}.downloading")  # Minari downloads in place
     if folder.exists() and not unfinished.exists():
@@ -56,8 +54,6 @@ def _obtain(dataset_id: str) -> None:
 
 
 def _download(dataset_id: str, folder: Path, unfinished: Path) -> None:
-    import minari
-
     log.info("%s is not on this machine. Asking Minari to download it.", dataset_id)
     made = [parent for parent in folder.parents if not parent.exists()]
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -72,6 +68,8 @@ def _download(dataset_id: str, folder: Path, unfinished: Path) -> None:
         local = minari.list_local_datasets()
         nearest = str(unknown("id", dataset_id, local)).partition(". ")[2]
         hint = f" {nearest}" if nearest.startswith("Did") else ""
+        if isinstance(error, ImportError):
+            hint += f" It needs the 'offline' extra: {install_line('offline')}"
         cause = f"{type(error).__name__}: {(str(error).splitlines() or [''])[0][:200]}"
         raise UsageError(
             f"{dataset_id} is not in {minari_root()}, and Minari could not download it ({cause}).{hint}\n"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rlrun.config.schema import EnvSettings
 from rlrun.datasets.episodes import Dataset, Episode, Nested, one_by_one, stacked
 from rlrun.envs.batched import BatchedEnv
-from rlrun.envs.observing import CHANGES
+from rlrun.envs.observing import CHANGES, Change, changes_of
 from rlrun.envs.simulator import Native
 from rlrun.envs.spaces import (
     DiscreteActions,
@@ -37,7 +37,7 @@ def _as_observed(env: BatchedEnv) -> spaces.Box:
     return spaces.Box(0, 255, shape, np.uint8) if env.observations.is_image else spaces.Box(-np.inf, np.inf, shape)
 
 
-def _own_spaces(env: BatchedEnv) -> Native:
+def own_spaces(env: BatchedEnv) -> Native:
     """For a library without Gymnasium's spaces, they are those that algorithms see."""
     size = env.actions.size
     actions: Space[Any] = (
@@ -50,7 +50,7 @@ class Writer:
     """Observations that rlrun's transforms have changed are stored as they were observed."""
 
     def __init__(self, env: BatchedEnv, settings: EnvSettings) -> None:
-        self.native = _own_spaces(env)
+        self.native = own_spaces(env)
         if settings.from_pixels or settings.listed(*CHANGES):
             self.native = Native(_as_observed(env), self.native.action_space)
         self._observation = observation_decoder(self.native.observation_space)
@@ -68,14 +68,13 @@ class Reader:
 
     def __init__(self, dataset: Dataset, env: BatchedEnv, settings: EnvSettings) -> None:
         self._dataset, self._env, self._id = dataset, env, settings.id
-        native, stored = _own_spaces(env), dataset.observation_space
-        self._encode, self._changes = None, []
+        native, stored = own_spaces(env), dataset.observation_space
+        self._encode = None
+        self._changes: list[Change] = []
         if _outline(stored) == _outline(native.observation_space) and not settings.from_pixels:
             observations, self._encode = observation_encoder(native.observation_space)
-            for each in settings.listed(*CHANGES) if observations != env.observations else ():
-                observations, change = CHANGES[each.name](observations, each.value)
-                self._changes.append(change)
-            self._changes += [CHANGES[each.name](observations, each.value)[1] for each in settings.listed(_CLIP)]
+            if env.simulator.native():  # otherwise the spaces are those after the changes
+                self._changes = changes_of(observations, settings.listed(*CHANGES), False)[1]
         elif _outline(stored) != env.observations.shape:
             raise self._mismatch("observations", stored, _as_observed(env) if settings.from_pixels else native[0])
 
@@ -120,9 +119,6 @@ class Reader:
         except (ValueError, IndexError, TypeError, KeyError) as error:
             space = f"the space of {self._id}, {self._action_space}"
             raise UsageError(f"{self._dataset.id} holds actions that do not fit {space}: {error}.") from None
-
-
-_CLIP = "clip_observations"  # the one change that leaves the shape as it is
 
 
 def _same_box(ours: spaces.Box, theirs: Space[Any]) -> bool:

@@ -66,22 +66,27 @@ CHANGES: dict[str, Callable[[Observations, Any], tuple[Observations, Change]]] =
 }
 
 
+def changes_of(before: Observations, listed: Sequence[Listed], from_pixels: bool) -> tuple[Observations, list[Change]]:
+    """What is observed in the end, and the changes that lead there: with `from_pixels`, from a frame [3, h, w]."""
+    if from_pixels:
+        if not any(each.name == "resize" for each in listed):
+            listed = [Listed("resize", DEFAULT_SIZE, {}), *listed]
+        before = Observations((3, *DEFAULT_SIZE))  # the true size matters to nothing before the resize
+    changes = []
+    for each in listed:
+        before, change = CHANGES[each.name](before, each.value)
+        changes.append(change)
+    return before, changes
+
+
 class Observed(Simulator):
     """`inner`, with other observations. A stack depends on its episode alone, so replaying that restores it."""
 
     def __init__(self, inner: Simulator, listed: Sequence[Listed], from_pixels: bool) -> None:
         self._inner, self._from_pixels = inner, from_pixels
-        observations = inner.description.observations
-        if from_pixels:
-            if not inner.description.renders:
-                raise UsageError("env.from_pixels=true, but the environment has no rgb_array render mode.")
-            if not any(each.name == "resize" for each in listed):
-                listed = [Listed("resize", DEFAULT_SIZE, {}), *listed]
-            observations = Observations((3, *DEFAULT_SIZE))  # the true size matters to nothing before the resize
-        self._changes = []
-        for each in listed:
-            observations, change = CHANGES[each.name](observations, each.value)
-            self._changes.append(change)
+        if from_pixels and not inner.description.renders:
+            raise UsageError("env.from_pixels=true, but the environment has no rgb_array render mode.")
+        observations, self._changes = changes_of(inner.description.observations, listed, from_pixels)
         self.description = dataclasses.replace(inner.description, observations=observations)
         self.arrays = allocate(self.description, len(inner.arrays.reward))
 

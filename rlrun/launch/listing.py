@@ -10,8 +10,7 @@ from pathlib import Path
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.launch.state import FAILED, STATE_FILE, JobStatus, read_in, read_state
 from rlrun.launch.survey import verify
-from rlrun.runs.folder import FORMAT as RUN_FORMAT
-from rlrun.runs.folder import RunFolder
+from rlrun.runs.folder import FORMAT as RUN_FORMAT, RunFolder
 from rlrun.runs.metrics import FRAMES, UPDATES, last_row
 
 _RUN = RunFolder(Path())  # for the names of its files: one for each of 10,000 runs would take a second

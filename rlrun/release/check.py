@@ -13,8 +13,7 @@ from rlrun.release.changes import explain
 from rlrun.release.decision import judge
 from rlrun.release.plan import Older, Plan
 from rlrun.release.recipes import Recipe
-from rlrun.release.record import Case as RecordedCase
-from rlrun.release.record import Code, Record
+from rlrun.release.record import Case as RecordedCase, Code, Record
 from rlrun.release.trials import TrialRunner
 
 log = logging.getLogger(__name__)

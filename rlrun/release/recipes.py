@@ -30,7 +30,7 @@ class Release:
     def __init__(self, site: Site, code: Code) -> None:
         self.site, self.code, self.snapshot = site, code, site.snapshot_of(code)
         setup, python = site.suite.setup, chosen_python(site.suite.python, site.root)
-        self.setup_job = setup and setup_job(setup, python, self.snapshot, site.launcher, code.tag)
+        self.setup_job = setup_job(setup, python, self.snapshot, site.launcher, code.tag) if setup else None
         self.environment = setup and environment_of(setup, python, self.snapshot)
         self.python = str(self.environment.python) if self.environment else python
         self._probes: dict[str, imports.Probe] = {}

@@ -25,7 +25,7 @@ def show_dataset(about: Mapping[str, Any], as_json: bool) -> None:
         "return": f"mean {returns['mean']:.6g}, standard deviation {returns['std']:.4g}",
         "quartiles": ", ".join(f"{name} {returns[name]:.6g}" for name in ("min", "q25", "median", "q75", "max")),
         "source": run and f"the {run['algo']} run {run['id']} in {run['path']}",
-        "commit": run and f"{source['commit'] or 'none'}{' with changes' * source['dirty']}",
+        "commit": run and source["commit"] and source["commit"] + " with changes" * source["dirty"],
     }
     stdout.print("\n".join(f"{label:<14}{text}" for label, text in lines.items() if text))
 

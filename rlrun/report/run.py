@@ -1,10 +1,21 @@
 """The closing lines of one run, and of one evaluation."""
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from rlrun.report.console import show_json, stdout
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, Row
+from rlrun.runs.redaction import redact
+
+
+def show_configs(configs: Sequence[dict[str, Any]]) -> None:
+    """As YAML, a document for each."""
+    sys.stdout.write(yaml.safe_dump_all(redact(configs), sort_keys=False, allow_unicode=True))
 
 
 def show_result(folder: RunFolder, result: Result) -> None:

@@ -1,6 +1,6 @@
 """A release's verdict for a terminal or a log file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -9,8 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from rlrun.release import bench_table
+from rlrun.release.ranking import Setting
 from rlrun.release.record import Change, Record
-from rlrun.report import bench, phrases
+from rlrun.report import bench, phrases, ranking
 from rlrun.report.console import stdout
 
 _STYLES = {"bad": "bold red", "unsure": "yellow", "good": "green", "plain": ""}
@@ -68,6 +69,18 @@ def show_bench(table: bench_table.Table, console: Console = stdout) -> None:
     if table.against:
         page.say(bench.LEGEND, "dim")
         page.say(totals, "bold")
+
+
+def show_ranking(settings: Sequence[Setting], files: Mapping[str, str], console: Console = stdout) -> None:
+    page = _Page(console)
+    for env in dict.fromkeys(setting.env for setting in settings):
+        page.say(env, "bold")
+        own = [setting for setting in settings if setting.env == env]
+        page.table(ranking.columns(own), lambda title: title not in ("Rank", "Mean", "Interval"))
+        console.print()
+    page.say(ranking.LEGEND, "dim")
+    for name, path in files.items():
+        console.print(page.text(f"{name:<6}{path}"))
 
 
 def _verdict(verdict: str) -> Text:

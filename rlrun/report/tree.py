@@ -51,7 +51,7 @@ def _heights(tree: Tree, shown: Mapping[Tree, list[Tree]], first: float) -> dict
 def plot_tree(trees: Tree | Mapping[str, Tree], path: Path | str, title: str = "") -> None:
     """Write one tree, or several by name, as .svg, .png or .pdf. A large one loses its least visited branches."""
     named = {"": trees} if isinstance(trees, Tree) else trees
-    labels = dict.fromkeys(label for tree in named.values() for label in tree.by_label)
+    labels = dict.fromkeys(label for tree in named.values() for node in tree.walk() for label in node.by_label)
     colours = dict(zip(labels, itertools.cycle(COLOURS)))
     layouts, bottom = [], 0.0
     for tree in named.values():

@@ -65,8 +65,8 @@ def repays_compiling(config: RunConfig, trainer: BaseTrainer) -> bool:
     return updates * _SECONDS_SAVED_PER_UPDATE + actions * _SECONDS_SAVED_PER_ACTION > _SECONDS_TO_COMPILE
 
 
-def compile_if_wanted(config: RunConfig, trainer: BaseTrainer) -> bool:
-    """Compile `trainer` as `config.compile` says, and return whether it now is."""
+def compile_if_wanted(config: RunConfig, trainer: BaseTrainer, resumed: bool = False) -> bool:
+    """Compile `trainer` as `config.compile` says, and return whether it now is. A `resumed` run cannot fall back."""
     if trainer.agent.algorithm.plans:  # its time goes to the environment
         return False
     if config.compile == "auto":
@@ -80,8 +80,10 @@ def compile_if_wanted(config: RunConfig, trainer: BaseTrainer) -> bool:
     try:
         trainer.accelerate()
     except NotCompilableError as error:
-        if config.compile is True:
-            raise UsageError(f"compile=true, but {config.algo['name']} cannot be compiled: {error}.") from error
+        if resumed:
+            raise UsageError(
+                f"This run began compiled, but now {config.algo['name']} cannot be compiled: {error}."
+            ) from error
         log.warning("Running eagerly, which is slower: %s cannot be compiled: %s.", config.algo["name"], error)
         return False
     return True

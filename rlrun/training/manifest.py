@@ -20,6 +20,7 @@ from rlrun.training.trainer import BaseTrainer, OfflineTrainer
 log = logging.getLogger(__name__)
 
 HORIZON = "schedule_frames"
+UNCOMPILED = "uncompilable"  # `compile=true` was asked for, and could not be had
 _LIBRARIES = ("gymnasium.", "ale_py.", "brax.")  # their versions stand for their code
 
 
@@ -70,6 +71,8 @@ def as_settled(config: RunConfig, stored: Manifest) -> RunConfig:
     kept: dict[str, Any] = {
         key: stored.config[key] for key in continuity.SETTLED_KEYS if getattr(config, key) == "auto"
     }
+    if config.compile is True and stored.derived.get(UNCOMPILED):  # the same command again, which fell back
+        kept["compile"] = False
     if config.offline and config.dataset.hash is None:
         kept["dataset"] = dataclasses.replace(config.dataset, hash=stored.config.get("dataset", {}).get("hash"))
     return dataclasses.replace(config, release=stored.release, **kept)

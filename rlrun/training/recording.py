@@ -12,10 +12,11 @@ from PIL import Image
 
 from rlrun.config.dataset import BUILT_IN, minari_folder
 from rlrun.datasets.episodes import Episode
+from rlrun.datasets.minari_format import sole_writer, write_dataset
 from rlrun.datasets.translation import Writer
 from rlrun.envs.batched import BatchedEnv, training_seeds
 from rlrun.envs.spaces import ContinuousActions
-from rlrun.errors import UsageError, require_extra
+from rlrun.errors import UsageError
 from rlrun.runs.continuity import stored_config
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.provenance import code_version
@@ -52,9 +53,6 @@ def collect_dataset(
     poll: Callable[[], None] = lambda: None,
 ) -> None:
     """`poll` is called at every step, and may raise to stop. Nothing is then left."""
-    require_extra("offline", "A dataset")
-    from rlrun.datasets.minari_format import sole_writer, write_dataset
-
     target, manifest, config = minari_folder(dataset_id), folder.manifest(), stored_config(folder, overrides)
     if dataset_id.startswith(BUILT_IN):
         raise UsageError(f"Ids under {BUILT_IN} are kept for the built-in datasets. Choose another --id.")

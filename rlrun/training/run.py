@@ -121,9 +121,11 @@ class Run:
             present = manifest.continued(stored, present, folder.path, self.force)
 
         checkpoints = Checkpoints(folder.checkpoints, trainer.learner.experience.storages)
-        compiled = machine.compile_if_wanted(config, trainer)
+        compiled = machine.compile_if_wanted(config, trainer, bool(stored and stored.config["compile"]))
         trainer.env.simulator.warm_up()
         self.stop.poll()  # a signal that killed the compiler must not settle the run as eager
+        if (config.compile is True and not compiled) or (stored and stored.derived.get(manifest.UNCOMPILED)):
+            present = dataclasses.replace(present, derived=present.derived | {manifest.UNCOMPILED: True})
         self.config = config = dataclasses.replace(config, compile=compiled)
         present = dataclasses.replace(present, config=present.config | {"compile": compiled})
 

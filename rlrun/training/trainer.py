@@ -14,7 +14,6 @@ from rlrun.training.agent import Agent
 from rlrun.training.checkpoints import UNSIZED, State
 from rlrun.training.collector import Collector
 from rlrun.training.learner import Learner, experience_of
-from rlrun.training.offline import Offline
 from rlrun.training.randomness import generator, global_state, restore_globals, seed_globals
 
 _ACTIONS = f"{UNSIZED}actions"
@@ -106,6 +105,8 @@ class OfflineTrainer(BaseTrainer):
     _UPDATES_PER_CHECK = 100  # for NaN, which makes a GPU wait
 
     def __init__(self, config: RunConfig, env: BatchedEnv, device: torch.device) -> None:
+        from rlrun.training.offline import Offline  # HDF5 takes time and memory that other runs never need
+
         super().__init__(config, env, device)
         self.data = Offline(self.agent, env, config)
         self.learner = Learner(self.agent, self.data, generator(config.seed, "learning"))

@@ -1,8 +1,7 @@
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rlrun.config.compose import choices, load_config, override_config, sweep
 from rlrun.config.overrides import text_override

@@ -4,8 +4,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from rlrun.errors import UsageError
 from rlrun.release.cases import fill, seed_of

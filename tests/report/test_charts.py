@@ -1,5 +1,4 @@
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 from rlrun.release.record import Criteria, Trial
 from rlrun.report.charts import BOTTOM, TOP, Scale, Seeds, band, seeds_chart

@@ -1,7 +1,6 @@
 from dataclasses import replace
 
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 from markdown_it import MarkdownIt
 
 from rlrun.report.markdown import MAX_LENGTH, escaped, markdown

@@ -34,7 +34,7 @@ def command(
     from rlrun.report.console import show_json
     from rlrun.report.markdown import bench_markdown
     from rlrun.report.terminal import show_bench
-    from rlrun.runs.files import require_writable, write_text
+    from rlrun.runs.files import require_writable, write_output
     from rlrun.runs.provenance import repository_root
 
     paths, device = _read(arguments or [])
@@ -50,7 +50,7 @@ def command(
     table = run_benchmarks(new, old, patterns or [], device)
     show_json(bench_json(table)) if as_json else show_bench(table)
     if markdown:
-        write_text(markdown, bench_markdown(table))
+        write_output(markdown, bench_markdown(table))
     raise typer.Exit(RlrunError.exit_code if table.fails else 0)
 
 

@@ -1,14 +1,10 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from rlrun.cli.options import AsJson
-from rlrun.errors import UsageError
 from rlrun.report.console import show_json
-
-if TYPE_CHECKING:
-    from rlrun.release.record import Record
 
 _SOURCE = "A recorded tag, a record file, or a CSV file with the columns case, seed, score and optionally seconds."
 
@@ -25,47 +21,21 @@ def command(
 
     Example: rlrun compare v0.3 v0.4
     """
-    from rlrun.release.changes import explain
-    from rlrun.release.compare import compare
     from rlrun.release.conclusion import exit_code
     from rlrun.release.serial import to_json
+    from rlrun.release.sources import compare_sources
     from rlrun.report.junit import junit as as_junit
     from rlrun.report.markdown import markdown as as_markdown
     from rlrun.report.terminal import show_record
-    from rlrun.runs.provenance import repository_root
+    from rlrun.runs.files import write_output
 
-    root = repository_root(Path.cwd())
-    before, after = (_read(source, (root or Path.cwd()) / "releases") for source in (old, new))
-    record = explain(compare(before, after), [before], root)
+    record = compare_sources(old, new)
     if markdown:
-        _write(markdown, as_markdown(record))
+        write_output(markdown, as_markdown(record))
     if junit:
-        _write(junit, as_junit(record, strict))
+        write_output(junit, as_junit(record, strict))
     if as_json:
         show_json(to_json(record))
     else:
         show_record(record)
     raise typer.Exit(exit_code(record, strict))
-
-
-def _read(source: str, releases: Path) -> "Record":
-    from rlrun.release.score_files import read_scores
-    from rlrun.release.serial import read_record
-    from rlrun.release.storage import Store, is_tag
-
-    store, path = Store(releases), Path(source)
-    if source in store.tags():
-        return store.load(source)
-    if path.suffix.lower() == ".json":
-        return read_record(path)
-    if not is_tag(source) or path.suffix.lower() in (".csv", ".tsv") or path.exists():
-        return read_scores(path)
-    return store.load(source)
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

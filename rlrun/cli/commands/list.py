@@ -7,10 +7,12 @@ class Kind(StrEnum):
     algos = "algos"
     envs = "envs"
     suites = "suites"
+    loggers = "loggers"
+    launchers = "launchers"
 
 
 def command(kind: Kind, config_dirs: ConfigDirs = None, as_json: AsJson = False) -> None:
-    """List the names that algo=, env= or --suite take.
+    """List the names that algo=, env=, --suite, logger= or launcher= take.
 
     Example: rlrun list algos
     """

@@ -5,15 +5,12 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import AsJson, ConfigDirs, Partition, option, with_partition
+from rlrun.cli.options import AsJson, ConfigDirs, Overrides, Partition, option, with_partition
 
 
 def command(
     tag: Annotated[str, option("--tag", "TAG", "The release's name, such as v0.4.")],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="Config overrides, such as logger=none.", show_default=False),
-    ] = None,
+    overrides: Overrides = None,
     ref: Annotated[str | None, option("--ref", "GIT_REF", "Default: the git tag TAG, else the working tree.")] = None,
     baseline: Annotated[
         str | None, option("--baseline", "TAG", "A record or a git ref. Default: the highest record below TAG.")

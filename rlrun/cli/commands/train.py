@@ -1,8 +1,13 @@
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from rlrun.cli.options import ConfigDirs, Overrides, Partition, with_partition
+
+
+class Shown(StrEnum):
+    job = "job"
 
 
 def command(
@@ -13,6 +18,7 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the configs and show the jobs.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Exit 0 if the run in run_dir has finished.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Go on in run_dir under changed code or settings.")] = False,
+    cfg: Annotated[Shown | None, typer.Option("--cfg", help="Print the resolved config, and run nothing.")] = None,
 ) -> None:
     """Train one run in this process, or a sweep of runs as jobs.
 
@@ -29,7 +35,13 @@ def command(
     from rlrun.config.compose import load_config
 
     overrides, config_dirs = with_partition(overrides, partition), config_dirs or []
-    if not (multirun or dry_run) and load_config(overrides, config_dirs).launcher.name == "local":
+    if cfg:
+        from rlrun.config.compose import sweep
+        from rlrun.report.run import show_configs
+
+        runs = sweep(overrides, config_dirs) if multirun else [overrides]
+        show_configs([load_config(run, config_dirs).to_dict() for run in runs])
+    elif not (multirun or dry_run) and load_config(overrides, config_dirs).launcher.name == "local":
         from rlrun.cli.single_run import train_here
         from rlrun.training.configuring import complete_config
 

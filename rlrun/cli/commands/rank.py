@@ -1,0 +1,55 @@
+import logging
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlrun.cli.options import AsJson, option
+from rlrun.errors import NoAnswerError, UsageError
+
+log = logging.getLogger(__name__)
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's folder.", show_default=False)],
+    csv: Annotated[Path | None, option("--csv", "FILE", "Default: rank.csv in DIR.")] = None,
+    plot: Annotated[Path | None, option("--plot", "FILE", "An .svg, .png or .pdf. Default: rank.svg in DIR.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank a sweep's settings by their mean score over seeds, plot their curves, and write a CSV file.
+
+    Example: rlrun rank runs/my-sweep
+    """
+    from rlrun.launch.listing import require_runs
+    from rlrun.release.ranking import rank, read_entry
+    from rlrun.report import ranking
+    from rlrun.report.console import show_json
+    from rlrun.report.figures import check_figure_path
+    from rlrun.report.terminal import show_ranking
+    from rlrun.runs.files import write_output
+    from rlrun.runs.folder import RunFolder
+
+    if plot:
+        check_figure_path(plot)
+    entries, folders = [], require_runs(folder)
+    for path in (started := [path for path in folders if RunFolder(path).manifest_file.exists()]):
+        try:
+            entries.append(read_entry(path))
+        except UsageError as error:
+            log.warning("Left out: %s", error)
+    if waiting := len(folders) - len(started):
+        log.warning("%d of %d jobs have not begun to train, and are left out. See: rlrun status", waiting, len(folders))
+    if not any(entry.score is not None for entry in entries):
+        raise NoAnswerError(f"No run under {folder} has a score yet. `rlrun status` shows how they stand.")
+    settings = rank(entries)
+    if repeats := len(entries) - sum(len(setting.runs) for setting in settings):
+        log.warning("%d runs repeat another's settings and seed. The last of each counts.", repeats)
+    if os.access(folder, os.W_OK):
+        csv, plot = csv or folder / "rank.csv", plot or folder / "rank.svg"
+    if csv:
+        write_output(csv, ranking.as_csv(settings))
+    if plot:
+        ranking.plot_curves(settings, plot)
+    files = {name: str(path) for name, path in (("csv", csv), ("plot", plot)) if path}
+    show_json({"settings": ranking.rows(settings), **files}) if as_json else show_ranking(settings, files)

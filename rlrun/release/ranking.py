@@ -1,0 +1,129 @@
+"""Group a sweep's runs by their settings, and rank the groups by mean score."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from scipy import special
+
+from rlrun.errors import UsageError
+from rlrun.release import statistics
+from rlrun.release.changes import flatten
+from rlrun.release.record import Curve
+from rlrun.runs import metrics
+from rlrun.runs.continuity import FREE_KEYS, FREE_SETTINGS, SETTLED_KEYS
+from rlrun.runs.folder import RunFolder
+
+LEVEL = 0.05  # the chance of calling any setting worse when all are alike
+_NAMED_FIRST = ("algo.name", "env.name", "dataset.id", "release", "commit")
+_NEVER_NAMED = ("seed", "run_dir", "case", "logger", "launcher", "video", "checkpoint")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One run."""
+
+    folder: Path
+    settings: dict[str, Any]  # flat
+    seed: int
+    status: str  # finished, failed or unfinished
+    score: float | None
+    curve: Curve
+
+
+@dataclass(kw_only=True)
+class Setting:
+    env: str
+    values: dict[str, Any]  # those that set it apart
+    runs: list[Entry] = field(default_factory=list)
+    rank: int | None = None  # within its environment; None without a score
+    worse: bool | None = None  # than the first, beyond chance; None where that cannot be tested
+
+    @property
+    def name(self) -> str:
+        texts = (
+            value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+            for value in self.values.values()
+        )
+        return " ".join(f"{key}={text}" for key, text in zip(self.values, texts, strict=True)) or "all runs"
+
+    @property
+    def scores(self) -> list[float]:
+        return [run.score for run in self.runs if run.score is not None]
+
+    def count(self, status: str) -> int:
+        return sum(run.status == status for run in self.runs)
+
+
+def interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """Student's 95% interval of the mean."""
+    if len(values) < 2:
+        return None
+    margin = float(special.stdtrit(len(values) - 1, 0.975)) * statistics.standard_error(values)
+    return statistics.mean(values) - margin, statistics.mean(values) + margin
+
+
+def read_entry(path: Path) -> Entry:
+    folder = RunFolder(path)
+    manifest, result = folder.manifest(), folder.result()
+    try:
+        rows = [row for row in metrics.read_rows(folder.metrics_file) if metrics.EVAL_RETURN in row]
+    except ValueError:
+        raise UsageError(f"{folder.metrics_file} is damaged.") from None
+    config = {key: value for key, value in manifest.config.items() if key not in _NEVER_NAMED}
+    return Entry(
+        folder=path,
+        settings=flatten(config) | {"commit": manifest.commit and manifest.commit[:7]},
+        seed=manifest.config["seed"],
+        status=result.status if result else "unfinished",
+        score=result.score if result else None,
+        curve=[(row[metrics.FRAMES] or row[metrics.UPDATES], row[metrics.EVAL_RETURN]) for row in rows],
+    )
+
+
+def _telling_keys(entries: Sequence[Entry]) -> list[str]:
+    """Few keys that tell the settings apart: another algorithm differs in many, and needs only its name."""
+    every = dict.fromkeys([*_NAMED_FIRST, *(key for entry in entries for key in entry.settings)])
+    incidental = [key for key in every if key in (*SETTLED_KEYS, *FREE_KEYS, *FREE_SETTINGS) and key != "dataset.id"]
+
+    def distinct(keys: Sequence[str], with_seed: bool) -> int:
+        return len(
+            {repr([it.settings["env.id"], with_seed and it.seed, *map(it.settings.get, keys)]) for it in entries}
+        )
+
+    chosen: list[str] = []
+    # Nodes may settle `threads` differently. Such a key was swept only if it tells runs of one seed apart.
+    for key in [*(key for key in every if key not in incidental), *incidental]:
+        if distinct([*chosen, key], key in incidental) > distinct(chosen, key in incidental):
+            chosen.append(key)
+    return chosen
+
+
+def rank(entries: Sequence[Entry]) -> list[Setting]:
+    """By environment, best first. A setting with a failed run comes after those without: its mean leaves that out."""
+    keys, groups = _telling_keys(entries), defaultdict[str, dict[str, Setting]](dict)
+    for entry in entries:
+        values = {key.removesuffix(".name"): entry.settings[key] for key in keys if key in entry.settings}
+        env = entry.settings["env.id"]
+        runs = groups[env].setdefault(repr(values), Setting(env=env, values=values)).runs
+        twin = next((run for run in runs if run.seed == entry.seed), None)  # one sample, however often it ran
+        if twin is None:
+            runs.append(entry)
+        elif entry.score is not None:
+            runs[runs.index(twin)] = entry
+    return [setting for group in groups.values() for setting in _ranked(group)]
+
+
+def _ranked(group: Mapping[str, Setting]) -> list[Setting]:
+    scored = [setting for setting in group.values() if setting.scores]
+    scored.sort(key=lambda setting: (setting.count("failed") > 0, -statistics.mean(setting.scores)))
+    for place, setting in enumerate(scored, 1):
+        setting.rank = place
+        if place > 1 and min(len(setting.scores), len(scored[0].scores)) > 1:
+            # The first was picked for being highest, so the test is corrected for every ordered pair.
+            p, _ = statistics.welch(scored[0].scores, setting.scores)
+            setting.worse = p <= LEVEL / (len(scored) * (len(scored) - 1))
+    return [*scored, *(setting for setting in group.values() if not setting.scores)]

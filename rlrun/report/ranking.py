@@ -1,0 +1,103 @@
+"""A sweep's ranking as a table, a CSV file and a plot of curves."""
+
+import csv
+import io
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlrun.release import statistics
+from rlrun.release.ranking import Setting, interval
+from rlrun.report.figures import COLOURS, figure
+from rlrun.report.phrases import Column, number
+
+LEGEND = "Intervals are 95%, of the mean over seeds. `unclear` means that these seeds cannot tell it from the first."
+_MOST_CURVES = 14
+_POINTS = 100
+
+
+def rows(settings: Sequence[Setting]) -> list[dict[str, Any]]:
+    found = []
+    for setting in settings:
+        scores = setting.scores
+        low, high = interval(scores) or (None, None)
+        versus = "best" if setting.rank == 1 else {True: "worse", False: "unclear", None: ""}[setting.worse]
+        found.append(
+            {"rank": setting.rank, "env": setting.env, "setting": setting.name}
+            | {"mean": statistics.mean(scores) if scores else None, "low": low, "high": high, "against_first": versus}
+            | {"seeds": len(scores), "failed": setting.count("failed"), "unfinished": setting.count("unfinished")}
+            | {"values": setting.values, "scores": scores}
+        )
+    return found
+
+
+def columns(settings: Sequence[Setting]) -> list[Column]:
+    table = rows(settings)
+    intervals = ["" if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}" for row in table]
+    found = [
+        Column("Setting", "name", [row["setting"] for row in table]),
+        Column("Rank", "figure", [str(row["rank"] or "") for row in table]),
+        Column("Mean", "figure", [number(row["mean"]) for row in table]),
+        Column("Interval", "figure", intervals),
+        Column("Against first", "name", [row["against_first"] for row in table]),
+        *(
+            Column(key.title(), "figure", [str(row[key] or "") for row in table])
+            for key in ("seeds", "failed", "unfinished")
+        ),
+    ]
+    return [column for column in found if any(column.cells)]
+
+
+def as_csv(settings: Sequence[Setting]) -> str:
+    """A row for each setting, with a column for each key that was swept."""
+
+    def cell(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value  # a spreadsheet would run it
+
+    table = [row.pop("values") | row | {"scores": str(row["scores"])} for row in rows(settings)]
+    figures = [key for key in rows(settings)[0] if key != "values"]
+    swept = dict.fromkeys(key for row in table for key in row if key not in figures)
+    writer = csv.DictWriter(text := io.StringIO(), [*figures[:3], *swept, *figures[3:]], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: cell(value) for key, value in row.items()} for row in table)
+    return text.getvalue()
+
+
+def plot_curves(settings: Sequence[Setting], path: Path) -> None:
+    """For each environment, the best settings' mean evaluation over their finished seeds, with its interval."""
+    envs = list(dict.fromkeys(setting.env for setting in settings))
+    with figure(path, 7, 4.2 * len(envs)) as drawing:
+        drawing.subplots_adjust(hspace=0.35)
+        for place, env in enumerate(envs, 1):
+            axes, own = drawing.add_subplot(len(envs), 1, place), [it for it in settings if it.env == env and it.rank]
+            styles = itertools.product(("-", "--"), COLOURS)
+            lines = [_curve(axes, setting, *style) for setting, style in zip(own, styles, strict=False)]
+            units = {"updates" if run.settings.get("train.updates") else "frames" for it in own for run in it.runs}
+            shown = f": the first {_MOST_CURVES} of {len(own)} settings" * (len(own) > _MOST_CURVES)
+            axes.set(
+                title=env + shown, xlabel=" or ".join(sorted(units)), ylabel="evaluation return, with its 95% interval"
+            )
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.xaxis.set_major_formatter("{x:,.0f}")
+            names = [f"{it.rank}. {it.name}" for it in own[: len(lines)]]
+            axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+
+
+def _curve(axes: Any, setting: Setting, line: str, colour: str) -> Any:
+    curves = [np.array(run.curve).T for run in setting.runs if run.score is not None and run.curve]
+    if not curves:
+        return axes.plot([], [], line, color=colour)[0]
+    steps = np.unique(np.concatenate([curve[0] for curve in curves]))
+    steps = steps if len(steps) <= _POINTS else np.linspace(steps[0], steps[-1], _POINTS)
+    values = np.array([np.interp(steps, *curve) for curve in curves])
+    if len(curves) > 1:
+        low, high = np.array([interval(column.tolist()) for column in values.T]).T
+        if len(steps) > 1:
+            axes.fill_between(steps, low, high, color=colour, alpha=0.12, linewidth=0)
+        else:
+            axes.vlines(steps, low, high, color=colour, alpha=0.4)
+    return axes.plot(steps, values.mean(0), line, color=colour, marker="o" if len(steps) < 20 else "", markersize=3)[0]

@@ -1,0 +1,1 @@
+"""Write a first suite and a CI workflow for a repository."""
