@@ -5,6 +5,7 @@ python benchmarks/against_torchrl.py [estimators] [updates] [buffers] [map]
 
 import contextlib
 import itertools
+import logging
 import statistics
 import sys
 import time
@@ -168,7 +169,10 @@ def one_buffer(storage, sampler):
 def buffers():
     for storage, sampler in itertools.product(bench_replay.STORAGES, bench_replay.SAMPLERS):
         if (storage, sampler) != ("list", "slices"):  # TorchRL has no such pair
-            one_buffer(storage, sampler)
+            try:
+                one_buffer(storage, sampler)
+            except RuntimeError as error:  # its prioritised sampler needs an extension built for this very torch
+                print(f"{storage} {sampler}: {error}")
 
 
 def keys(count):
@@ -220,6 +224,7 @@ def one_map():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    logging.getLogger("torchrl").setLevel(logging.ERROR)
     parts = {"estimators": estimators, "updates": updates, "buffers": buffers, "map": one_map}
     with machine.tuned_process():
         for part in sys.argv[1:] or parts:

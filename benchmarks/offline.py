@@ -17,9 +17,8 @@ with tempfile.TemporaryDirectory() as folder:
     source = rlrun.train("algo=sac", *QUIET)
     collect = ["dataset", "collect", source.path, "--id", DATASET, "--episodes", "200", "--random-share", "0.5"]
     subprocess.run([sys.executable, "-m", "rlrun", *collect], check=True, capture_output=True)
-    print(
-        f"SAC scores {source.score:.0f}. The dataset's mean is {describe(rlrun.open_dataset(DATASET))['return']['mean']:.0f}."
-    )
+    mean = describe(rlrun.open_dataset(DATASET))["return"]["mean"]
+    print(f"SAC scores {source.score:.0f}. The dataset's mean return is {mean:.0f}.")
     for algo in sys.argv[1:] or ("bc", "cql", "iql", "td3_bc", "dt"):
         runs = [rlrun.train(f"algo={algo}", f"dataset.id={DATASET}", *QUIET, seed=seed) for seed in range(3)]
         print(algo, [round(run.score) for run in runs], flush=True)

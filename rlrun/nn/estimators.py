@@ -39,7 +39,8 @@ def successor_values(
 
 def td_target(reward: Tensor, next_value: Tensor, terminated: Tensor, gamma: Rate) -> Tensor:
     """TD(0), the one-step return."""
-    return reward + gamma * torch.where(terminated, 0.0, next_value)
+    future = torch.where(terminated, 0.0, next_value)
+    return reward + gamma * future if isinstance(gamma, Tensor) else torch.add(reward, future, alpha=gamma)
 
 
 def td_lambda(

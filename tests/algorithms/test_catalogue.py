@@ -1,8 +1,10 @@
 """No algorithm ships without its config, its cases, its script and its row in the docs."""
 
+import fnmatch
 import importlib
 import os
 import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -29,18 +31,23 @@ def test_every_algorithm_has_a_config():
     ]
     classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
     written = {f"{cls.__module__}.{cls.__name__}" for cls in classes - {Algorithm} if issubclass(cls, Algorithm)}
+    written -= {
+        f"{cls.for_discrete.__module__}.{cls.for_discrete.__name__}"
+        for cls in classes
+        if getattr(cls, "for_discrete", None)
+    }
     assert written == {load_config([f"algo={algo}"]).algo["_target_"] for algo in ALGORITHMS}
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_an_algorithm_has_cases_a_script_that_picks_them_and_a_row_in_the_docs(algo):
     assert cases_of(algo, "quick")
-    assert cases_of(algo, "sota") == [name for name in SUITES["sota"] if name.startswith(f"{algo}_")] != []
     assert f"\n| [`{algo}`](" in (CHECKOUT / "docs/algorithms.md").read_text()
 
     script, variables = CHECKOUT / f"sota_scripts/{algo}.sh", {"RLRUN": "echo", "SLURM_JOB_PARTITION": "gpu"}
     said = subprocess.check_output(["bash", script, "--seeds", "3"], env=os.environ | variables, text=True)
-    assert said.endswith(f"--suite sota --only {algo}_* --partition gpu --seeds 3\n")
+    pattern = re.search(r"--suite sota --only (\S+) --partition gpu --seeds 3\n", said)[1]
+    assert cases_of(algo, "sota") == fnmatch.filter(SUITES["sota"], pattern) != []
 
 
 def test_a_script_plans_its_own_cases_and_no_others():
@@ -54,10 +61,11 @@ def test_a_sota_case_starts_and_learns_from_some_steps(name):
     overrides = SUITES["sota"][name].train
     algo = load_config(overrides).algo
     fewer = {"rollout_steps": 4, "batch_size": 8, "gradient_steps": 2, "warmup_frames": 0, "buffer_size": 100}
+    fewer |= {"simulations": 5}
     run = trainer(
         [*overrides, "env.num_envs=2", *(f"algo.{key}={value}" for key, value in fewer.items() if key in algo)]
     )
     before = run.agent.fingerprint()
     with run.env:
         run.step()
-    assert run.frames == 8 and run.agent.fingerprint() != before
+    assert run.spent == (1 if load_config(overrides).offline else 8) and run.agent.fingerprint() != before

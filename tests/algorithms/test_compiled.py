@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from rlrun.nn import adam, aot, estimators
 from tests.support.program import lacking
-from tests.support.training import ALGORITHMS, interrupt, outcome, small, traces, train, trainer
+from tests.support.training import LEARNERS, OFFLINE, VARIANTS, interrupt, outcome, small, traces, train, trainer
 
 COMPILED_IN_CI = ("ppo", "dqn", "sac")
 NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
@@ -20,18 +20,22 @@ def keys(*overrides):
 
 
 def assert_same_training(fast, eager):
-    for _ in range(8):
+    collects = hasattr(eager, "collector")
+    for _ in range(8 if collects else 12):
         fast.step()
         eager.step()
     assert eager.learner.updates >= 12
-    assert_close(fast.collector.rollout.to_dict(), eager.collector.rollout.to_dict(), atol=1e-4, rtol=1e-4)
+    if collects:
+        assert_close(fast.collector.rollout.to_dict(), eager.collector.rollout.to_dict(), atol=1e-4, rtol=1e-4)
     assert_close(fast.tensors(), eager.tensors(), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("case", [*ALGORITHMS, "ppo env=hopper"])
+@pytest.mark.parametrize("case", [*LEARNERS, *VARIANTS, "ppo env=hopper"])
 def test_the_traced_graph_trains_as_the_eager_method_does(case):
     fast, eager = (trainer(small(*case.split(), *NORMALISED)) for _ in range(2))
-    *updates, fast.collector.policy.act = (functools.partial(each.graph, *each.inputs) for each in traces(fast))
+    updates = [functools.partial(each.graph, *each.inputs) for each in traces(fast)]
+    if hasattr(fast, "collector"):
+        fast.collector.policy.act = updates.pop()
     for part, update in zip(fast.learner.parts, updates, strict=True):
         part.run = update
     assert_same_training(fast, eager)
@@ -41,7 +45,7 @@ def test_the_traced_graph_trains_as_the_eager_method_does(case):
     "case",
     [
         case if case in COMPILED_IN_CI else pytest.param(case, marks=pytest.mark.slow)
-        for case in [*ALGORITHMS, "ppo env=hopper"]
+        for case in [*LEARNERS, *VARIANTS, "ppo env=hopper"]
     ],
 )
 def test_compiled_training_matches_eager_and_resumes_exactly(case, caplog):
@@ -53,7 +57,7 @@ def test_compiled_training_matches_eager_and_resumes_exactly(case, caplog):
 
     caplog.set_level("INFO", "rlrun")
     caplog.clear()
-    interrupt(overrides, 200)
+    interrupt(overrides, 100)
     assert outcome(train([*overrides, "compile=auto"])) == outcome(whole)
 
     fast, eager = (trainer([*overrides, "seed=5", "algo.lr=0.004", "algo.gamma=0.8"]) for _ in range(2))
@@ -62,9 +66,10 @@ def test_compiled_training_matches_eager_and_resumes_exactly(case, caplog):
     assert "Compiling" not in caplog.text
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", LEARNERS)
 def test_one_compile_serves_all_seeds_rates_and_budgets(algo):
-    assert keys(algo) == keys(algo, "seed=3", "algo.lr=0.5", "algo.gamma=0.1", "train.frames=999999")
+    budget = f"train.{'updates' if algo in OFFLINE else 'frames'}=999999"
+    assert keys(algo) == keys(algo, "seed=3", "algo.lr=0.5", "algo.gamma=0.1", budget)
 
 
 def test_an_edit_to_anything_that_an_update_calls_changes_its_key(monkeypatch):
@@ -85,7 +90,7 @@ def test_an_edit_to_anything_that_an_update_calls_changes_its_key(monkeypatch):
 
 
 @needs_gpu
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", LEARNERS)
 def test_cuda_graphs_train_as_the_eager_method_does(algo):
     fast, eager = (trainer(small(algo, *NORMALISED), "cuda") for _ in range(2))
     fast.accelerate()
@@ -94,7 +99,7 @@ def test_cuda_graphs_train_as_the_eager_method_does(algo):
 
 
 @needs_gpu
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", LEARNERS)
 def test_an_update_on_a_gpu_reads_nothing_back(algo):
     run = trainer(small(algo), "cuda")
     torch.cuda.set_sync_debug_mode("error")

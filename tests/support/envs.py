@@ -1,8 +1,10 @@
 """Small environments whose right values are known. Use them as `env.id=tests.support.envs:Name-v0`."""
 
 import os
+import random
 import resource
 import signal
+import threading
 import time
 
 import gymnasium as gym
@@ -131,4 +133,36 @@ class Speckled(Painted):
 
 
 for cls in (PaintedUneven, Speckled, Counter, Nested, Words, Uneven, Unrepeatable, Ageing, GlobalNoise, Painted):
+    gym.register(f"{cls.__name__}-v0", cls)
+
+
+class Coin(Counter):
+    """Pays for calling the next toss, which comes from `np_random` or from a generator of its own."""
+
+    def __init__(self, own=False, **kwargs):
+        super().__init__(**kwargs)
+        self.own = own
+
+    def reset(self, *, seed=None, options=None):
+        self.generators = {"coin": random.Random(seed)}
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        toss = (self.generators["coin"] if self.own else self.np_random).random() < 0.5
+        observation, _, *rest = super().step(action)
+        return observation, float(action == toss), *rest
+
+
+class Locked(Counter):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.lock = threading.Lock()
+
+
+class Forgetful(Counter):
+    def __getstate__(self):
+        return vars(self) | {"t": 0}
+
+
+for cls in (Coin, Locked, Forgetful):
     gym.register(f"{cls.__name__}-v0", cls)

@@ -32,3 +32,10 @@ def rlrun(*arguments, expect=0, cwd=None, env=None, timeout=600):
 def lacking(reason):
     """Skip for want of a system package. CI installs them all, so there it is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def workflow_step(script, expect=0, **variables):
+    """Run a step of a GitHub workflow as its runner would. The job's summary goes to summary.md."""
+    variables |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": "summary.md"}
+    done = subprocess.run(["bash", "-e", "-c", script], env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == expect, done.stdout + done.stderr

@@ -14,9 +14,14 @@ from rlrun.nn.programs import preserving
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_rows, without_time
 from rlrun.training.run import Run
-from rlrun.training.trainer import Trainer
+from rlrun.training.trainer import OfflineTrainer, Trainer
 
 ALGORITHMS = choices("algo")
+OFFLINE = ["bc", "cql", "dt", "iql", "td3_bc"]
+LEARNERS = [algo for algo in ALGORITHMS if algo != "mcts"]
+# What `small` takes, split at spaces: the other forms of the algorithms that have several.
+VARIANTS = [f"{algo} env=cartpole" for algo in ("bc", "cql", "dt", "iql")]
+VARIANTS += [f"{algo} {env}dataset.id=null" for algo in ("cql", "iql") for env in ("", "env=cartpole ")]
 
 
 def toy(name, **kwargs):
@@ -27,8 +32,12 @@ def small(algo, *overrides):
     """Overrides for a run of about a second, for any algorithm. Its replay buffer wraps around."""
     wanted = {"hidden": "[16,16]", "batch_size": 16, "rollout_steps": 8, "epochs": 2, "gradient_steps": 2}
     wanted |= {"warmup_frames": 32, "buffer_size": 200, "target_every": 5, "policy_delay": 2, "renorm_warmup": 5}
+    wanted |= {"simulations": 3, "depth": 4, "action_samples": 2, "context": 3}
     has = load_config([f"algo={algo}"]).algo
     shared = "env.num_envs=2 train.frames=640 train.log_every=48 eval.every=320 eval.episodes=2 eval.max_steps=20"
+    if algo in OFFLINE and "dataset.id=null" not in overrides:
+        shared += " train.updates=160 train.log_every=12 eval.every=80"
+        shared = shared.replace(" train.frames=640", "")
     quiet = "device=cpu compile=false video.enabled=false logger=none"
     own = [f"algo.{key}={value}" for key, value in wanted.items() if key in has]
     return [f"algo={algo}", *own, *shared.split(), *quiet.split(), *overrides]
@@ -42,16 +51,16 @@ def trainer(overrides, device="cpu"):
     torch.set_num_threads(1)
     config = load_config(overrides)
     env = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed))
-    return Trainer(config, env, torch.device(device))
+    return (OfflineTrainer if config.offline else Trainer)(config, env, torch.device(device))
 
 
 def traces(run):
-    """Of each update, and last of the policy."""
+    """Of each update, and last of the policy if it collects."""
     traced = []
     for part in run.learner.parts:
         with preserving(part.changed_tensors()):
             traced.append(aot.trace(part.eagerly))
-    return [*traced, aot.trace(run.collector.policy.act_eagerly)]
+    return [*traced, aot.trace(run.collector.policy.act_eagerly)] if isinstance(run, Trainer) else traced
 
 
 def train(overrides, folder="run", **options):
@@ -60,11 +69,11 @@ def train(overrides, folder="run", **options):
 
 
 def interrupt(overrides, at, folder="run", **options):
-    """Train until the first row at or after frame `at`, and stop there as a signal would."""
+    """Train until the first row at or after frame (offline, update) `at`, and stop there as a signal would."""
     run = Run(load_config([*overrides, f"run_dir={folder}"]), **options)
 
     def on_row(row):
-        if row["frames"] >= at:
+        if (row["frames"] or row["updates"]) >= at:
             run.stop.signal = signal.SIGTERM
 
     run.on_row = on_row

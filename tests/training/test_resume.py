@@ -19,13 +19,14 @@ from rlrun.runs.metrics import last_row, read_rows
 from rlrun.training import checkpoints
 from rlrun.training.checkpoints import Checkpoints, State
 from tests.support import forked
-from tests.support.training import ALGORITHMS, interrupt, outcome, small, toy, train
+from tests.support.training import ALGORITHMS, OFFLINE, VARIANTS, interrupt, outcome, small, toy, train
 
 NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
 
 
 def frames(folder):
-    return (last_row(folder.metrics_file) or {}).get("frames", 0)
+    row = last_row(folder.metrics_file) or {}
+    return row.get("frames") or row.get("updates", 0)
 
 
 def stop_after_progress(arguments, folder, number):
@@ -41,7 +42,8 @@ def stop_after_progress(arguments, folder, number):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_a_run_stopped_in_every_way_ends_as_one_never_stopped(algo):
-    overrides = small(algo, *NORMALISED, "train.frames=2400", "eval.every=500")
+    budget = ("train.updates=400", "eval.every=150") if algo in OFFLINE else ("train.frames=2400", "eval.every=500")
+    overrides = small(algo, *NORMALISED, *budget)
     folder, arguments = RunFolder(Path("run")), ["train", *overrides, "run_dir=run"]
     often = "checkpoint.every_seconds=0"
     assert stop_after_progress([*arguments, often], folder, signal.SIGKILL)[1] == -signal.SIGKILL
@@ -53,6 +55,13 @@ def test_a_run_stopped_in_every_way_ends_as_one_never_stopped(algo):
         assert f"Stopped by {number.name}" in said and "Resuming" in said
     assert outcome(train(overrides)) == outcome(train(overrides, "whole"))
     assert folder.manifest().exact
+
+
+@pytest.mark.parametrize("case", [*VARIANTS, "mcts env=frozenlake env.workers=1"])
+def test_the_other_forms_of_an_algorithm_resume_exactly(case):
+    overrides = small(*case.split(), *NORMALISED)
+    interrupt(overrides, 100)
+    assert outcome(train(overrides)) == outcome(train(overrides, "whole"))
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sac"])

@@ -17,11 +17,11 @@ from rlrun.training import machine
 from rlrun.training.evaluation import evaluate
 from rlrun.training.preflight import preflight
 from rlrun.training.trained import evaluate_run
-from tests.support.training import ALGORITHMS, interrupt, outcome, small, toy, train, trainer
+from tests.support.training import ALGORITHMS, OFFLINE, interrupt, outcome, small, toy, train, trainer
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
-def test_every_algorithm_writes_the_same_files_and_names(algo):
+@pytest.mark.parametrize("algo", sorted({*ALGORITHMS} - {*OFFLINE}))
+def test_every_online_algorithm_writes_the_same_files_and_names(algo):
     folder = train(small(algo, "env.max_episode_steps=20", "release=1.10"))
     manifest, result = (json.loads(path.read_text()) for path in (folder.manifest_file, folder.result_file))
     rows = read_rows(folder.metrics_file)

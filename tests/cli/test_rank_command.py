@@ -1,0 +1,67 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+from rlrun.config.compose import load_config
+from rlrun.release.ranking import rank, read_entry
+from rlrun.runs.folder import Manifest, Result, RunFolder
+from tests.support.program import rlrun
+
+
+def stored(overrides, scores):
+    """A score of None is a failed run, and "..." an unfinished one."""
+    for seed, score in enumerate(scores):
+        config = load_config([*overrides.split(), f"seed={seed}"]).to_dict()
+        (folder := RunFolder(Path("sweep") / f"{overrides} {seed}")).path.mkdir(parents=True)
+        folder.write_manifest(Manifest(id="a", release="dev", commit=None, dirty=False, case="a", config=config))
+        rows = [{"frames": 10 * n, "updates": n, "eval/return": float(n + seed)} for n in (1, 2)]
+        folder.metrics_file.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+        if score is not ...:
+            folder.write_result(Result(status="failed" if score is None else "finished", score=score))
+
+
+def ranked():
+    return [(it.name, it.rank, len(it.scores)) for it in rank([read_entry(path) for path in Path("sweep").iterdir()])]
+
+
+def test_settings_are_ranked_with_intervals_curves_and_a_csv_file():
+    best = [100, 110, 90, 105, 95]
+    stored("algo.lr=0.1 algo.epochs=1", [10, 12, 9, 11, 8])
+    stored("algo.lr=0.1 algo.epochs=2", best)
+    stored("algo.lr=0.2 algo.epochs=1", [99, 80, 115, 90, ...])
+    stored("algo.lr=0.2 algo.epochs=2", [500, None, None, None, None])
+    said = rlrun("rank", "sweep", env={"COLUMNS": "40", "FORCE_COLOR": "1", "NO_COLOR": "1"}).stdout
+    rows = list(csv.DictReader(Path("sweep/rank.csv").read_text().splitlines()))
+    assert [(row["algo.lr"], row["algo.epochs"], row["against_first"], row["failed"]) for row in rows] == [
+        ("0.1", "2", "best", "0"),
+        ("0.2", "1", "unclear", "0"),
+        ("0.1", "1", "worse", "0"),
+        ("0.2", "2", "", "4"),
+    ]
+    assert [float(rows[0][end]) for end in ("low", "high")] == pytest.approx(
+        stats.t.interval(0.95, 4, 100, stats.sem(best))
+    )
+    assert "unclear" in said and "1. algo.lr=0.1 algo.epochs=2" in Path("sweep/rank.svg").read_text()
+
+
+def test_an_algorithm_goes_by_its_name_and_environments_are_ranked_apart():
+    for overrides, score in (("algo=ppo", 1), ("algo=dqn", 2), ("algo=ppo env=acrobot", -5)):
+        stored(overrides, [score])
+    assert sorted(ranked()) == [("algo=dqn", 1, 1), ("algo=ppo", 1, 1), ("algo=ppo", 2, 1)]
+
+
+def test_a_key_that_the_machine_settles_counts_only_if_it_was_swept():
+    stored("threads=1", [1, 2])
+    stored("threads=2", [3, 4])
+    assert ranked() == [("threads=2", 1, 2), ("threads=1", 2, 2)]
+    for name in ("threads=1 0", "threads=2 1"):
+        Path("sweep", name).rename(name)
+    assert ranked() == [("all runs", 1, 2)]
+
+
+def test_with_no_score_there_is_no_answer():
+    stored("algo=ppo", [...])
+    assert "has a score yet" in rlrun("rank", "sweep", expect=3).stderr
