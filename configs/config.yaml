@@ -25,6 +25,7 @@ env:
   transforms: []       # such as [grayscale, {frame_stack: 4}]; docs/environments.md lists them
   workers: 0           # processes that step the environments; 0 steps them in this one
   worker_timeout_seconds: 300
+  spec: null           # filled in from a dataset that names its environment
 
 dataset:
   id: null            # a Minari id, or a D4RL file; null learns from the environment

@@ -33,7 +33,8 @@ def test_a_policy_on_raw_observations_earns_the_runs_own_score(overrides):
         policy.reset()
         (observation, _), reward, ends = env.reset(seed=seed), 0.0, ()
         while not any(ends):
-            assert env.action_space.contains(action := policy(observation, reward))
+            action = policy(observation, reward)
+            assert env.action_space.contains(action)
             observation, reward, *ends, _ = env.step(action)
             total += reward
     assert total / 2 == pytest.approx(run.score, rel=1e-3) and run.evaluate() == run.score

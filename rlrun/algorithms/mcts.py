@@ -91,7 +91,7 @@ class Search:
         while not (over or untried) and len(actions) < depth:
             action, untried = self.select(states[-1])
             observation, reward, over = model.step(action)
-            states.append(model.code(observation))
+            states.append(b"" if over else model.code(observation))  # an end may look like a state that goes on
             actions.append(action)
             rewards.append(reward)
         tail = 0.0

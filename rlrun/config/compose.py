@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import json
 import logging
 import re
 from collections.abc import Sequence
@@ -15,8 +14,8 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config.dataset import BUILT_IN, recorded_env
-from rlrun.config.overrides import TEXT_KEYS, Assignment, expand_sweep
+from rlrun.config.dataset import BUILT_IN, recorded_env, same_env
+from rlrun.config.overrides import TEXT_KEYS, Assignment, expand_sweep, text_override
 from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError, unknown
 
@@ -56,17 +55,13 @@ def load_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> R
     assignments = [Assignment.parse(override) for override in overrides]
     groups = {a.key: a for a in assignments if a.key in _GROUP_KINDS or group_options(a.key, config_dirs)}
     values = [a for a in assignments if a.key not in groups]
-    recorded: dict[str, Any] = {}
     if "env" not in groups and any(a.key == "env.id" for a in values):
         groups["env"] = Assignment("", "env", "custom")  # drops the default environment's tuned settings
-    elif "env" not in groups:
-        chosen, recorded = _env_of_dataset(values, config_dirs)
-        groups |= {"env": Assignment("", "env", chosen)} if chosen else {}
+    elif "env" not in groups and (found := _env_of_dataset(values, config_dirs)):
+        groups["env"], values = Assignment("", "env", found[0]), [*found[1], *values]
     selection = tuple(_selection(choice, config_dirs) for choice in groups.values())
     composed = _compose(selection, tuple(folder.resolve() for folder in config_dirs))
-    composed = copy.deepcopy(composed)
-    composed.env.update(recorded)
-    config = RunConfig.from_dict(_assign(composed, values))
+    config = RunConfig.from_dict(_as_recorded(_assign(copy.deepcopy(composed), values), values))
     unused = "train.frames" if config.offline else "train.updates"
     if any(assignment.key == unused for assignment in values):
         _warn_once(f"{unused} has no effect on {config.algo['name']}, whose budget is train.{config.unit}s.")
@@ -78,22 +73,34 @@ def _warn_once(message: str) -> None:
     logging.getLogger(__name__).warning("%s", message)
 
 
-def _env_of_dataset(values: Sequence[Assignment], config_dirs: Sequence[Path]) -> tuple[str | None, dict[str, Any]]:
-    """The `env` config that fits the dataset on the command line, and the keys that it was recorded with."""
+def _env_of_dataset(values: Sequence[Assignment], config_dirs: Sequence[Path]) -> tuple[str, list[Assignment]] | None:
+    """The `env` config for the dataset on the command line, and any id that it needs."""
     names = [each.value() for each in values if each.key == "dataset.id" and each.prefix != "~"]
     if not (names and names[-1]):
-        return None, {}
-    known = choices("env", config_dirs)
-    if names[-1].startswith(BUILT_IN) and (name := names[-1].split("/")[1]) in known:
-        return name, {}
+        return None
+    if names[-1].startswith(BUILT_IN) and (name := names[-1].split("/")[1]) in choices("env", config_dirs):
+        return name, []
     if (recorded := recorded_env(names[-1])) is None:
-        return None, {}
-    if "${" in json.dumps(recorded):  # OmegaConf would fill it in, from the environment's variables too
-        raise UsageError(f"The metadata of {names[-1]} holds an interpolation. Name its environment with env=.")
-    for path in sorted(path for root in (*config_dirs, CONFIG_DIR) for path in (root / "env").glob("*.yaml")):
-        if re.search(rf"^id: {re.escape(recorded['id'])}$", path.read_text(encoding="utf-8"), re.MULTILINE):
-            return path.stem, recorded
-    return "custom", recorded
+        return None
+    for path in (path for root in (CONFIG_DIR, *config_dirs) for path in sorted((root / "env").glob("*.yaml"))):
+        named = re.search(r"^id: *(\S+)", path.read_text(encoding="utf-8", errors="replace"), re.MULTILINE)
+        if named and same_env(named[1], recorded["id"]):
+            return path.stem, []
+    return "custom", [Assignment.parse(text_override("env.id", recorded["id"]))]
+
+
+def _as_recorded(values: dict[str, Any], assignments: Sequence[Assignment]) -> dict[str, Any]:
+    """In the dataset's own environment, keys that nothing else has set are as they were when it was recorded."""
+    dataset, env = values.get("dataset"), values.get("env")
+    recorded = isinstance(dataset, dict) and isinstance(dataset.get("id"), str) and recorded_env(dataset["id"])
+    if recorded and isinstance(env, dict) and same_env(str(env.get("id")), recorded["id"]):
+        given = {assignment.key for assignment in assignments}
+        for key, value in recorded.items():
+            if key == "kwargs" and isinstance(env.get(key), dict):
+                env[key] = value | env[key]
+            elif not env.get(key) and f"env.{key}" not in given:
+                env[key] = value
+    return values
 
 
 def override_config(config: RunConfig, overrides: Sequence[str]) -> RunConfig:

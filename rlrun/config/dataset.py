@@ -14,6 +14,7 @@ from rlrun.errors import UsageError
 
 OWN_KEY = "rlrun"  # in the metadata of a dataset that rlrun wrote
 BUILT_IN = "rlrun/"  # the namespace of the datasets that are made on demand; an `env` name follows
+ROOT_VARIABLE = "MINARI_DATASETS_PATH"
 FILE_SUFFIXES = (".hdf5", ".h5", ".hdf")
 _MINARI_ID = re.compile(r"([-\w]{2,}/([-\w]+/)*)?[-\w]+-v\d+")
 
@@ -31,7 +32,7 @@ def is_file_name(name: str) -> bool:
 
 
 def minari_root() -> Path:
-    return Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari/datasets").absolute()
+    return Path(os.environ.get(ROOT_VARIABLE) or Path.home() / ".minari/datasets").absolute()
 
 
 def minari_folder(dataset_id: str) -> Path:
@@ -51,24 +52,26 @@ def _stand_in() -> "tempfile.TemporaryDirectory[str]":
     return folder
 
 
-def recorded_env(dataset_id: str) -> dict[str, Any] | None:
-    """The keys of `env` that a dataset on this machine was recorded with. None if it does not say."""
+def recorded_env(dataset_id: str, to_replay: bool = False) -> dict[str, Any] | None:
+    """The keys of `env` that a dataset on this machine was recorded with. None if it does not say.
+
+    Minari may name a second environment to evaluate in, which is meant unless it is `to_replay` the episodes.
+    """
     try:
         metadata = json.loads((minari_folder(dataset_id) / "data/metadata.json").read_bytes())
         if OWN_KEY in metadata:
             return dict(metadata[OWN_KEY]["env"])
-        return _from_spec(json.loads(metadata["env_spec"]))
-    except (UsageError, OSError, ValueError, KeyError, TypeError):  # opening the dataset says what is wrong with it
-        return None
+        spec = json.loads((not to_replay and metadata.get("eval_env_spec")) or metadata["env_spec"])
+        kwargs, wrappers = spec.get("kwargs") or {}, spec.get("additional_wrappers")
+        if not (wrappers and kwargs.get("render_mode") == "rgb_array"):  # a wrapper may observe frames
+            kwargs.pop("render_mode", None)
+        limit = spec.get("max_episode_steps")
+        found = {"id": str(spec["id"]), "max_episode_steps": limit and int(limit)}
+        return found | {"spec": json.dumps(spec | {"kwargs": kwargs, "max_episode_steps": found["max_episode_steps"]})}
+    except (UsageError, OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None  # opening the dataset says what is wrong with it
 
 
-def _from_spec(spec: dict[str, Any]) -> dict[str, Any]:
-    module = str(spec["entry_point"]).partition(":")[0]
-    needs_import = module.partition(".")[0] not in ("gymnasium", "ale_py", "__main__")
-    wrappers = spec.get("additional_wrappers") or ()
-    return {
-        "id": f"{module}:{spec['id']}" if needs_import else spec["id"],
-        "kwargs": {name: value for name, value in (spec.get("kwargs") or {}).items() if name != "render_mode"},
-        "max_episode_steps": spec.get("max_episode_steps"),
-        "transforms": [{"wrapper": each["entry_point"], **(each["kwargs"] or {})} for each in wrappers],
-    }
+def same_env(one: str, other: str) -> bool:
+    """Whether two ids are one, whatever module each imports first."""
+    return one.rpartition(":")[2] == other.rpartition(":")[2]

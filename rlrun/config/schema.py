@@ -59,6 +59,7 @@ class EnvSettings:
     transforms: Annotated[list[Any], AfterValidator(_transforms)]
     workers: NonNegativeInt
     worker_timeout_seconds: Positive
+    spec: str | None = None  # a Gymnasium EnvSpec as JSON, from a dataset, in place of the registry's for `id`
 
     def __post_init__(self) -> None:
         if self.workers > self.num_envs:

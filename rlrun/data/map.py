@@ -126,6 +126,7 @@ class TensorDictMap:
 
     @staticmethod
     def _like(default: Any) -> Columns:
+        default = torch.tensor(default) if isinstance(default, float) else default
         return {key: column[None] for key, column in (_columns(default) or {}).items()}
 
     def save(self, path: Path | str) -> None:
@@ -185,6 +186,11 @@ def _listed(values: Any, shape: torch.Size) -> list[Any]:
 def _default_of(default: Any, key: NestedKey, column: Tensor) -> Tensor:
     try:
         value = default.get(key) if isinstance(default, TensorDictBase) else default
-        return torch.as_tensor(value).to(column).expand(column.shape[1:])
+        cast = (given := torch.as_tensor(value, device=column.device)).to(column.dtype)
+        if not (column.is_floating_point() or column.is_complex() or (cast == given).all()):
+            raise ValueError
+        return cast.expand(column.shape[1:])
     except (TypeError, RuntimeError, ValueError):
-        raise UsageError(f"The default does not fit the stored {key or 'values'}: {list(column.shape[1:])}.") from None
+        raise UsageError(
+            f"The default does not fit the stored {key or 'values'}: {list(column.shape[1:])} of {column.dtype}."
+        ) from None

@@ -63,7 +63,7 @@ def make_builtin(dataset_id: str) -> None:
     recipe = RECIPES[dataset_id]
     if "mujoco" in str(gym.spec(recipe.env_id).entry_point):
         require_extra("mujoco", dataset_id)
-    with gym.make(recipe.env_id, disable_env_checker=True) as env:
+    with gym.make(recipe.env_id) as env:
         description = f"A scripted controller's episodes, each followed by {recipe.random_for_each} of random actions."
         native = Native(env.observation_space, env.action_space, env.spec)
         write_dataset(dataset_id, native, _episodes(env, recipe), description, {"env": {"id": recipe.env_id}})

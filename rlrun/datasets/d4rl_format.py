@@ -83,10 +83,10 @@ class D4RLDataset(Dataset):
 def _ends(columns: dict[str, h5py.Dataset], start: int, stop: int) -> NDArray[Any]:
     ends = columns["terminals"][start:stop].reshape(-1) != 0
     if "timeouts" in columns:
-        return ends | (columns["timeouts"][start:stop].reshape(-1) != 0)
+        ends |= columns["timeouts"][start:stop].reshape(-1) != 0
     if "next_observations" in columns:
-        following = columns["observations"][start + 1 : stop + 1]
-        differs = following != columns["next_observations"][start : start + len(following)]
+        following = columns["observations"][start + 1 : stop + 1].astype(np.float32)
+        differs = following != columns["next_observations"][start : start + len(following)].astype(np.float32)
         ends[: len(following)] |= differs.any(tuple(range(1, differs.ndim)))
     return ends
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 from numpy.typing import NDArray
+from PIL import UnidentifiedImageError
 
 from rlrun.errors import UsageError
 
@@ -94,6 +95,9 @@ class Dataset(ABC):
             try:
                 episode = next(found)
                 problem = _problem(episode)
+            except UnidentifiedImageError:
+                fix = 'If they are raw, add "jpeg_encoding": false to its metadata.json.'
+                raise UsageError(f"The images of {self.id} are not the JPEG that its metadata implies. {fix}") from None
             except (OSError, KeyError, ValueError, IndexError, TypeError, AssertionError, RuntimeError) as error:
                 raise UsageError(f"{self.id} is cut off or damaged: cannot read episode {index}: {error}") from None
             if problem:

@@ -1,11 +1,13 @@
 """Read and write Minari's datasets. One that is being written is hidden until it is whole."""
 
+import dataclasses
 import hashlib
 import itertools
+import os
 import shutil
-import warnings
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,12 @@ import filelock
 import h5py
 import minari
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 from minari.namespace import NAMESPACE_METADATA_FILENAME
 
-from rlrun.config.dataset import OWN_KEY, minari_folder
+from rlrun.config.dataset import OWN_KEY, ROOT_VARIABLE, minari_folder
 from rlrun.datasets.episodes import Dataset, Episode
 from rlrun.envs.simulator import Native
 from rlrun.errors import RlrunError, UsageError
@@ -72,7 +75,7 @@ def sole_writer(dataset_id: str) -> Iterator[None]:
         lock.acquire()
     except OSError as error:
         raise UsageError(
-            f"Cannot write to {scratch.parent}: {error.strerror}. Set MINARI_DATASETS_PATH to another folder."
+            f"Cannot write to {scratch.parent}: {error.strerror}. Set {ROOT_VARIABLE} to another folder."
         ) from None
 
     def clear() -> None:
@@ -95,11 +98,8 @@ def write_dataset(
     scratch, target = _scratch(dataset_id), minari_folder(dataset_id)
     try:
         (fresh := scratch / "new").mkdir(parents=True)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "env_spec is not serializable")
-            storage = MinariStorage.new(  # JPEG would change the observations
-                fresh / "data", native.observation_space, native.action_space, native.spec, jpeg_encoding=False
-            )
+        spaces, spec = (native.observation_space, native.action_space), _portable(native.spec)
+        storage = MinariStorage.new(fresh / "data", *spaces, spec, jpeg_encoding=False)  # JPEG changes observations
         own = {"format": FORMAT, **source}
         storage.update_metadata(
             {"dataset_id": dataset_id, "minari_version": minari.__version__, "description": description, OWN_KEY: own}
@@ -107,15 +107,45 @@ def write_dataset(
         for number, episode in enumerate(episodes):
             _append(storage, number, episode)
         storage.update_metadata({"dataset_size": float(storage.get_size())})
-        target.parent.mkdir(parents=True, exist_ok=True)
-        for namespace in target.parents[: dataset_id.count("/")]:
-            if not (namespace / NAMESPACE_METADATA_FILENAME).exists():
-                write_text(namespace / NAMESPACE_METADATA_FILENAME, "{}")
-        if target.exists():
-            target.rename(scratch / "old")
-        fresh.rename(target)
+        _publish(dataset_id, fresh)
     except OSError as error:
         raise RlrunError(f"Cannot write {dataset_id} in {target.parent}: {error.strerror or error}.") from error
+
+
+def download_dataset(dataset_id: str) -> None:
+    """Call it under `sole_writer`. Minari downloads in place, so it is pointed at a hidden folder meanwhile."""
+    hidden, before = _scratch(dataset_id) / "new", os.environ.get(ROOT_VARIABLE)
+    os.environ[ROOT_VARIABLE] = str(hidden)
+    try:
+        with redirect_stdout(sys.stderr):
+            minari.download_dataset(dataset_id)
+    finally:
+        os.environ.pop(ROOT_VARIABLE)
+        os.environ.update({} if before is None else {ROOT_VARIABLE: before})
+    _publish(dataset_id, hidden / dataset_id)
+
+
+def _publish(dataset_id: str, whole: Path) -> None:
+    target = minari_folder(dataset_id)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    for namespace in target.parents[: dataset_id.count("/")]:
+        if not (namespace / NAMESPACE_METADATA_FILENAME).exists():
+            write_text(namespace / NAMESPACE_METADATA_FILENAME, "{}")
+    if target.exists():
+        target.rename(_scratch(dataset_id) / "old")
+    whole.rename(target)
+
+
+def _portable(spec: EnvSpec | None) -> EnvSpec | None:
+    """`spec` in a form that JSON can hold, if it has one."""
+    if spec is not None and callable(made_by := spec.entry_point):
+        name = getattr(made_by, "__qualname__", "")
+        importable = getattr(sys.modules.get(made_by.__module__), name, None) is made_by
+        spec = dataclasses.replace(spec, entry_point=f"{made_by.__module__}:{name}") if importable else None
+    try:
+        return spec if spec is not None and spec.to_json() else None
+    except (TypeError, ValueError):
+        return None
 
 
 def _append(storage: MinariStorage, number: int, episode: Episode) -> None:

@@ -1,5 +1,6 @@
 """Between an episode as it is stored, in the environment's own spaces, and as rlrun's algorithms see it."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ def _outline(space: Space[Any]) -> Any:
         return {
             key: _outline(part) for key, part in (space.items() if isinstance(space, spaces.Dict) else enumerate(space))
         }
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):  # Minari forgets their dtypes
+        return (
+            "choices",
+            np.ravel(getattr(space, "n", None) or getattr(space, "nvec", 0)).tolist(),
+            np.ravel(space.start).tolist(),
+        )
     return space.shape if isinstance(space, spaces.Box) else repr(space)
 
 
@@ -53,6 +60,9 @@ class Writer:
         self.native = own_spaces(env)
         if settings.from_pixels or settings.listed(*CHANGES):
             self.native = Native(_as_observed(env), self.native.action_space)
+        elif (spec := self.native.spec) and (limits := [each.value for each in settings.listed("step_limit")]):
+            limit = min([*limits, spec.max_episode_steps or limits[0]])
+            self.native = self.native._replace(spec=dataclasses.replace(spec, max_episode_steps=limit))
         self._observation = observation_decoder(self.native.observation_space)
         self._decode = action_decoder(self.native.action_space)[1]
 
@@ -82,7 +92,7 @@ class Reader:
         if not dataset.knows_spaces:
             fits = type(ours) is type(theirs) and ours.shape == theirs.shape
         else:
-            fits = ours == theirs if not isinstance(ours, spaces.Box) else _same_box(ours, theirs)
+            fits = _outline(ours) == _outline(theirs) if not isinstance(ours, spaces.Box) else _same_box(ours, theirs)
         if not fits:
             raise self._mismatch("actions", theirs, ours)
         self._action_space, self._encode_actions = ours, action_encoder(ours)

@@ -1,8 +1,10 @@
 """Open the simulator that a config describes, or say what is wrong with the config."""
 
 import contextlib
+import dataclasses
 import functools
 import importlib
+import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -67,8 +69,14 @@ def _build(adapter: Callable[[int], Simulator], settings: EnvSettings, count: in
 
 def _adapter(settings: EnvSettings, render: bool) -> Callable[[int], Simulator]:
     wrappers = [_wrapper(each) for each in settings.listed("wrapper")]
-    spec = None if settings.id.startswith(BRAX) else _find_spec(settings.id)
-    if spec is not None and "ale_py" not in str(spec.entry_point):
+    spec = (
+        None
+        if settings.id.startswith(BRAX)
+        else _stored_spec(settings.spec)
+        if settings.spec
+        else _find_spec(settings.id)
+    )
+    if spec is not None and (settings.spec or "ale_py" not in str(spec.entry_point)):
         return functools.partial(GymnasiumSimulator, settings, spec, wrappers, render)
     if wrappers:
         raise UsageError(f"env.transforms: {settings.id} runs as one batch, so it takes no Gymnasium wrapper.")
@@ -89,6 +97,16 @@ def _wrapper(listed: Listed) -> Wrapper:
     if not callable(found):
         raise UsageError(f"env.transforms: there is no wrapper {listed.value!r}. Write it as package.module.Class.")
     return functools.partial(found, **listed.kwargs)
+
+
+def _stored_spec(text: str) -> EnvSpec:
+    try:
+        known = {field.name for field in dataclasses.fields(EnvSpec) if field.init}  # older ones have more
+        spec = EnvSpec.from_json(json.dumps({key: value for key, value in json.loads(text).items() if key in known}))
+    except Exception as error:
+        raise UsageError(f"env.spec is no EnvSpec: {error}. To use the registry's, set env.spec=null.") from error
+    import_user_module(str(spec.entry_point).partition(":")[0], "the dataset's environment")
+    return spec
 
 
 def _find_spec(env_id: str) -> EnvSpec:

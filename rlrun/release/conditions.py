@@ -14,7 +14,7 @@ from rlrun.runs.redaction import redact
 MAX_WATCHED_BYTES = 100_000  # for each case; further files are kept as hashes
 
 _TASK = {"env.id", "env.kwargs", "env.max_episode_steps", "env.from_pixels", "env.transforms", "dataset.hash"}
-_TASK |= {"train.frames", "train.updates", "eval.episodes", "eval.max_steps"}
+_TASK |= {"env.spec", "train.frames", "train.updates", "eval.episodes", "eval.max_steps"}
 _OF_THE_RUN = ("seed", "run_dir", "release", "case", "logger", "launcher", "video", "checkpoint")
 _SUITE = "suite."
 _OVERRIDES = "overrides"

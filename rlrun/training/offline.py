@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from tensordict import TensorDict
 
+from rlrun.config.dataset import recorded_env, same_env
 from rlrun.config.schema import RunConfig
 from rlrun.data.host import upload
 from rlrun.data.storage import MemmapStorage, TensorStorage, bytes_per_row
@@ -54,6 +55,8 @@ class Offline(Experience):
     def _load(self, env: BatchedEnv) -> TensorStorage:
         began, dataset = time.perf_counter(), open_dataset(str(self._config.dataset.id))
         reader, storage = Reader(dataset, env, self._config.env), None
+        if (recorded := recorded_env(dataset.id)) and not same_env(recorded["id"], self._config.env.id):
+            log.warning("%s was recorded in %s, and is scored in %s.", dataset.id, recorded["id"], self._config.env.id)
         for episode in dataset:
             self.summary.add(episode)
             if not episode.transitions:

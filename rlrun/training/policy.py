@@ -39,7 +39,7 @@ class Policy:
         self._state = None if algorithm.state_shape is None else self.step["state"].numpy()
         self._next_state = None if self._state is None else self.step["next_state"].numpy()
         self._last_reward = self.step["last_reward"].numpy() if algorithm.sees_reward else None
-        self._reward = self.step["next", "reward"].numpy()
+        self._reward = env.simulator.arrays.reward  # unclipped, as returns are
         self._use(self.act_eagerly)
 
     def _with_saved(self) -> TensorDict:

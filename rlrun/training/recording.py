@@ -29,7 +29,7 @@ from rlrun.training.randomness import generator, seed_globals
 from rlrun.training.trained import load_agent
 
 FRAMES = "pixels"  # under "infos"
-_RECORDED = ("id", "kwargs", "max_episode_steps", "from_pixels", "transforms")
+_RECORDED = ("id", "spec", "kwargs", "max_episode_steps", "from_pixels", "transforms")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +56,8 @@ def collect_dataset(
     target, manifest, config = minari_folder(dataset_id), folder.manifest(), stored_config(folder, overrides)
     if dataset_id.startswith(BUILT_IN):
         raise UsageError(f"Ids under {BUILT_IN} are kept for the built-in datasets. Choose another --id.")
+    if "data" in dataset_id.split("/")[:-1]:
+        raise UsageError("Minari takes a namespace called data for a dataset's files. Choose another --id.")
     settings, render = dataclasses.replace(config.env, workers=0), recording.frame_size is not None
     seeds = training_seeds(derive_seed(recording.seed, "dataset"))
     with machine.tuned_process(), sole_writer(dataset_id):

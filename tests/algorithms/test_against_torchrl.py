@@ -4,7 +4,6 @@ Their networks are plain `nn.Linear` layers with our weights copied in. Ours lea
 moment gives the gradient. Where a loss differs by a constant factor, the algorithm's file says so.
 """
 
-
 import pytest
 import torch
 from torch import nn

@@ -41,3 +41,7 @@ def test_the_fingerprint_tells_searches_apart_and_a_video_changes_nothing():
     plain, filmed = train(overrides, "plain"), train([*overrides, "video.enabled=true"], "filmed")
     assert outcome(plain) == outcome(filmed) and (filmed.videos / "final.mp4").exists()
     assert train([*overrides, "algo.gamma=0.5"], "other").result().fingerprint != plain.result().fingerprint
+
+
+def test_an_end_is_worth_nothing_more_even_if_it_looks_like_the_start():
+    assert train([*ONLY_EVALUATED, *toy("Quit"), "eval.episodes=1"]).result().score == 5

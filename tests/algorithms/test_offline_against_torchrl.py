@@ -1,6 +1,5 @@
 """On the same weights, batch and noise, each offline update has TorchRL's losses and gradients."""
 
-
 import pytest
 import torch
 from tensordict import TensorDict

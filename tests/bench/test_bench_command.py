@@ -58,8 +58,14 @@ def test_each_commits_own_code_is_timed_and_every_kind_of_row_is_shown():
     write({"same": 0.01, "slows": 0.012, "gains": 0.005, "little": 0.0103, "a|<b>": 0.02}, "dies", "raises")
     table = json.loads(rlrun("bench", "--against", "v1", "--json", "--markdown", "out.md", expect=1).stdout)
     assert verdicts(table) == {
-        "[same]": "same", "[slows]": "slower", "[gains]": "faster", "[little]": "same",
-        "[a|<b>]": "new", "[goes]": "removed", "[dies]": "crashed", "[raises]": "crashed",
+        "[same]": "same",
+        "[slows]": "slower",
+        "[gains]": "faster",
+        "[little]": "same",
+        "[a|<b>]": "new",
+        "[goes]": "removed",
+        "[dies]": "crashed",
+        "[raises]": "crashed",
     }
     rows = table["benchmarks"]
     assert [rows["speed/work[slows]"][key] for key in ("low", "change", "high")] == pytest.approx([0.2] * 3, abs=1e-3)

@@ -74,7 +74,8 @@ def test_very_long_and_very_deep_trees_are_built_and_drawn():
     assert outline(tree)[1:] == [(100_000, 100_000, 1, 100_000, False)]
     stubs = rollout(list(range(3001))).set(("next", "observation"), -1 - torch.arange(3000))
     forest.extend(stubs, "$a^$ <b>")
-    assert len(outline(tree := forest.get_tree(stubs[0]))) == 6001
+    tree = forest.get_tree(stubs[0])
+    assert len(outline(tree)) == 6001
     plot_tree(tree, "tree.svg")
     assert "$a^$ &lt;b&gt; n=1" in Path("tree.svg").read_text() and "and more" in Path("tree.svg").read_text()
 

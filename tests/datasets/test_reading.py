@@ -20,7 +20,7 @@ from rlrun.errors import UsageError
 from rlrun.training.configuring import complete_config
 from tests.support.datasets import by_minari, d4rl_file
 from tests.support.program import rlrun
-from tests.support.training import small, trainer
+from tests.support.training import batched, small, train, trainer
 
 
 def rows(name, *overrides):
@@ -31,7 +31,9 @@ def rows(name, *overrides):
 def test_a_dataset_of_minaris_brings_its_environment_and_its_actions_are_rescaled():
     name = by_minari(gym.make("Pendulum-v1", g=3.0, max_episode_steps=7))
     config = load_config(["algo=iql", f"dataset.id={name}"])
-    assert (config.env.name, config.env.kwargs, config.env.max_episode_steps) == ("pendulum", {"g": 3.0}, 7)
+    assert (config.env.name, config.env.max_episode_steps) == ("pendulum", 7)
+    for named, g in (([], 3), (["env=pendulum"], 3), (["env.kwargs.g=4"], 4)):
+        assert batched(["algo=iql", f"dataset.id={name}", *named]).simulator.envs[0].unwrapped.g == g
     found, stored = rows(name), minari.load_dataset(name)[1]
     np.testing.assert_allclose(found["action"][7:], stored.actions / 2)
     np.testing.assert_array_equal(found["next", "observation"][7:], stored.observations[1:])
@@ -49,13 +51,28 @@ def test_dict_observations_are_flattened_for_training_and_stay_nested_in_a_buffe
 
 def test_images_that_minari_encoded_go_through_the_configs_transforms():
     env = gym.wrappers.AddRenderObservation(
-        gym.make("tests.support.envs:Speckled-v0", length=3, render_mode="rgb_array")
+        gym.make("CartPole-v1", max_episode_steps=3, render_mode="rgb_array")
     )
     name = by_minari(env)
     stored = minari.load_dataset(name)[0].observations
     np.testing.assert_array_equal(rows(name)["observation"][:3], np.moveaxis(stored[:3], 3, 1))
-    transforms = "env.transforms=[{wrapper:gymnasium.wrappers.AddRenderObservation},grayscale,{frame_stack:2}]"
-    assert rows(name, transforms)["observation"].shape == (6, 2, 36, 36)
+    transforms = "env.transforms=[grayscale,{frame_stack:2}]"
+    assert rows(name, transforms)["observation"].shape == (6, 2, 400, 600)
+
+
+def test_the_environment_to_evaluate_in_is_minaris_and_no_wrapper_is_applied_twice():
+    name = by_minari(gym.wrappers.FrameStackObservation(gym.make("Pendulum-v1", max_episode_steps=4), 2))
+    assert rows(name)["observation"].shape == (8, 6)
+    scored = gym.wrappers.FrameStackObservation(gym.make("Pendulum-v1", max_episode_steps=9), 2)
+    counted(eval_env_spec=scored.spec.to_json())(minari_folder(name) / "data")
+    assert (
+        train(small("bc", f"dataset.id={name}", "train.updates=1")).manifest().config["env"]["max_episode_steps"] == 9
+    )
+
+
+def test_a_d4rl_row_whose_successor_is_not_the_next_row_keeps_its_own():
+    successors = np.arange(100.0, 112.0)[:, None].repeat(3, 1)
+    assert rows(d4rl_file(next_observations=successors))["next", "observation"].tolist() == successors.tolist()
 
 
 def test_a_d4rl_file_is_cut_at_its_flags():
@@ -123,7 +140,7 @@ def counted(**totals):
 )
 def test_a_bad_dataset_is_refused_with_its_cause(make, cause):
     with pytest.raises(UsageError, match=cause):
-        rows(make(), "env=pendulum")
+        rows(make(), "env=pendulum", "env.spec=null")
 
 
 def test_without_a_network_the_message_says_so_and_nothing_is_left():
@@ -142,6 +159,12 @@ def test_a_remote_id_goes_through_minaris_download_and_a_broken_one_is_done_agai
 
         def list_datasets(self, prefix):
             return [name]
+
+        def list_namespaces(self):
+            return ["tests"]
+
+        def download_namespace_metadata(self, namespace, root):
+            pass
 
         def get_dataset_metadata(self, _):
             return json.loads(Path("remote/data/metadata.json").read_text())

@@ -28,7 +28,10 @@ def collected(*overrides, episodes=2, **recording):
 
 
 def by_minari(env, episodes=2, **options):
-    collector = minari.DataCollector(gym.make(env) if isinstance(env, str) else env, **options)
+    env = gym.make(env) if isinstance(env, str) else env
+    if callable(made_by := env.unwrapped.spec.entry_point):  # Minari needs it as text
+        env.unwrapped.spec.entry_point = f"{made_by.__module__}:{made_by.__name__}"
+    collector = minari.DataCollector(env, **options)
     collector.action_space.seed(0)
     for seed in range(episodes):
         collector.reset(seed=seed)

@@ -166,3 +166,14 @@ class Forgetful(Counter):
 
 for cls in (Coin, Locked, Forgetful):
     gym.register(f"{cls.__name__}-v0", cls)
+
+
+class Quit(Counter):
+    """Action 0 pays 1 and action 1 pays 5. Both end the episode, and only the second changes the observation."""
+
+    def step(self, action):
+        self.t = action
+        return self.observe(), 1.0 + 4 * action, True, False, {}
+
+
+gym.register("Quit-v0", Quit)

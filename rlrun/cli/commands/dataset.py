@@ -1,5 +1,6 @@
 """`rlrun dataset`, whose three commands are a program of their own."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -107,6 +108,7 @@ def render(
     key, env = None if replay else frames_key(dataset, chosen[0], key), None
     if key is None and (overrides or recorded_env(name)):
         env = load_config([text_override("dataset.id", name), *(overrides or [])], config_dirs or []).env
+        env = env if overrides else dataclasses.replace(env, **recorded_env(name, to_replay=True) or {})
     film = film_dataset(dataset, clips, out, key=key, env=env, tile=tile, fps=fps)
     show_film(out, film.frames, film.key, film.drifts)
 

@@ -37,6 +37,7 @@ _HEADLESS_PYGAME = {
 
 class GymnasiumSimulator(Simulator):
     def __init__(self, settings: EnvSettings, spec: EnvSpec, wrappers: Sequence[Wrapper], render: bool, count: int):
+        self._spec = spec
         if render:
             os.environ.update(_HEADLESS_PYGAME | os.environ)
         with ExitStack() as stack:
@@ -87,8 +88,11 @@ class GymnasiumSimulator(Simulator):
 
     def native(self) -> Native:
         env = self.envs[0]
-        if (spec := env.spec) is not None:  # whether it renders is no part of the task
-            spec = dataclasses.replace(spec, kwargs={k: v for k, v in spec.kwargs.items() if k != "render_mode"})
+        if (spec := env.spec) is not None:  # without what only this process asked for
+            kwargs = {
+                key: value for key, value in spec.kwargs.items() if key != "render_mode" or spec.additional_wrappers
+            }
+            spec = dataclasses.replace(spec, kwargs=kwargs, disable_env_checker=self._spec.disable_env_checker)
         return Native(env.observation_space, env.action_space, spec)
 
     def attributes(self) -> list[dict[str, str]]:

@@ -138,6 +138,9 @@ def _sbatch(folder: Path, elements: list[Element], parameters: dict[str, Any]) -
 def _submission_variables(options: dict[str, Any]) -> Iterator[None]:
     """Hide what sbatch must not see: the job that this process may run in, and defaults that beat the script."""
     names = {"CUDA_VISIBLE_DEVICES", "SBATCH_JOB_NAME", "SBATCH_TIMELIMIT", "SBATCH_OUTPUT", "SBATCH_ERROR"}
+    names |= {f"SBATCH_{name}" for name in ("SIGNAL", "NO_REQUEUE", "OPEN_MODE", "ARRAY_INX", "WAIT", "CLUSTERS")}
+    if any(option.startswith("mem") for option in options):
+        names |= {f"SBATCH_MEM_PER_{unit}" for unit in ("NODE", "CPU", "GPU")}
     names |= {f"SBATCH_{option.upper().replace('-', '_')}" for option in options}
     if "SLURM_JOB_ID" in os.environ:
         names |= {name for name in os.environ if name.startswith(_INHERITED_FROM_A_JOB)} - {"SLURM_CONF", "SLURM_JWT"}

@@ -1,6 +1,10 @@
 from pathlib import Path
 
+import os
+
 import pytest
+
+from rlrun.launch.slurm import submit
 from hypothesis import given, strategies as st
 
 from rlrun.config.checking import check
@@ -75,3 +79,11 @@ def test_the_site_config_explains_every_key():
     folder = CHECKOUT / "slurm/configs"
     keys = {line.partition(":")[0] for line in (folder / "launcher/site.yaml").read_text().splitlines()}
     assert set(vars(load_config(["launcher=site"], [folder]).launcher)) <= keys
+
+
+def test_a_sites_defaults_that_would_beat_the_script_are_hidden_from_sbatch(monkeypatch):
+    for name in ("MEM_PER_NODE", "SIGNAL", "NO_REQUEUE", "ACCOUNT"):
+        monkeypatch.setenv(f"SBATCH_{name}", "1")
+    with submit._submission_variables({"mem": "1G"}):
+        assert [name for name in os.environ if name.startswith("SBATCH_")] == ["SBATCH_ACCOUNT"]
+    assert os.environ["SBATCH_SIGNAL"] == "1"
