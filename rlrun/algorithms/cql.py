@@ -5,6 +5,7 @@ continuous actions, and to DQN for discrete ones. With `dataset.id=null` it lear
 
 Departures from the paper: the penalty's weight is fixed, not tuned by a Lagrange multiplier; the actor has no first
 phase of cloning, and shares the critics' rate; and the discrete form has plain Q-values in place of quantiles.
+TorchRL's discrete loss bootstraps from the online network, and this one from the target.
 """
 
 import math

@@ -112,9 +112,13 @@ def test_cql(monkeypatch):
 def test_discrete_cql():
     cql = ours("cql", "algo.penalty_weight=2", discrete=True)
     batch, spec = batch_for(cql), Categorical(SIZE)
-    online, target = (QValueActor(Layers(q.mlp), in_keys=["observation"], spec=spec) for q in (cql.q, cql.q_target))
-    loss = objectives.DiscreteCQLLoss(online, action_space=spec)
-    losses = evaluate(loss, batch, value_network=target)
+    loss = objectives.DiscreteCQLLoss(
+        QValueActor(Layers(cql.q.mlp), in_keys=["observation"], spec=spec), action_space=spec
+    )
+    losses = evaluate(loss, batch)
+    with_own_target = ours("cql", discrete=True).update(batch)["loss/q"].item()
+    assert with_own_target != pytest.approx(losses["loss_qvalue"].item(), rel=1e-3)
+    cql.q_target.load_state_dict(cql.q.state_dict())  # TorchRL 0.15 bootstraps from the online network
     assert_same(cql.update(batch), losses, q=("loss_qvalue", 1), cql=("loss_cql", 2))
     total = losses["loss_qvalue"] + 2 * losses["loss_cql"]
     assert_same_gradient(cql.optimizer, total, weights_of(loss, "value_network"))

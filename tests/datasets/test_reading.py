@@ -51,13 +51,13 @@ def test_dict_observations_are_flattened_for_training_and_stay_nested_in_a_buffe
 
 def test_images_that_minari_encoded_go_through_the_configs_transforms():
     env = gym.wrappers.AddRenderObservation(
-        gym.make("CartPole-v1", max_episode_steps=3, render_mode="rgb_array")
+        gym.make("tests.support.envs:Speckled-v0", length=3, render_mode="rgb_array")
     )
     name = by_minari(env)
     stored = minari.load_dataset(name)[0].observations
     np.testing.assert_array_equal(rows(name)["observation"][:3], np.moveaxis(stored[:3], 3, 1))
     transforms = "env.transforms=[grayscale,{frame_stack:2}]"
-    assert rows(name, transforms)["observation"].shape == (6, 2, 400, 600)
+    assert rows(name, transforms)["observation"].shape == (6, 2, 36, 36)
 
 
 def test_the_environment_to_evaluate_in_is_minaris_and_no_wrapper_is_applied_twice():

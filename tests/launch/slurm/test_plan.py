@@ -1,10 +1,7 @@
+import os
 from pathlib import Path
 
-import os
-
 import pytest
-
-from rlrun.launch.slurm import submit
 from hypothesis import given, strategies as st
 
 from rlrun.config.checking import check
@@ -13,6 +10,7 @@ from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
 from rlrun.launch.job import Job
 from rlrun.launch.launcher import describe
+from rlrun.launch.slurm import submit
 from rlrun.launch.slurm.plan import plan
 from tests.support.program import CHECKOUT
 

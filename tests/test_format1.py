@@ -1,0 +1,50 @@
+"""What a released rlrun stored opens in every later one. Never regenerate the fixtures: add those of a new format."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import rlrun
+from rlrun.release.ranking import rank, read_entry
+from rlrun.release.serial import read_record, to_json
+from rlrun.report.site import write_site
+from rlrun.runs.continuity import stored_config
+from rlrun.runs.folder import RunFolder
+from rlrun.training.run import Run
+from tests.support.program import CHECKOUT
+
+
+@pytest.fixture(autouse=True)
+def copied(tmp_path):
+    shutil.copytree(CHECKOUT / "tests/fixtures/format1", tmp_path, dirs_exist_ok=True)
+
+
+def test_a_finished_run_gives_its_metrics_and_its_policy_earns_its_score():
+    run = rlrun.load_run("finished")
+    assert run.metrics()["frames"].tolist() == [80, 160, 240, 320]
+    assert run.evaluate() == run.score == run.metrics()["eval/return"][-1]
+    assert rank([read_entry(run.path)])[0].scores == [run.score]
+
+
+def test_a_stopped_run_goes_on_from_its_checkpoint_to_the_same_weights(caplog):
+    caplog.set_level("INFO", "rlrun")
+    config = stored_config(RunFolder(Path("stopped")), ["run_dir=stopped"])
+    with pytest.raises(rlrun.UsageError, match="other code") as refusal:
+        Run(config).execute()
+    assert "absent" not in str(refusal.value)  # no key that came later counts as a change
+    Run(config, force=True).execute()
+    assert "at frame 160" in caplog.text
+    resumed, whole = (rlrun.load_metrics(name) for name in ("stopped", "finished"))
+    assert resumed["loss/q"] == pytest.approx(whole["loss/q"], rel=1e-3)  # the last bits depend on the CPU
+
+
+def test_records_are_read_whole_and_compared_and_reported(tmp_path):
+    paths = sorted(Path("releases").glob("*.json"))
+    records = [read_record(path) for path in paths]
+    assert [json.loads(json.dumps(to_json(record))) for record in records] == [
+        json.loads(it.read_text()) for it in paths
+    ]
+    assert rlrun.compare("v0.3", "v0.4").cases["dqn"].verdict == "identical"
+    assert "identical" in write_site(records, tmp_path / "site", tmp_path / "runs").read_text()
