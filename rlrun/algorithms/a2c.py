@@ -7,8 +7,8 @@ generalised advantages.
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Task, rollout_values
-from rlrun.algorithms.policy_gradient import LearningActorCritic, PolicyGradientSettings, sampled
+from rlrun.algorithms.base import rollout_values
+from rlrun.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
 from rlrun.config.checking import Fraction, settings
 from rlrun.nn.estimators import td_lambda
 
@@ -18,16 +18,8 @@ class A2CSettings(PolicyGradientSettings):
     gae_lambda: Fraction
 
 
-class A2C(Algorithm[A2CSettings]):
+class A2C(PolicyGradient[A2CSettings]):
     Settings = A2CSettings
-
-    def __init__(self, values: A2CSettings, task: Task) -> None:
-        super().__init__(values, task)
-        self.network = LearningActorCritic(values, task)
-        self.act_noise = self.network.noise
-
-    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return sampled(self.network, step, explore)
 
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         hp, after = self.hp, rollout["next"]

@@ -15,7 +15,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlrun.algorithms.base import Algorithm, Noise, Task, weighted_mean
-from rlrun.algorithms.soft import SoftActor, SoftSettings
+from rlrun.algorithms.soft import Soft, SoftSettings
 from rlrun.config.checking import Fraction, NonNegative, PositiveInt, settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.distributions import pick
@@ -61,28 +61,19 @@ class DiscreteCQL(Algorithm[CQLSettings]):
         return {"loss/q": critic_loss, "loss/cql": penalty, "algo/q": q.mean(), "priority": (q - target).abs()}
 
 
-class CQL(Algorithm[CQLSettings]):
+class CQL(Soft[CQLSettings]):
     Settings = CQLSettings
-    needs = "bounded continuous"
     for_discrete = DiscreteCQL
     offline = True
 
     def __init__(self, values: CQLSettings, task: Task) -> None:
         super().__init__(values, task)
         size = task.actions.size
-        self.actor = SoftActor(values, task)
         self.critics = Network(task.observations.shape, values.hidden, 1, size, copies=2)  # gives [2, rows, 1]
         self.critics_target = target_of(self.critics)
         self.critic_optimizer = Adam(self.critics.parameters())
-        self.act_noise = Noise("normal", (size,))
         # For the next action, for the present one, and for the penalty's three kinds of sample.
         self.update_noise = Noise("normal", (2 + 3 * values.action_samples, size))
-
-    def derived(self) -> dict[str, float]:
-        return self.actor.derived()
-
-    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return {"action": self.actor.act(step["observation"], step["noise"] if explore else None)}
 
     @torch.no_grad()
     def proposals(self, batch: TensorDict) -> tuple[Tensor, Tensor]:

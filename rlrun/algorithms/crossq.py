@@ -11,8 +11,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, weighted_mean
-from rlrun.algorithms.soft import SoftActor, SoftSettings
+from rlrun.algorithms.base import Noise, Task, weighted_mean
+from rlrun.algorithms.soft import Soft, SoftSettings
 from rlrun.config.checking import NonNegativeInt, PositiveInt, settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.networks import Network
@@ -27,25 +27,16 @@ class CrossQSettings(SoftSettings):
     renorm_warmup: NonNegativeInt
 
 
-class CrossQ(Algorithm[CrossQSettings]):
+class CrossQ(Soft[CrossQSettings]):
     Settings = CrossQSettings
-    needs = "bounded continuous"
 
     def __init__(self, values: CrossQSettings, task: Task) -> None:
-        super().__init__(values, task)
+        super().__init__(values, task, momentum=MOMENTUM, renorm_warmup=values.renorm_warmup)
         size, hidden, warmup = task.actions.size, values.critic_hidden or values.hidden, values.renorm_warmup
-        self.actor = SoftActor(values, task, MOMENTUM, renorm_warmup=warmup)
         self.critics = Network(task.observations.shape, hidden, 1, size, copies=2, renorm_warmup=warmup)
         self.critic_optimizer = Adam(self.critics.parameters(), momentum=MOMENTUM)
         self.delay = values.policy_delay
-        self.act_noise = Noise("normal", (size,))
         self.update_noise = Noise("normal", (2, size))  # for the next action, and for the present one
-
-    def derived(self) -> dict[str, float]:
-        return self.actor.derived()
-
-    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return {"action": self.actor.act(step["observation"], step["noise"] if explore else None)}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         next_observation = batch["next", "observation"]

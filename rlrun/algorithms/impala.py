@@ -8,8 +8,8 @@ V-trace is worked out once for a rollout, which is the paper's update if the bat
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rlrun.algorithms.base import Algorithm, Task, rollout_values
-from rlrun.algorithms.policy_gradient import LearningActorCritic, PolicyGradientSettings, sampled
+from rlrun.algorithms.base import Task, rollout_values
+from rlrun.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings, sampled
 from rlrun.config.checking import NonNegativeInt, Positive, settings
 from rlrun.nn.estimators import vtrace
 from rlrun.nn.networks import follow
@@ -23,13 +23,11 @@ class IMPALASettings(PolicyGradientSettings):
     max_c: Positive
 
 
-class IMPALA(Algorithm[IMPALASettings]):
+class IMPALA(PolicyGradient[IMPALASettings]):
     Settings = IMPALASettings
 
     def __init__(self, values: IMPALASettings, task: Task) -> None:
         super().__init__(values, task)
-        self.network = LearningActorCritic(values, task)
-        self.act_noise = self.network.noise
         older = [
             ActorCritic(task.observations.shape, values.hidden, task.actions.size, task.discrete).requires_grad_(False)
             for _ in range(values.actor_lag)

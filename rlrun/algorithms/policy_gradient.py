@@ -1,6 +1,6 @@
 """What the on-policy algorithms share: an actor-critic that acts, and takes a step on its three losses."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from tensordict import TensorDict
 from torch import Tensor
@@ -17,6 +17,9 @@ class PolicyGradientSettings(OnPolicySettings):
     value_weight: NonNegative
     max_grad_norm: Positive
     anneal_lr: bool
+
+
+P = TypeVar("P", bound=PolicyGradientSettings)
 
 
 def standardised(advantage: Tensor) -> Tensor:
@@ -47,3 +50,15 @@ class LearningActorCritic(ActorCritic):
         loss = policy_loss + hp.value_weight * value_loss - hp.entropy_weight * entropy
         self.optimizer.step(loss, lr, hp.max_grad_norm)
         return {"loss/policy": policy_loss, "loss/value": value_loss, "algo/entropy": entropy, "algo/lr": lr}
+
+
+class PolicyGradient(Algorithm[P]):
+    """It lacks `prepare` and `update`, which are what these algorithms differ in."""
+
+    def __init__(self, values: P, task: Task) -> None:
+        super().__init__(values, task)
+        self.network = LearningActorCritic(values, task)
+        self.act_noise = self.network.noise
+
+    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
+        return sampled(self.network, step, explore)

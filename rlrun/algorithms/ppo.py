@@ -8,8 +8,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Task, rollout_values
-from rlrun.algorithms.policy_gradient import LearningActorCritic, PolicyGradientSettings, sampled, standardised
+from rlrun.algorithms.base import rollout_values
+from rlrun.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings, standardised
 from rlrun.config.checking import Fraction, Positive, settings
 from rlrun.nn.estimators import gae
 
@@ -20,16 +20,8 @@ class PPOSettings(PolicyGradientSettings):
     clip: Positive
 
 
-class PPO(Algorithm[PPOSettings]):
+class PPO(PolicyGradient[PPOSettings]):
     Settings = PPOSettings
-
-    def __init__(self, values: PPOSettings, task: Task) -> None:
-        super().__init__(values, task)
-        self.network = LearningActorCritic(values, task)
-        self.act_noise = self.network.noise
-
-    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return sampled(self.network, step, explore)
 
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         hp, after = self.hp, rollout["next"]

@@ -11,8 +11,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, weighted_mean
-from rlrun.algorithms.soft import SoftActor, SoftSettings
+from rlrun.algorithms.base import Noise, Task, weighted_mean
+from rlrun.algorithms.soft import Soft, SoftSettings
 from rlrun.config.checking import Fraction, PositiveInt, settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.networks import Network, follow, target_of
@@ -30,27 +30,18 @@ class REDQSettings(SoftSettings):
             raise ValueError(f"algo.target_critics={self.target_critics} is more than algo.critics={self.critics}.")
 
 
-class REDQ(Algorithm[REDQSettings]):
+class REDQ(Soft[REDQSettings]):
     Settings = REDQSettings
-    needs = "bounded continuous"
 
     def __init__(self, values: REDQSettings, task: Task) -> None:
         super().__init__(values, task)
         size = task.actions.size
-        self.actor = SoftActor(values, task)
         self.critics = Network(task.observations.shape, values.hidden, 1, size, copies=values.critics)
         self.critics_target = target_of(self.critics)
         self.critic_optimizer = Adam(self.critics.parameters())
         self.delay = values.policy_delay
-        self.act_noise = Noise("normal", (size,))
         self._noise_sizes = [size, size, values.critics]  # the next action, the present one, and the critics' lots
         self.update_noise = Noise("normal", (sum(self._noise_sizes),))
-
-    def derived(self) -> dict[str, float]:
-        return self.actor.derived()
-
-    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return {"action": self.actor.act(step["observation"], step["noise"] if explore else None)}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         hp, next_observation = self.hp, batch["next", "observation"]

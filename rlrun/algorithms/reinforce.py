@@ -7,21 +7,13 @@ limit cuts off. Steps are not weighted by gamma ** t, and advantages are standar
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Task, rollout_values
-from rlrun.algorithms.policy_gradient import LearningActorCritic, PolicyGradientSettings, sampled, standardised
+from rlrun.algorithms.base import rollout_values
+from rlrun.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings, standardised
 from rlrun.nn.estimators import td1
 
 
-class Reinforce(Algorithm[PolicyGradientSettings]):
+class Reinforce(PolicyGradient[PolicyGradientSettings]):
     Settings = PolicyGradientSettings
-
-    def __init__(self, values: PolicyGradientSettings, task: Task) -> None:
-        super().__init__(values, task)
-        self.network = LearningActorCritic(values, task)
-        self.act_noise = self.network.noise
-
-    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return sampled(self.network, step, explore)
 
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         after = rollout["next"]

@@ -8,8 +8,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, weighted_mean
-from rlrun.algorithms.soft import SoftActor, SoftSettings
+from rlrun.algorithms.base import Noise, Task, weighted_mean
+from rlrun.algorithms.soft import Soft, SoftSettings
 from rlrun.config.checking import Fraction, settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.networks import Network, follow, target_of
@@ -20,25 +20,16 @@ class SACSettings(SoftSettings):
     tau: Fraction
 
 
-class SAC(Algorithm[SACSettings]):
+class SAC(Soft[SACSettings]):
     Settings = SACSettings
-    needs = "bounded continuous"
 
     def __init__(self, values: SACSettings, task: Task) -> None:
         super().__init__(values, task)
         size = task.actions.size
-        self.actor = SoftActor(values, task)
         self.critics = Network(task.observations.shape, values.hidden, 1, size, copies=2)  # gives [2, rows, 1]
         self.critics_target = target_of(self.critics)
         self.critic_optimizer = Adam(self.critics.parameters())
-        self.act_noise = Noise("normal", (size,))
         self.update_noise = Noise("normal", (2, size))  # for the next action, and for the present one
-
-    def derived(self) -> dict[str, float]:
-        return self.actor.derived()
-
-    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return {"action": self.actor.act(step["observation"], step["noise"] if explore else None)}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         hp, observation, next_observation = self.hp, batch["observation"], batch["next", "observation"]

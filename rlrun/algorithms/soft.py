@@ -1,11 +1,12 @@
 """What SAC and the algorithms built on it share: a squashed actor that maximises value plus a tuned entropy bonus."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
+from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import ReplaySettings, Task
+from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task
 from rlrun.config.checking import Number, Positive, settings
 from rlrun.nn.adam import BETAS, Adam
 from rlrun.nn.policies import SquashedActor, Temperature
@@ -15,6 +16,9 @@ from rlrun.nn.policies import SquashedActor, Temperature
 class SoftSettings(ReplaySettings):
     initial_alpha: Positive
     target_entropy: Number | None
+
+
+S = TypeVar("S", bound=SoftSettings)
 
 
 class SoftActor(SquashedActor):
@@ -41,3 +45,20 @@ class SoftActor(SquashedActor):
         alpha_loss = self.alpha.loss(entropy)
         self.optimizer.step(actor_loss + alpha_loss, lr)  # the two losses share no parameter
         return {"loss/policy": actor_loss, "loss/alpha": alpha_loss, "algo/alpha": alpha, "algo/entropy": entropy}
+
+
+class Soft(Algorithm[S]):
+    """An algorithm that acts with a `SoftActor`. Its critics and its `update` are its own."""
+
+    needs = "bounded continuous"
+
+    def __init__(self, values: S, task: Task, **actor_options: Any) -> None:
+        super().__init__(values, task)
+        self.actor = SoftActor(values, task, **actor_options)
+        self.act_noise = Noise("normal", (task.actions.size,))
+
+    def derived(self) -> dict[str, float]:
+        return self.actor.derived()
+
+    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
+        return {"action": self.actor.act(step["observation"], step["noise"] if explore else None)}

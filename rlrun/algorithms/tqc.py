@@ -11,8 +11,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, weighted_mean
-from rlrun.algorithms.soft import SoftActor, SoftSettings
+from rlrun.algorithms.base import Noise, Task, weighted_mean
+from rlrun.algorithms.soft import Soft, SoftSettings
 from rlrun.config.checking import Fraction, NonNegativeInt, PositiveInt, settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.networks import Network, follow, target_of
@@ -31,25 +31,16 @@ class TQCSettings(SoftSettings):
             raise ValueError(f"algo.dropped_quantiles should be less than algo.quantiles={self.quantiles}.")
 
 
-class TQC(Algorithm[TQCSettings]):
+class TQC(Soft[TQCSettings]):
     Settings = TQCSettings
-    needs = "bounded continuous"
 
     def __init__(self, values: TQCSettings, task: Task) -> None:
         super().__init__(values, task)
         size, hidden = task.actions.size, values.critic_hidden or values.hidden
-        self.actor = SoftActor(values, task)
         self.critics = Network(task.observations.shape, hidden, values.quantiles, size, copies=values.critics)
         self.critics_target = target_of(self.critics)
         self.critic_optimizer = Adam(self.critics.parameters())
-        self.act_noise = Noise("normal", (size,))
         self.update_noise = Noise("normal", (2, size))  # for the next action, and for the present one
-
-    def derived(self) -> dict[str, float]:
-        return self.actor.derived()
-
-    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return {"action": self.actor.act(step["observation"], step["noise"] if explore else None)}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         hp, values = self.hp, self.settings

@@ -10,8 +10,8 @@ _GROUPS = ("algo", "env", "logger", "launcher")
 def complete_override(incomplete: str) -> list[str]:
     """Keys, and the choices of a group."""
     from rlrun.config.compose import choices, load_config
+    from rlrun.config.flat import flatten
     from rlrun.errors import RlrunError
-    from rlrun.release.changes import flatten
 
     # bash splits a word at "=", and replaces only what follows it.
     words = os.environ.get("COMP_WORDS", "").split()[: int(os.environ.get("COMP_CWORD", 0)) + 1]

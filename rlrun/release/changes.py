@@ -15,17 +15,6 @@ LISTED_COMMITS = 50
 DIFF_LINES = 200
 
 
-def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`nested` with dotted keys, and lists for tuples as a stored record has them."""
-    flat: dict[str, Any] = {}
-    for key, value in nested.items():
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = list(value) if isinstance(value, tuple) else value
-    return flat
-
-
 def machine(hardware: Mapping[str, Any]) -> str:
     return " + ".join(str(hardware[part]) for part in ("cpu", "gpu") if hardware.get(part))
 
@@ -84,7 +73,7 @@ def parting_of_rows(old: Sequence[metrics.Row], new: Sequence[metrics.Row]) -> P
     for before, after in zip(old, new, strict=False):
         for name, value in metrics.without_time(after).items():
             if before.get(name, value) != value:
-                steps = [row.get(metrics.FRAMES) or row.get(metrics.UPDATES, 0) for row in (before, after)]
+                steps = [metrics.position(row) for row in (before, after)]
                 return Parting(step=min(steps), metric=name, exact=True)
     return None
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rlrun.config.flat import flatten
 from rlrun.launch.sources import is_inside
 from rlrun.release.cases import Case, Suite, digest
-from rlrun.release.changes import flatten
 from rlrun.release.record import Conditions
 from rlrun.runs.redaction import redact
 

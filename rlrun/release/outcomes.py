@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rlrun.config.flat import flatten
 from rlrun.errors import UsageError
 from rlrun.launch.state import FAILED, JobStatus, attempt_output
 from rlrun.release.cases import Case, digest, seed_of
-from rlrun.release.changes import flatten, machine
+from rlrun.release.changes import machine
 from rlrun.release.record import Curve, Trial, thinned
 from rlrun.release.scores import NoScoreError, find_files, read_score
 from rlrun.runs import metrics
@@ -67,11 +68,7 @@ def _read_training(trial: Trial, status: JobStatus) -> Outcome:
     result, manifest = folder.result(), folder.manifest()
     if result is None or result.score is None:
         raise NoScoreError("It exited with 0, and left no result.")
-    curve = [
-        (row[metrics.FRAMES] or row[metrics.UPDATES], row[metrics.EVAL_RETURN])
-        for row in metrics.read_rows(folder.metrics_file)
-        if metrics.EVAL_RETURN in row
-    ]
+    curve = metrics.evaluations(folder.metrics_file)
     # No final step: the budget is part of the task, and where a run ends past it depends on the rollout's length.
     trial = _finished(
         trial,

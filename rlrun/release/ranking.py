@@ -9,9 +9,9 @@ from typing import Any
 
 from scipy import special
 
+from rlrun.config.flat import flatten
 from rlrun.errors import UsageError
 from rlrun.release import statistics
-from rlrun.release.changes import flatten
 from rlrun.release.record import Curve
 from rlrun.runs import metrics
 from rlrun.runs.continuity import FREE_KEYS, FREE_SETTINGS, SETTLED_KEYS
@@ -70,7 +70,7 @@ def read_entry(path: Path) -> Entry:
     folder = RunFolder(path)
     manifest, result = folder.manifest(), folder.result()
     try:
-        rows = [row for row in metrics.read_rows(folder.metrics_file) if metrics.EVAL_RETURN in row]
+        curve = metrics.evaluations(folder.metrics_file)
     except ValueError:
         raise UsageError(f"{folder.metrics_file} is damaged.") from None
     config = {key: value for key, value in manifest.config.items() if key not in _NEVER_NAMED}
@@ -80,7 +80,7 @@ def read_entry(path: Path) -> Entry:
         seed=manifest.config["seed"],
         status=result.status if result else "unfinished",
         score=result.score if result else None,
-        curve=[(row[metrics.FRAMES] or row[metrics.UPDATES], row[metrics.EVAL_RETURN]) for row in rows],
+        curve=curve,
     )
 
 

@@ -19,7 +19,7 @@ from rlrun.release.cases import Case, Suite
 from rlrun.release.history import merge_base
 from rlrun.release.record import Code
 from rlrun.release.storage import version_of
-from rlrun.release.suite import RESERVED_KEYS
+from rlrun.release.suite_keys import RESERVED_KEYS
 from rlrun.runs.provenance import CodeVersion, repository_root
 
 log = logging.getLogger(__name__)

@@ -3,11 +3,12 @@
 import hashlib
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlrun.config.compose import override_config
+from rlrun.config.flat import flatten
 from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError
 from rlrun.runs.folder import RunFolder
@@ -46,14 +47,6 @@ def source_hashes(named_modules: list[str]) -> dict[str, str]:
     return {name: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for name, path in sorted(files.items())}
 
 
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     return [f"{key}: {old.get(key, 'absent')} -> {new.get(key, 'absent')}" for key in changed]
@@ -63,7 +56,7 @@ def stored_config(folder: RunFolder, overrides: Sequence[str]) -> RunConfig:
     """A run's config, with changes. They must supply any credential that the environment or the algorithm had."""
     config = override_config(RunConfig.from_dict(folder.manifest().config), overrides)
     values = config.to_dict()
-    for key, value in _flatten({group: values[group] for group in ("env", "algo")}):
+    for key, value in flatten({group: values[group] for group in ("env", "algo")}).items():
         if MASK in str(value):
             raise UsageError(f"{key} held a credential, which is never stored. Give it again: {key}=...")
     return config
@@ -71,7 +64,7 @@ def stored_config(folder: RunFolder, overrides: Sequence[str]) -> RunConfig:
 
 def setting_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """One line for each setting that would change the result. A larger budget does not."""
-    before, after = (dict(_flatten({k: v for k, v in each.items() if k not in FREE_KEYS})) for each in (old, new))
+    before, after = (flatten({k: v for k, v in each.items() if k not in FREE_KEYS}) for each in (old, new))
     for budget in ("train.frames", "train.updates"):
         if before.get(budget) and after.get(budget):
             before[budget] = max(before[budget], after[budget])

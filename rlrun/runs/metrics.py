@@ -18,13 +18,22 @@ TIME_TRAIN = "time/train"
 TIME_TOTAL = "time/total"
 TIME_FPS = "time/fps"
 TIME_UPS = "time/updates_per_second"  # offline, where no frames are taken
-LOSS_PREFIX = "loss/"
 TIME_PREFIX = "time/"
 
 
 def without_time(row: Row) -> Row:
     """The part of a row that two identical runs agree on."""
     return {name: value for name, value in row.items() if not name.startswith(TIME_PREFIX)}
+
+
+def position(row: Row) -> float:
+    """Where a row is in its run's budget."""
+    return row.get(FRAMES) or row.get(UPDATES, 0)
+
+
+def evaluations(path: Path) -> list[tuple[float, float]]:
+    """Each evaluation's position and return."""
+    return [(position(row), row[EVAL_RETURN]) for row in read_rows(path) if EVAL_RETURN in row]
 
 
 def read_rows(path: Path) -> list[Row]:

@@ -37,7 +37,7 @@ for name, work in WORKLOADS.items():
         simulator, policy, learner = trainer.env.simulator, trainer.collector.policy, trainer.learner
         simulator.step, simulator.reset = timed("env", simulator.step), timed("env", simulator.reset)
         policy.act, learner.parts[0].run = timed("policy", policy.act), timed("updates", learner.parts[0].run)
-        learner.take_rollout = timed("storing", learner.take_rollout)
+        learner.experience.take_rollout = timed("storing", learner.experience.take_rollout)
         spent.clear()
         first, began = trainer.frames, time.perf_counter()
         while trainer.frames < first + work.rlrun_frames / 2:

@@ -30,7 +30,9 @@ def test_every_algorithm_has_a_config():
         importlib.import_module(f"rlrun.algorithms.{each.name}") for each in pkgutil.iter_modules(algorithms.__path__)
     ]
     classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
-    written = {f"{cls.__module__}.{cls.__name__}" for cls in classes - {Algorithm} if issubclass(cls, Algorithm)}
+    written = {
+        f"{cls.__module__}.{cls.__name__}" for cls in classes if issubclass(cls, Algorithm) and hasattr(cls, "Settings")
+    }
     written -= {
         f"{cls.for_discrete.__module__}.{cls.for_discrete.__name__}"
         for cls in classes
