@@ -2,13 +2,19 @@
 
 import json
 import shutil
+import sys
+import types
 from pathlib import Path
 
 import pytest
+import torch
+from tensordict import TensorDict
 
+from rlrun.errors import UsageError
+from rlrun.nn.aot import NotCompilableError
 from rlrun.runs.folder import RunFolder
 from tests.support.program import CHECKOUT, rlrun
-from tests.support.training import outcome
+from tests.support.training import interrupt, outcome, small, train, trainer
 
 OWN = ["--config-dir", "configs", "algo=soft_q", "logger=none"]
 
@@ -34,3 +40,75 @@ def test_an_update_that_cannot_be_compiled_runs_eagerly_and_says_why():
     assert "Running eagerly" in said and "reads a tensor into Python (item)" in said
     assert json.loads(Path("run/run.json").read_text())["config"]["compile"] is False
     assert "Resuming" in rlrun(*command, "train.frames=500", "--resume").stderr
+
+
+@pytest.fixture
+def edited(monkeypatch):
+    """Overrides for the example algorithm with a change, as a module of this process."""
+
+    def edit(*pairs):
+        text = Path("soft_q.py").read_text()
+        for old, new in pairs:
+            assert old in text
+            text = text.replace(old, new)
+        exec(text, vars(module := types.ModuleType("edited")))
+        monkeypatch.setitem(sys.modules, "edited", module)
+        monkeypatch.setattr(
+            "rlrun.config.compose.CONFIG_DIR",
+            shutil.copytree(CHECKOUT / "configs", Path("configs").absolute(), dirs_exist_ok=True),
+        )
+        return small("soft_q", "env=cartpole", "algo._target_=edited.SoftQ")
+
+    return edit
+
+
+COUNTER = [
+    ("        self.q_target =", "        self.n = 0\n        self.q_target ="),
+    ("hp = self.hp ", "self.n += 1; hp = self.hp "),
+]
+TORCHS = [("self.q_target = ", "self.other = torch.optim.SGD(self.q.parameters())\n        self.q_target = ")]
+
+
+@pytest.mark.parametrize(("changes", "name"), [(COUNTER, "self.n"), (TORCHS, "self.other")])
+def test_state_that_no_checkpoint_holds_is_neither_compiled_nor_called_exact(edited, changes, name, caplog):
+    overrides = [*edited(*changes), "compile=true"]
+    assert interrupt(overrides, 100).manifest().config["compile"] is False
+    assert f"would not resume exactly: it keeps state in {name}," in caplog.text
+    assert name in train(overrides).manifest().inexact_reasons[0]
+
+
+def test_a_draw_from_pythons_generator_is_not_frozen_by_compiling(edited):
+    with pytest.raises(NotCompilableError, match="NumPy's generator"):
+        trainer(edited(("if explore else", "if __import__('random').random() < 0.5 else"))).accelerate()
+
+
+def test_the_greedy_policy_has_no_dropout(edited):
+    run = trainer(
+        edited(("self.q_target =", "self.q = torch.nn.Sequential(self.q, torch.nn.Dropout())\n        self.q_target ="))
+    )
+    step = TensorDict(observation=torch.ones(64, 4), noise=torch.zeros(64, 2), batch_size=[64])
+    assert [len(run.agent.act(step, explore)["action"].unique()) for explore in (False, True)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"loss/q": loss', '"loss/q": loss.item()', "Drop .item"),
+        ('"loss/q": loss', '"frames": loss', "the loop writes"),
+        ('return {"loss/q"', '{"loss/q"', "`update` should return a dict"),
+        ("argmax(-1)}", "argmax(-1)[:, None]}", r"shape \[2\], and not \[2, 1\]"),
+        ('{"action":', '{"move":', "should return 'action'"),
+        ("    Settings = SoftQSettings", "", "needs `Settings"),
+        ("@rlrun.settings", "", "needs the decorator"),
+    ],
+)
+def test_a_first_mistake_is_named(edited, old, new, cause):
+    with pytest.raises(UsageError, match=cause):
+        train(edited((old, new)))
+
+
+def test_the_page_shows_the_example_as_it_is():
+    page = (CHECKOUT / "docs/extending.md").read_text()
+    assert (
+        Path("soft_q.py").read_text().split("\n", 2)[2] in page and Path("configs/algo/soft_q.yaml").read_text() in page
+    )

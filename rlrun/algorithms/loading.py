@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from rlrun.algorithms.base import Algorithm, OfflineSettings, Task
+from rlrun.algorithms.base import Algorithm, AlgorithmSettings, OfflineSettings, ReplaySettings, Task
 from rlrun.config.checking import check
 from rlrun.config.schema import RunConfig
 from rlrun.envs.make import import_user_object, open_model
@@ -11,14 +11,28 @@ from rlrun.envs.spaces import DiscreteActions
 from rlrun.errors import UsageError
 
 
-def build_algorithm(config: RunConfig, task: Task) -> Algorithm[Any]:
+def checked_settings(config: RunConfig, discrete: bool = False) -> tuple[type[Algorithm[Any]], AlgorithmSettings]:
     values = dict(config.algo)
     name, target = values.pop("name"), values.pop("_target_")
     cls = import_user_object(target, "algo._target_")
     if not (isinstance(cls, type) and issubclass(cls, Algorithm)):
-        raise UsageError(f"algo._target_={target} is not a subclass of rlrun.algorithms.base.Algorithm.")
-    cls = cls.for_discrete or cls if task.discrete else cls
-    checked = check(cls.Settings, values, "algo.")
+        raise UsageError(f"algo._target_={target} is not a subclass of rlrun.Algorithm.")
+    cls = cls.for_discrete or cls if discrete else cls
+    own = getattr(cls, "Settings", None)
+    if not (isinstance(own, type) and issubclass(own, AlgorithmSettings)):
+        raise UsageError(f"{target} needs `Settings = ...`: a class that extends rlrun.ReplaySettings, or its like.")
+    if vars(own).get("__annotations__") and "__dataclass_fields__" not in vars(own):
+        raise UsageError(f"The settings class {own.__name__} needs the decorator @rlrun.settings.")
+    try:
+        return cls, check(own, values, "algo.")
+    except UsageError as error:
+        if issubclass(own, ReplaySettings) and not values.keys() & {"n_step", "sampler"}:
+            raise UsageError(f"{error} Add /family/replay to the defaults of {name}'s config.") from None
+        raise
+
+
+def build_algorithm(config: RunConfig, task: Task) -> Algorithm[Any]:
+    name, (cls, checked) = config.algo["name"], checked_settings(config, task.discrete)
     if isinstance(checked, OfflineSettings) and not config.offline:
         raise UsageError(f"{name} learns only from a dataset. Set dataset.id.")
     if config.offline and not (cls.offline or isinstance(checked, OfflineSettings)):

@@ -2,12 +2,14 @@
 
 import logging
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from rlrun.bench.process import Side
 from rlrun.errors import UsageError, require_extra
 from rlrun.launch.snapshot import Snapshot
+from rlrun.release import imports
 from rlrun.runs.provenance import code_version, repository_root
 
 log = logging.getLogger(__name__)
@@ -42,6 +44,12 @@ def snapshot_side(name: str, snapshot: Snapshot, targets: Sequence[str], device:
     if not held:
         log.warning("%s does not have %s, or git ignores it.", name, ", ".join(targets))
     variables = snapshot.variables() | {DEVICE_VARIABLE: device}
+    # In a layout other than flat or src/, an installed copy would be timed for both commits.
+    own = imports.own_packages(snapshot.code)
+    found = imports.probe([sys.executable], list(own), "", snapshot.code, os.environ | variables).origins
+    for package, origins in found.items():
+        if origins and not Path(origins[0]).is_relative_to(snapshot.code.resolve()):
+            variables["PYTHONPATH"] = f"{(snapshot.code / own[package]).parent}{os.pathsep}{variables['PYTHONPATH']}"
     return Side(name, snapshot.version.commit, snapshot.code, held, variables)
 
 

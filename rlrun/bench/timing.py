@@ -1,16 +1,18 @@
 """Time the benchmarks of one commit, or of two that take turns, and make the table."""
 
 import contextlib
+import dataclasses
 import fnmatch
 import logging
 import math
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rlrun.bench import judging
-from rlrun.bench.process import TIMEOUT_SECONDS, Process, Side
+from rlrun.bench.process import TIMEOUT_SECONDS, Process, Side, StartError
 from rlrun.errors import UsageError, unknown
 from rlrun.release.bench_table import Figures, Row, Table, Verdict
 from rlrun.runs.provenance import hardware
@@ -23,7 +25,11 @@ _TURNS = 3  # of each commit, in one pair of processes
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
     """A pattern is text that the name holds, with `*` for anything. Several may be joined by " or "."""
-    parts = [part.strip().lower().replace("[", "[[]") for pattern in patterns for part in pattern.split(" or ")]
+    parts = [
+        re.sub(r"\b(test|bench)_", "", part.strip().lower()).replace(".py::", "/").replace("[", "[[]")
+        for pattern in patterns
+        for part in pattern.split(" or ")
+    ]
     return not parts or any(fnmatch.fnmatchcase(name.lower(), f"*{part}*") for part in parts)
 
 
@@ -31,7 +37,7 @@ class Timer:
     """Each call of `measure` starts a fresh process for each side."""
 
     def __init__(self, sides: Sequence[Side], timeout: float = TIMEOUT_SECONDS) -> None:
-        self._sides, self._timeout = sides, timeout
+        self._sides, self._timeout = list(sides), timeout
         self._order = random.Random()
         self._started: list[Process] = []
         self.turns: list[dict[str, list[dict[str, Any]]]] = [defaultdict(list) for _ in sides]
@@ -42,12 +48,23 @@ class Timer:
 
     def __enter__(self) -> "Timer":
         try:
-            listings = [process.listing() for process in self._processes()]
+            listings = [self._first_listing(side) for side in range(len(self._sides))]
         except BaseException:
             self.__exit__()
             raise
         self.names, self.broken = [names for names, _ in listings], [broken for _, broken in listings]
         return self
+
+    def _first_listing(self, side: int) -> tuple[list[str], dict[str, str]]:
+        try:
+            return self._processes()[side].listing()
+        except StartError as error:
+            if side == NEW:
+                raise
+            log.warning("%s", error)  # the change that mends it must not fail
+            self._sides[side] = dataclasses.replace(self._sides[side], targets=())
+            self._started[side] = Process(self._sides[side])
+            return [], {}
 
     def __exit__(self, *_: object) -> None:
         while self._started:
@@ -131,7 +148,9 @@ def run_benchmarks(
         unread = [file for file in timer.broken[NEW] if not any(name.startswith(f"{file}/") for name in known)]
         if not (names or unread):
             if not known:
-                raise UsageError("There are no benchmarks here: no test takes pytest-benchmark's `benchmark` fixture.")
+                raise UsageError(
+                    "There are no benchmarks here: no test takes the `benchmark` fixture, or all are skipped."
+                )
             raise UsageError(f"No benchmark matches -k. {str(unknown('name', patterns[0], known)).partition('. ')[2]}")
         if old and any(name in timer.names[NEW] and name in timer.names[OLD] for name in names):
             findings = judging.judge(names, timer.measure)
@@ -139,6 +158,8 @@ def run_benchmarks(
             findings = {}
             timer.measure(names)
         rows = {name: _row(timer, name, findings.get(name)) for name in [*names, *unread]}
+    if skipped := [name for name, row in rows.items() if row is None]:
+        log.warning("Skipped, or never called `benchmark`: %s", ", ".join(skipped))
     return Table(
         commit=new.commit,
         against=old.name if old else None,

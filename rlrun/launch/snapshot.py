@@ -208,7 +208,12 @@ def version_of(folder: Path, ref: str) -> CodeVersion:
     try:
         commit = sources.git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
     except UsageError:
-        raise UsageError(f"{ref!r} is no tag, branch or commit of {root}. Does it need a `git fetch`?") from None
+        shallow = sources.git(root, "rev-parse", "--is-shallow-repository").startswith(b"true")
+        hint = (
+            "This clone is shallow: try `git fetch --unshallow --tags`." if shallow else "Does it need a `git fetch`?"
+        )
+        hint = hint if code_version(root).commit else "The repository has no commit yet."
+        raise UsageError(f"{ref!r} is no tag, branch or commit of {root}. {hint}") from None
     try:
         return CodeVersion(commit, False, sources.git(root, "describe", "--tags", commit).decode().strip())
     except UsageError:

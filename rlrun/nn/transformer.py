@@ -19,7 +19,8 @@ class Block(nn.Module):
         super().__init__()
         self.heads = heads
         self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.project, self.merge = MLP(width, (), 3 * width), MLP(width, (), width)
+        # A key's bias has no gradient but rounding errors, which Adam would blow up into steps.
+        self.project, self.merge = nn.Linear(width, 3 * width, bias=False), MLP(width, (), width)
         self.mlp = MLP(width, (inner,), width)
 
     def forward(self, x: Tensor, visible: Tensor) -> Tensor:

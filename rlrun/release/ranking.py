@@ -18,8 +18,9 @@ from rlrun.runs.continuity import FREE_KEYS, FREE_SETTINGS, SETTLED_KEYS
 from rlrun.runs.folder import RunFolder
 
 LEVEL = 0.05  # the chance of calling any setting worse when all are alike
-_NAMED_FIRST = ("algo.name", "env.name", "dataset.id", "release", "commit")
-_NEVER_NAMED = ("seed", "run_dir", "case", "logger", "launcher", "video", "checkpoint")
+_NAMES = ("algo.name", "env.name")
+_LAST = ("dataset.hash", "commit")  # named only where nothing else tells runs apart
+_NEVER_NAMED = ("run_dir", "case", "logger", "launcher", "video", "checkpoint")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,20 +86,21 @@ def read_entry(path: Path) -> Entry:
 
 
 def _telling_keys(entries: Sequence[Entry]) -> list[str]:
-    """Few keys that tell the settings apart: another algorithm differs in many, and needs only its name."""
-    every = dict.fromkeys([*_NAMED_FIRST, *(key for entry in entries for key in entry.settings)])
+    """The keys that vary for one algorithm and environment. Another algorithm differs in many, and goes by its name."""
+
+    def distinct(keys: Sequence[str]) -> int:
+        return len({repr([entry.settings.get(key) for key in ("env.id", *keys)]) for entry in entries})
+
+    every = dict.fromkeys(key for entry in entries for key in entry.settings)
     incidental = [key for key in every if key in (*SETTLED_KEYS, *FREE_KEYS, *FREE_SETTINGS) and key != "dataset.id"]
-
-    def distinct(keys: Sequence[str], with_seed: bool) -> int:
-        return len(
-            {repr([it.settings["env.id"], with_seed and it.seed, *map(it.settings.get, keys)]) for it in entries}
-        )
-
-    chosen: list[str] = []
-    # Nodes may settle `threads` differently. Such a key was swept only if it tells runs of one seed apart.
-    for key in [*(key for key in every if key not in incidental), *incidental]:
-        if distinct([*chosen, key], key in incidental) > distinct(chosen, key in incidental):
-            chosen.append(key)
+    chosen = [key for key in _NAMES if distinct([key]) > distinct([])]
+    own = [key for key in every if key not in (*incidental, *_LAST, "seed")]
+    chosen += [key for key in own if distinct([*_NAMES, key]) > distinct(_NAMES)]
+    for key in (*_LAST, *incidental):
+        # Nodes may settle `threads` differently. Such a key was swept only if it tells runs of one seed apart.
+        beside = [*chosen, "seed"] if key in incidental else chosen
+        if distinct([*beside, key]) > distinct(beside):
+            chosen = [*chosen, key]
     return chosen
 
 

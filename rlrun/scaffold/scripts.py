@@ -49,6 +49,8 @@ def _options(tree: ast.AST) -> dict[str, bool]:
         names = [arg.value for arg in call.args if isinstance(arg, ast.Constant) and isinstance(arg.value, str)]
         if getattr(call.func, "attr", "") in ("add_argument", "option") and names:
             given = {each.arg: getattr(each.value, "value", None) for each in call.keywords}
+            if str(given.get("action")).startswith("store_") or given.get("is_flag"):
+                continue
             name = max(names, key=len)
             found[name] = given.get("required") is True or not (name[:1] == "-" or given.get("nargs") in ("?", "*"))
     return found
@@ -62,7 +64,7 @@ def read_script(path: Path, root: Path) -> Script | None:
         return None
     text, options = ast.unparse(tree), _options(tree)  # without its comments
     seed = next((name for name in options if name in ("--seed", "--random-seed", "--random_seed")), None)
-    out = next((name for name in options if _OUT.fullmatch(name)), None)
+    out = next((name for name in sorted(options, key=len, reverse=True) if _OUT.fullmatch(name)), None)
     score, score_from = next(((score, why) for sign, score, why in _SCORES if re.search(sign, text)), (None, None))
     return Script(
         path=path.relative_to(root).as_posix(),

@@ -33,7 +33,8 @@ def scaffold(root: Path, script: Script | None, force: bool = False) -> dict[str
     if (root / "requirements.txt").exists():
         install = "-r requirements.txt"
     else:
-        install = "." if (root / "pyproject.toml").exists() or (root / "setup.py").exists() else ""
+        project = (root / "pyproject.toml").read_bytes() if (root / "pyproject.toml").is_file() else b""
+        install = "." if b"[project]" in project or b"[build-system]" in project or (root / "setup.py").exists() else ""
     facts = {
         "script": script,
         "case": re.sub(r"\W+", "_", Path(script.path).stem) if script else "train",

@@ -15,6 +15,8 @@ from rlrun.errors import UsageError
 from rlrun.nn.normalizers import ObservationNormalizer, RewardNormalizer
 from rlrun.training.randomness import seed_globals
 
+_MODAL = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.AlphaDropout, nn.BatchNorm1d, nn.BatchNorm2d)
+
 
 class Agent(nn.Module):
     def __init__(self, config: RunConfig, env: BatchedEnv) -> None:
@@ -32,6 +34,19 @@ class Agent(nn.Module):
             self.observations = ObservationNormalizer(env.observations.size)
         if config.env.listed("normalize_rewards"):
             self.rewards = RewardNormalizer(config.env.num_envs, gamma)
+
+        self._modal = [module for module in self.algorithm.modules() if isinstance(module, _MODAL)]
+
+    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
+        """The greedy policy has torch's dropout and batch normalisation in their evaluation mode."""
+        switched = [] if explore else [module for module in self._modal if module.training]
+        for module in switched:
+            module.eval()
+        try:
+            return self.algorithm.act(step, explore)
+        finally:
+            for module in switched:
+                module.train()
 
     @property
     def device(self) -> torch.device:

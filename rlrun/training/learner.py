@@ -14,6 +14,7 @@ from rlrun.errors import RlrunError, UsageError
 from rlrun.nn.programs import Program, accelerate, preserving
 from rlrun.runs.metrics import Row
 from rlrun.training.agent import Agent
+from rlrun.training.conformance import require_tensors
 from rlrun.training.experience import Dropped, Experience, Fresh
 from rlrun.training.randomness import draw
 from rlrun.training.replay import Replay
@@ -30,6 +31,7 @@ class Update:
         agent, experience = learner.agent, learner.experience
         with preserving(agent.tensors()):
             outputs = method(learner.batch())
+        require_tensors(outputs, method.__name__, '{"loss/q": loss}')
         self.names = [name for name, value in outputs.items() if value.ndim == 0]
         self.gives_priority = _PRIORITY in outputs
         self.handed_back = {

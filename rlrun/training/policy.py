@@ -9,6 +9,7 @@ from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv
 from rlrun.nn.programs import Program, accelerate
 from rlrun.training.agent import Agent
+from rlrun.training.conformance import require_action
 
 _MEMORY = ("state", "last_reward")
 
@@ -32,7 +33,8 @@ class Policy:
 
         self._save = env.simulator.save if algorithm.plans else None
         with torch.no_grad():
-            outputs = algorithm.act(self._with_saved(), explore)
+            outputs = agent.act(self._with_saved(), explore)
+        require_action(outputs, self.step["action"], algorithm.state_shape is not None)
         for key in sorted(outputs.keys() - {"action"}):
             self.step[key] = torch.zeros(outputs[key].shape, dtype=outputs[key].dtype)
         self._outputs = {key: self.step[key].to(agent.device) for key in outputs}
@@ -49,7 +51,7 @@ class Policy:
     def act_eagerly(self) -> None:
         if self._agent.observations is not None:
             self._inputs["observation"] = self._agent.observations(self._observation)
-        for key, value in self._agent.algorithm.act(self._with_saved(), self._explore).items():
+        for key, value in self._agent.act(self._with_saved(), self._explore).items():
             self._outputs[key].copy_(value)
 
     def accelerate(self) -> None:

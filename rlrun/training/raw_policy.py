@@ -58,8 +58,12 @@ class Policy:
         space = self.observation_space
         observation = observation.detach().cpu().numpy() if isinstance(observation, torch.Tensor) else observation
         is_array = isinstance(space, spaces.Box | spaces.Discrete) and not self._from_pixels
+        if isinstance(observation, tuple) and isinstance(observation[-1], dict) and not isinstance(space, spaces.Tuple):
+            raise UsageError("This is an observation with its info. Give the observation alone: env.reset()[0].")
         if not (is_array and np.ndim(observation) == len(space.shape or ()) + 1):
             return self._act([observation], reward)[0]
+        if not len(observation):
+            raise UsageError("The array of observations is empty.")
         if self._remembers:
             raise UsageError("This policy remembers its episode, so it takes one observation at a time.")
         return np.asarray(self._act(list(observation), reward))
@@ -70,6 +74,8 @@ class Policy:
             if isinstance(space, spaces.Box) and not self._from_pixels and np.shape(observation) != space.shape:
                 raise ValueError(f"its shape is {np.shape(observation)}")
             seen = np.asarray(self._encode(observation) if self._encode else observation)
+            if not np.isfinite(seen).all():
+                raise ValueError("it holds NaN or infinity")
             for change in self._changes:
                 seen = change(seen, 0, self._first)
             return seen.astype(np.uint8 if wanted.is_image else np.float32).reshape(wanted.shape)
@@ -88,6 +94,6 @@ class Policy:
         step["last_reward"] = torch.full((rows,), 0.0 if self._first else float(reward), device=agent.device)
         if self._state is not None:
             step["state"] = self._state
-        chosen = agent.algorithm.act(step, False)
+        chosen = agent.act(step, False)
         self._first, self._state = False, chosen.get("next_state")
         return self._decode(chosen["action"].cpu().numpy())

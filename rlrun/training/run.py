@@ -136,10 +136,13 @@ class Run:
                 raise UsageError(f"{folder.path} has no whole checkpoint to go on from. Its result is kept.")
             if stored and not present.exact:  # from frame 0 it is a new run, with nothing to differ from
                 present = manifest.describe(config, trainer)
+            if unsaved := trainer.unsaved_state():
+                log.warning("%s would not resume exactly: %s.", config.algo["name"], unsaved)
             trainer.begin()
             log.info("Training %s for %s in %s", config.case_name, f"{config.budget:,} {config.unit}s", folder.path)
         else:
-            if problem := trainer.restore(state):
+            unsaved = trainer.unsaved_state()
+            if problem := trainer.restore(state) or unsaved:
                 log.warning("This run is no longer exactly repeatable: %s.", problem)
                 present = manifest.inexact(present, problem)
             log.info("Resuming %s at %s in %s", config.case_name, f"{config.unit} {trainer.spent:,}", folder.path)

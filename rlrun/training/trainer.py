@@ -10,6 +10,9 @@ import torch
 from rlrun.config.schema import RunConfig
 from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv, EnvState, Episode
+from rlrun.nn.aot import NotCompilableError
+from rlrun.nn.programs import preserving
+from rlrun.training import conformance
 from rlrun.training.agent import Agent
 from rlrun.training.checkpoints import UNSIZED, State
 from rlrun.training.collector import Collector
@@ -28,6 +31,7 @@ class BaseTrainer(ABC):
     def __init__(self, config: RunConfig, env: BatchedEnv, device: torch.device) -> None:
         self.env = env
         self.agent = Agent(config, env).to(device)
+        self._python_state = conformance.python_state(self.agent.algorithm)
         self.horizon = config.budget  # of the schedules; a larger budget on resume does not move it
         self._seed = config.seed
         self._progress = writable(self.agent.algorithm.progress)
@@ -46,10 +50,29 @@ class BaseTrainer(ABC):
 
     def accelerate(self) -> None:
         """Compile all that a step runs, or nothing if a part cannot be."""
+        if unsaved := self.unsaved_state():
+            raise NotCompilableError(unsaved)
+        if self._draws_in_python():
+            raise NotCompilableError("it draws from Python's or NumPy's generator instead of reading 'noise'")
         programs = self.learner.accelerated()
         self._accelerate_policy()
         for part, program in zip(self.learner.parts, programs, strict=True):
             part.run = program
+
+    def unsaved_state(self) -> str | None:
+        """Setting up has called `act` and `update` once, so any state of theirs that no checkpoint holds has moved."""
+        return conformance.unsaved_state(self._python_state, self.agent.algorithm)
+
+    def _draws_in_python(self) -> bool:
+        before = conformance.python_generators()
+        for part in self.learner.parts:
+            with preserving(part.changed_tensors()):
+                part.eagerly()
+        self._try_policy()
+        return conformance.python_generators() != before
+
+    def _try_policy(self) -> None:  # noqa: B027
+        pass
 
     def _accelerate_policy(self) -> None:  # noqa: B027
         pass
@@ -153,6 +176,10 @@ class Trainer(BaseTrainer):
         experience = self.learner.experience
         phases = max(0, budget - experience.warmup_frames) / self.phase_frames
         return phases * experience.updates_per_phase, budget / self.env.num_envs
+
+    def _try_policy(self) -> None:
+        with preserving(self.agent.tensors()):
+            self.collector.policy.act_eagerly()
 
     def _accelerate_policy(self) -> None:
         self.collector.policy.accelerate()

@@ -143,7 +143,7 @@ def test_decision_transformer_against_their_loss_and_torchs_own_layers():
         for block in dt.transformer.blocks:
             layer = nn.TransformerEncoderLayer(8, 2, len(block.mlp.bias0), 0.0, batch_first=True, norm_first=True)
             layer.norm1, layer.norm2, attention = block.attention_norm, block.mlp_norm, layer.self_attn
-            attention.in_proj_weight.data, attention.in_proj_bias.data = block.project.weight0.T, block.project.bias0
+            attention.in_proj_weight.data, attention.in_proj_bias.data = block.project.weight, torch.zeros(24)
             for theirs, *own in (
                 (attention.out_proj, block.merge),
                 (layer.linear1, block.mlp),

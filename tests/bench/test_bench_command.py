@@ -1,15 +1,19 @@
 """The benchmarks here give pytest-benchmark a clock of their own, so nothing depends on the machine's speed."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
 
 from rlrun.bench.process import Side
+from rlrun.bench.sides import snapshot_side
 from rlrun.bench.timing import run_benchmarks
+from rlrun.launch.snapshot import take_snapshot
 from rlrun.release.storage import Store
 from rlrun.report.site import write_site
 from tests.support.program import CHECKOUT, rlrun, workflow_step
@@ -148,3 +152,25 @@ def test_the_example_workflow_writes_the_table_to_the_jobs_summary(tmp_path):
     for step in steps[-2:]:
         workflow_step(step["run"], BASE="v1", RUNNER_TEMP=str(tmp_path))
     assert "0 improved, 0 worsened" in Path("summary.md").read_text()
+
+
+def test_an_installed_copy_is_not_timed_in_place_of_the_snapshots(tmp_path_factory):
+    write({"one": 0.01})
+    installed = tmp_path_factory.mktemp("installed")
+    Path("python/library").mkdir(parents=True)
+    shutil.copy("library.py", installed)
+    Path("library.py").rename("python/library/__init__.py")
+    commit("v1")
+    snapshot = take_snapshot(Path.cwd())
+    with mock.patch.dict("os.environ", PYTHONPATH=str(installed)):
+        path = snapshot_side("v1", snapshot, ["benchmarks"], "cpu").variables["PYTHONPATH"]
+    assert path.split(":")[0] == str(snapshot.code / "python")
+
+
+def test_an_older_commit_whose_benchmarks_cannot_start_does_not_fail_the_one_that_mends_them():
+    write({"one": 0.01})
+    Path("benchmarks/conftest.py").write_text("import absent")
+    commit("v1")
+    Path("benchmarks/conftest.py").unlink()
+    done = rlrun("bench", "--against", "v1", "-k", "test_speed.py::test_work", "--json")
+    assert verdicts(json.loads(done.stdout)) == {"[one]": "new"} and "absent" in done.stderr

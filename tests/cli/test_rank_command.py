@@ -65,3 +65,9 @@ def test_a_key_that_the_machine_settles_counts_only_if_it_was_swept():
 def test_with_no_score_there_is_no_answer():
     stored("algo=ppo", [...])
     assert "has a score yet" in rlrun("rank", "sweep", expect=3).stderr
+
+
+def test_keys_that_vary_together_are_both_named():
+    stored("algo.lr=0.1 algo.hidden=[8]", [1])
+    stored("algo.lr=0.2 algo.hidden=[9]", [2])
+    assert [name for name, *_ in ranked()] == ["algo.lr=0.2 algo.hidden=[9]", "algo.lr=0.1 algo.hidden=[8]"]

@@ -39,7 +39,9 @@ def command(
         except UsageError as error:
             log.warning("Left out: %s", error)
     if waiting := len(folders) - len(started):
-        log.warning("%d of %d jobs have not begun to train, and are left out. See: rlrun status", waiting, len(folders))
+        log.warning(
+            "%d of %d jobs have not begun, or are not rlrun's own training. They are left out.", waiting, len(folders)
+        )
     if not any(entry.score is not None for entry in entries):
         raise NoAnswerError(f"No run under {folder} has a score yet. `rlrun status` shows how they stand.")
     settings = rank(entries)

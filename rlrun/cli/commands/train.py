@@ -36,11 +36,15 @@ def command(
 
     overrides, config_dirs = with_partition(overrides, partition), config_dirs or []
     if cfg:
+        from rlrun.algorithms.loading import checked_settings
         from rlrun.config.compose import sweep
         from rlrun.report.run import show_configs
 
         runs = sweep(overrides, config_dirs) if multirun else [overrides]
-        show_configs([load_config(run, config_dirs).to_dict() for run in runs])
+        configs = [load_config(run, config_dirs) for run in runs]
+        for config in configs:
+            checked_settings(config)
+        show_configs([config.to_dict() for config in configs])
     elif not (multirun or dry_run) and load_config(overrides, config_dirs).launcher.name == "local":
         from rlrun.cli.single_run import train_here
         from rlrun.training.configuring import complete_config
