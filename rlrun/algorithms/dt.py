@@ -4,8 +4,7 @@ A causal transformer reads (return to go, observation, action) for the last `con
 To act, it is told `target_return` at the start of an episode, less each reward since.
 
 Departures from the paper: there is no dropout, weight decay or warm-up; the step's number is embedded by fixed
-sinusoids, so that episodes may be of any length; and returns are scaled by the dataset's largest. Where rewards are
-negative, an episode that falls behind would be asked for a positive return, which no data shows, so that is capped.
+sinusoids, so that episodes may be of any length; and returns are scaled by the dataset's largest.
 """
 
 import torch
@@ -79,9 +78,7 @@ class DecisionTransformer(Algorithm[DTSettings]):
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
         past, observation = step["state"], step["observation"]
         number, to_go = past[:, -1, 0], past[:, -1, 1]
-        target = self.target_return()
-        ceiling = torch.maximum(target, self.best_return).clamp(min=0)
-        to_go = torch.where(number > 0, torch.minimum(to_go - step["last_reward"], ceiling), target)
+        to_go = torch.where(number > 0, to_go - step["last_reward"], self.target_return())
 
         def with_present(action: Tensor) -> Tensor:
             tokens = self.tokens(to_go, observation, action, number).flatten(1)
