@@ -16,6 +16,7 @@ from rlrun.report.console import stdout
 
 _STYLES = {"bad": "bold red", "unsure": "yellow", "good": "green", "plain": ""}
 _MOST_CHANGES, _MOST_COMMITS, _MOST_DIFF_LINES = 12, 10, 30
+_NARROWEST = 40  # columns, below which figures are folded too
 _UNLIMITED = 10_000  # columns
 
 
@@ -112,24 +113,40 @@ class _Page:
                     self.say(line, {"+": "green", "-": "red"}.get(line[:1], "dim"), indent=4)
 
     def table(self, columns: list[phrases.Column], comes_second: Callable[[str], bool]) -> None:
-        """One table where it fits. In a narrow terminal, two: the columns are parted by their titles."""
-        whole = self._grid(columns)
-        needed = self._console.measure(whole, options=self._console.options.update_width(_UNLIMITED)).maximum
-        if not self._console.is_terminal or needed <= self._console.width:
-            whole.width, grids = needed, [whole]
+        """One table where it fits. In a narrow terminal several, and first two: the columns part by their titles."""
+        if not self._console.is_terminal or self._width(columns) <= self._console.width:
+            grids = [self._grid(columns)]
+            grids[0].width = self._width(columns)
         else:
             later = [column for column in columns[1:] if comes_second(column.title)]
-            parts = [column for column in columns if column not in later], [columns[0], *later]
-            grids = [self._grid(part) for part in parts if len(part) > 1]
+            parts = [column for column in columns[1:] if column not in later], later
+            grids = [self._grid(fitting) for part in parts for fitting in self._fitting(columns[0], part)]
         for grid in grids if columns else []:
             self._console.print()
             self._console.print(grid)
+
+    def _width(self, columns: list[phrases.Column]) -> int:
+        options = self._console.options.update_width(_UNLIMITED)
+        return self._console.measure(self._grid(columns), options=options).maximum
+
+    def _fitting(self, names: phrases.Column, columns: list[phrases.Column]) -> list[list[phrases.Column]]:
+        """Runs of columns that fit beside the names. Those are folded if they take over half of the width."""
+        room = self._console.width + max(0, self._width([names]) - self._console.width // 2)
+        tables: list[list[phrases.Column]] = []
+        for column in columns:
+            if not tables or self._width([*tables[-1], column]) > room:
+                tables.append([names])
+            tables[-1].append(column)
+        return tables
 
     def _grid(self, columns: list[phrases.Column]) -> Table:
         grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
         for column in columns:
             grid.add_column(
-                self.text(column.title), justify="right" if column.kind == "figure" else "left", overflow="fold"
+                self.text(column.title),
+                justify="right" if column.kind == "figure" else "left",
+                overflow="fold",
+                no_wrap=column is not columns[0] and self._console.width >= _NARROWEST,
             )
         cells = [map(_verdict if column.kind == "verdict" else self.text, column.cells) for column in columns]
         for row in zip(*cells, strict=True):
