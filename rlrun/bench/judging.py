@@ -13,7 +13,7 @@ from scipy import special
 from rlrun.release.statistics import holm
 
 THRESHOLD = 0.05  # a smaller change is never flagged
-LEVEL = 0.02  # the chance of any flag in a table in which nothing changed, even without the threshold
+LEVEL = 0.04  # the chance of any flag in a table in which nothing changed, even without the threshold
 SCREENING_PAIRS = 3
 CONFIRMING_PAIRS = 12
 _SUSPECT = math.log(1.04)
