@@ -188,7 +188,7 @@ start() {
   check_machine
   mkdir -p "$home"/{controller,logs,munge,nodes}
   touch "$home/daemons"
-  trap 'stop_daemons; fail "The cluster did not start. Its logs are in $home/logs."' EXIT
+  trap 'stop_daemons; grep -rhiE "error|fatal" "$home/logs" | tail -n 3 >&2 || true; fail "The cluster did not start. Its logs are in $home/logs."' EXIT
   mapfile -t ports < <(free_ports $((nodes + 2)))
   controller_port=${ports[0]} database_port=${ports[1]}
   write_config >"$SLURM_CONF"
