@@ -35,12 +35,12 @@ cases:
     floor: -700
 
   # Offline, on datasets that are made on demand. Pendulum's has a mean return of -934, and CartPole's of 45.
-  "{matrix.algo}_pendulum":
+  "{matrix.algo}_offline_pendulum":
     train: ["algo={matrix.algo}", env=pendulum, train.updates=3000, eval.every=1000, eval.episodes=24]
     matrix:
       algo: [cql, iql, td3_bc]
     floor: -700
-  "{matrix.algo}_cartpole":
+  "{matrix.algo}_offline_cartpole":
     train: ["algo={matrix.algo}", env=cartpole, train.updates=1000, eval.every=500, eval.episodes=5]
     matrix:
       algo: [bc, cql, iql, dt]

@@ -3,7 +3,8 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from rlrun.release.changes import explain, flatten, what_changed
+from rlrun.config.flat import flatten
+from rlrun.release.changes import explain, what_changed
 from rlrun.release.decision import judge
 from rlrun.release.record import Change, Conditions, Parting
 from tests.support.releases import World, noisy, with_trials
