@@ -2,5 +2,5 @@
 defaults:
   - iql_cartpole
 algo:
-  penalty_weight: 5.0
-  gamma: 0.98
+  penalty_weight: 1.0
+  gamma: 0.95
