@@ -205,9 +205,9 @@ def one_map():
     for name, ours, peer in zip(operations, filled_map(10_000), peers, strict=True):
         show(f"map {name}, 1,000 keys", [ours], [peer])
 
-    def fill(store):
-        for batch in stored.split(1000):
-            store[batch.copy()] = new
+    def fill(store, parts=stored.split(1000)):  # noqa: B008
+        for batch in parts:  # theirs writes into the keys
+            store[batch if isinstance(store, rlrun.TensorDictMap) else batch.copy()] = new
 
     make = data.TensorDictMap.from_tensordict_pair
     show(

@@ -50,7 +50,7 @@ def write_d4rl(path, count):
 
 with tempfile.TemporaryDirectory() as folder, gym.make("HalfCheetah-v5") as env:
     os.environ["MINARI_DATASETS_PATH"] = folder
-    for count in (500, 5000):
+    for count in (250, 2500):
         with sole_writer(name := f"noise-v{count}"):
             write_dataset(name, Native(env.observation_space, env.action_space), episodes(count), "Noise.", {})
         write_d4rl(path := Path(folder, "noise.hdf5"), count)

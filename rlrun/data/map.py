@@ -11,7 +11,7 @@ import torch
 from tensordict import NestedKey, TensorDict, TensorDictBase, is_leaf_nontensor
 from torch import Tensor
 
-from rlrun.data.code_table import CodeTable, Rows
+from rlrun.data.code_table import CodeTable, Rows, has_repeats
 from rlrun.data.hashes import HASHES, Coder, ExactHash, Hash
 from rlrun.errors import UsageError
 from rlrun.runs.files import replacing
@@ -91,16 +91,17 @@ class TensorDictMap:
         return flat
 
     def _put(self, rows: Rows, columns: Columns) -> None:
-        distinct, from_end = np.unique(rows[::-1], return_index=True)
+        last = None
+        if has_repeats(rows):  # torch does not say which of several writes to one row wins
+            distinct, from_end = np.unique(rows[::-1], return_index=True)
+            rows, last = distinct, torch.from_numpy(len(rows) - 1 - from_end)
         for key, column in columns.items():
             stored = self._tensors.get(key, column[:0])
             if len(stored) < len(self):
                 self._tensors[key] = stored.new_empty(2 * len(self), *stored.shape[1:])
                 self._tensors[key][: len(stored)] = stored
-            index, column = rows, column.to(stored.device)
-            if len(distinct) < len(rows):  # torch does not say which of several writes to one row wins
-                index, column = distinct, column[len(rows) - 1 - from_end]
-            self._tensors[key].index_copy_(0, torch.from_numpy(index).to(stored.device), column)
+            column = (column if last is None else column[last]).to(stored.device)
+            self._tensors[key].index_copy_(0, torch.from_numpy(rows).to(stored.device), column)
 
     def get(self, keys: TensorDictBase, default: Any = _REQUIRED) -> Any:
         """Tensors come in the keys' batch shape, and objects as a flat list, or alone for a key without a batch."""

@@ -76,7 +76,8 @@ class WithoutReplacementSampler(Sampler):
         while len(chosen) < batch_size:
             if not len(self._left):
                 self.begin_pass(source)
-            taken, self._left = np.split(self._left, [batch_size - len(chosen)])
+            wanted = batch_size - len(chosen)
+            taken, self._left = self._left[:wanted], self._left[wanted:]
             chosen = np.concatenate([chosen, taken[taken >= self.oldest]])
         return Draw(chosen % self.capacity)
 

@@ -54,6 +54,10 @@ class Storage(ABC):
 
     def extend(self, rows: Any) -> None:
         """Append along the first axis of `rows`."""
+        if 0 < (count := len(rows)) <= self.capacity - (start := self.written % self.capacity):  # slicing is slow
+            self.put(start, rows)
+            self.written += count
+            return
         for begin in range(0, len(rows), self.capacity):
             part = rows[begin : begin + self.capacity]
             start = self.written % self.capacity
@@ -207,12 +211,15 @@ class ListStorage(Storage):
         self.put(0, example[:1])
 
     def put(self, start: int, rows: Sequence[Any]) -> None:
-        items = [row.clone() if isinstance(row, TensorDictBase | Tensor) else row for row in rows]
+        if isinstance(rows, TensorDictBase | Tensor):  # one copy, of which each row is a view
+            items = list(rows.clone().unbind(0))
+        else:
+            items = [row.clone() if isinstance(row, TensorDictBase | Tensor) else row for row in rows]
         self._items[start : start + len(items)] = items
 
     def __getitem__(self, index: Tensor) -> Any:
         """TensorDicts are stacked, lazily if they differ. Anything else comes as a flat list."""
-        items = [self._items[position] for position in index.flatten().tolist()]
+        items = [self._items[position] for position in (index if index.ndim == 1 else index.flatten()).tolist()]
         if not all(isinstance(item, TensorDictBase) for item in items):
             return items
         stacked = TensorDict.maybe_dense_stack(items)
