@@ -212,7 +212,7 @@ class ListStorage(Storage):
 
     def put(self, start: int, rows: Sequence[Any]) -> None:
         if isinstance(rows, TensorDictBase | Tensor):  # one copy, of which each row is a view
-            items = list(rows.clone().unbind(0))
+            items: list[Any] = list(rows.clone().unbind(0))
         else:
             items = [row.clone() if isinstance(row, TensorDictBase | Tensor) else row for row in rows]
         self._items[start : start + len(items)] = items
