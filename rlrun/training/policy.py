@@ -58,9 +58,11 @@ class Policy:
         self._use(accelerate("the policy", self.act_eagerly, list(self._outputs.values()), self._agent.device))
 
     def _use(self, program: Program) -> None:
+        remembered = [key for key in _MEMORY if key in self.step]
+
         def across_devices() -> None:
             self._observation.copy_(self.step["observation"])
-            for key in set(_MEMORY).intersection(self._inputs.keys()):
+            for key in remembered:
                 self._inputs[key].copy_(self.step[key])
             program()
             for key, value in self._outputs.items():

@@ -131,17 +131,17 @@ class Run:
 
         size = folder.metrics_file.stat().st_size if folder.metrics_file.exists() else 0
         state = checkpoints.load(size, trainer.tensors()) if stored else None
+        unsaved = trainer.unsaved_state()
         if state is None:
             if self._finished():
                 raise UsageError(f"{folder.path} has no whole checkpoint to go on from. Its result is kept.")
             if stored and not present.exact:  # from frame 0 it is a new run, with nothing to differ from
                 present = manifest.describe(config, trainer)
-            if unsaved := trainer.unsaved_state():
+            if unsaved:
                 log.warning("%s would not resume exactly: %s.", config.algo["name"], unsaved)
             trainer.begin()
             log.info("Training %s for %s in %s", config.case_name, f"{config.budget:,} {config.unit}s", folder.path)
         else:
-            unsaved = trainer.unsaved_state()
             if problem := trainer.restore(state) or unsaved:
                 log.warning("This run is no longer exactly repeatable: %s.", problem)
                 present = manifest.inexact(present, problem)
