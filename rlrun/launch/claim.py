@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlrun.errors import UsageError
 from rlrun.launch.job import Job
-from rlrun.launch.state import JOB_FILE, LOCK_FILE, STATE_FILE, JobStatus, read_state, update_state
+from rlrun.launch.state import FAILED, JOB_FILE, LOCK_FILE, STATE_FILE, JobStatus, read_state, update_state
 from rlrun.runs.redaction import redact
 
 Seen = Mapping[Path, JobStatus | None]  # by folder, as `survey` found them
@@ -24,6 +24,7 @@ def claim(job: Job, seen: JobStatus | None, batch: Path, array: str = "", elemen
             name=redact(job.name),
             state="pending",
             attempt=stored.attempt if stored else 0,
+            crashes=[*stored.crashes, *[stored.cause] * (stored.state in FAILED)] if stored else [],
             batch=str(batch),
             array=array,
             element=element,

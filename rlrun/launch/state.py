@@ -37,6 +37,7 @@ class JobStatus:
     hardware: dict[str, Any] = field(default_factory=dict)  # of the last attempt's machine
     attempt: int = 0
     requeues: int = 0
+    crashes: list[str] = field(default_factory=list)  # the cause of each earlier attempt that failed
     output_start: int = 0  # the byte of the log at which the last attempt's output begins
     files: dict[str, int] = field(default_factory=dict)  # sizes of some that it wrote, to tell when they show
 
