@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rlrun.errors import UsageError, require_extra
 from rlrun.release.cases import Scoring
+from rlrun.release.early_stops import is_short, unlogged_steps
 from rlrun.release.score_formats import FORMATS, NoScoreError, Series, read_events, read_text, search, some_of
 
 MAX_FILE_BYTES = 500_000_000
@@ -37,7 +38,8 @@ def read_score(scoring: Scoring, folders: Sequence[Path], output: Callable[[], s
     final_step = series[-1][0]
     if scoring.expected_step and final_step is None:
         raise NoScoreError(f"expected_step is set, but {source} has no steps. Name them with score.step.")
-    if scoring.expected_step and final_step is not None and final_step < scoring.expected_step:
+    unlogged = unlogged_steps(step for step, _ in series if step is not None)
+    if scoring.expected_step and final_step is not None and is_short(final_step, unlogged, scoring.expected_step):
         raise NoScoreError(f"It stopped at step {final_step:,.0f}, short of the expected {scoring.expected_step:,}.")
     points = series if final_step is not None else [(row, value) for row, (_, value) in enumerate(series, 1)]
     curve = [(step, value) for step, value in points if step is not None and math.isfinite(value)]
