@@ -2,13 +2,14 @@
 
 import dataclasses
 import fcntl
+import io
 import json
 import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TextIO
 
 from rlrun.errors import UsageError
 from rlrun.runs.files import read_versioned, write_json
@@ -121,11 +122,17 @@ def is_locked(path: Path) -> bool:
     return False
 
 
+def open_output(status: JobStatus) -> TextIO:
+    """The log, opened where the last attempt began to print. It can be larger than memory."""
+    file = status.log.open("rb")
+    file.seek(status.output_start)
+    return io.TextIOWrapper(file, encoding="utf-8", errors="replace", newline="")
+
+
 def attempt_output(status: JobStatus) -> str:
-    """What the last attempt printed."""
-    with status.log.open("rb") as file:
-        file.seek(status.output_start)
-        return file.read().decode(errors="replace")
+    """All that the last attempt printed."""
+    with open_output(status) as file:
+        return file.read()
 
 
 def log_tail(path: Path, lines: int = 20, start: int = 0) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from rlrun.config.flat import flatten
 from rlrun.errors import UsageError
-from rlrun.launch.state import FAILED, JobStatus, attempt_output
+from rlrun.launch.state import FAILED, JobStatus, open_output
 from rlrun.release.cases import Case, digest, seed_of
 from rlrun.release.changes import machine
 from rlrun.release.record import Curve, Trial, thinned
@@ -85,7 +85,7 @@ def _read_training(trial: Trial, status: JobStatus) -> Outcome:
 
 def _read_command(trial: Trial, case: Case, status: JobStatus) -> Outcome:
     folders = [status.out, status.view]
-    reading = read_score(case.score, folders, lambda: attempt_output(status))
+    reading = read_score(case.score, folders, lambda: open_output(status))
     rows = ({metrics.FRAMES: step, metrics.EVAL_RETURN: value} for step, value in reading.curve)
     write_text(RunFolder(status.folder).metrics_file, "".join(f"{json.dumps(row)}\n" for row in rows))
     videos = [path for path in find_files(case.videos, folders) if path.is_file()]

@@ -1,10 +1,12 @@
 """Find the score in what a command wrote. Whatever is doubtful is an error, never a guess."""
 
+import io
 import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from rlrun.errors import UsageError, require_extra
 from rlrun.release.cases import Scoring
@@ -21,11 +23,11 @@ class Reading:
     curve: list[tuple[float, float]]  # without steps, the values are counted from 1
 
 
-def read_score(scoring: Scoring, folders: Sequence[Path], output: Callable[[], str]) -> Reading:
-    """`folders` are searched in order for the file. `output` gives what the command printed."""
+def read_score(scoring: Scoring, folders: Sequence[Path], output: Callable[[], str | TextIO]) -> Reading:
+    """`folders` are searched in order for the file. `output` gives what the command printed, or opens it."""
     source = "the output" if scoring.file is None else scoring.file
     try:
-        series = search(output(), scoring, source) if scoring.file is None else _read_file(scoring, folders)
+        series = _read_output(output(), scoring) if scoring.file is None else _read_file(scoring, folders)
     except UsageError as error:
         raise NoScoreError(str(error)) from None
     except OSError as error:
@@ -60,6 +62,11 @@ def require_reader(scoring: Scoring) -> None:
     """Refuse a case before it runs if its format needs a package that is missing."""
     if scoring.format == "tensorboard" or "tfevents" in (scoring.file or ""):
         require_extra("tensorboard", "Reading TensorBoard events")
+
+
+def _read_output(output: str | TextIO, scoring: Scoring) -> Series:
+    with io.StringIO(output) if isinstance(output, str) else output as file:
+        return search(file.read(), scoring, "the output")
 
 
 def _read_file(scoring: Scoring, folders: Sequence[Path]) -> Series:
