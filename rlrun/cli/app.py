@@ -1,5 +1,6 @@
 """The `rlrun` program: find the command, run it, and turn errors into exit codes."""
 
+import errno
 import importlib
 import logging
 import pkgutil
@@ -11,8 +12,9 @@ import typer
 
 from rlrun import __version__
 from rlrun.cli import commands
-from rlrun.errors import NoAnswerError, RlrunError
+from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.report.console import show_error, start_logging
+from rlrun.runs.outputs import noting_outputs
 
 
 def _print_version(wanted: bool) -> None:
@@ -48,13 +50,25 @@ def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
     return app
 
 
+def _run(arguments: list[str]) -> None:
+    try:
+        with noting_outputs():
+            build_app(arguments)(args=arguments, prog_name="rlrun")
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:  # any argument that names a file can raise this one
+            raise
+        raise UsageError(
+            f"{str(error.filename)[:300]}: this name is too long for the file system. Keep each part under 255 bytes."
+        ) from error
+
+
 def main() -> None:
     # `--debug` is taken out here so that it works in any position.
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     debug = "--debug" in sys.argv[1:]
     start_logging(logging.DEBUG if debug else logging.INFO)
     try:
-        build_app(arguments)(args=arguments, prog_name="rlrun")
+        _run(arguments)
     except RlrunError as error:
         show_error(error, with_traceback=debug)
         sys.exit(error.exit_code)

@@ -10,7 +10,7 @@ from typing import Any
 from rlrun.errors import UsageError
 from rlrun.launch.state import is_locked
 from rlrun.runs.files import read_versioned, write_json
-from rlrun.runs.folder import runs_home
+from rlrun.runs.home import ignore_home, runs_home
 
 FORMAT = 1
 BATCH_FILE = "batch.json"
@@ -24,6 +24,7 @@ def batches_home() -> Path:
 def open_batch(folders: Sequence[Path], **details: Any) -> Iterator[Path]:
     """Create a batch's folder and hold its lock. `gc` finds jobs through it, wherever their folders are."""
     batch = batches_home() / secrets.token_hex(5)
+    ignore_home(batch)
     try:
         batch.mkdir(parents=True)
         lock = (batch / "lock").open("ab")

@@ -28,8 +28,8 @@ from rlrun.launch.credentials import holds_credential, is_credential_file, known
 from rlrun.launch.installs import editable_roots
 from rlrun.launch.sources import Sources, is_inside, under
 from rlrun.runs.files import read_versioned, write_json
-from rlrun.runs.folder import runs_home
-from rlrun.runs.provenance import CodeVersion, code_version, output_folders, repository_root
+from rlrun.runs.home import ignore_home, runs_home
+from rlrun.runs.provenance import CodeVersion, code_version, repository_root
 
 logger = logging.getLogger(__name__)
 
@@ -141,15 +141,14 @@ def take_snapshot(
     folder = folder.resolve()
     repository = repository_root(folder)
     root = repository or folder
-    outputs = output_folders(root)
     is_past = ref is not None or base is not None
     if base is not None:
         version, code = base.version, sources.on_disk(base.code, list(base.files))
     elif ref is not None:
         version = version_of(root, ref)
-        code = sources.committed_tree(root, str(version.commit), outputs)
+        code = sources.code_at(root, str(version.commit))
     else:
-        version, code = code_version(root), sources.working_tree(root, outputs) if repository else sources.code_in(root)
+        version, code = code_version(root), sources.code_today(root, repository is not None)
     code = _overlaid({path: file for path, file in code.items() if not _matches(path, exclude)}, root, overlay)
     files = under("code", code) | _runner_files()
     layout: dict[str, Any] = {"workdir": str(folder.relative_to(root)), "config_dirs": [], "editable": []}
@@ -274,6 +273,7 @@ def _store(files: Sources, layout: dict[str, Any]) -> Path:
     place = snapshots_home() / _digest(json.dumps(manifest, sort_keys=True).encode())
     if _hold(place):
         return place
+    ignore_home(place)
     partial = place.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         for folder in (f"code/{layout['workdir']}", *layout["config_dirs"]):

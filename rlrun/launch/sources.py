@@ -4,13 +4,15 @@ import logging
 import os
 import stat
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from rlrun.errors import UsageError
 from rlrun.launch.credentials import is_credential_file
-from rlrun.runs.folder import runs_home
+from rlrun.runs.git import ask_git
+from rlrun.runs.home import runs_home
+from rlrun.runs.outputs import Outputs, changes
 
 logger = logging.getLogger(__name__)
 
@@ -82,10 +84,28 @@ def _linked(root: Path, path: str, taken: list[str]) -> Sources:
     return {path: Source(link, 0, link=str(target))}  # a folder of data stays where it is
 
 
-def working_tree(root: Path, excluded: list[str]) -> Sources:
+def code_today(root: Path, is_repository: bool) -> Sources:
+    """A folder's code, without rlrun's outputs. One that git tracks is taken as it was committed."""
+    outputs = Outputs(root)
+    if not is_repository:
+        return {path: file for path, file in code_in(root).items() if not outputs.holds(path, tracked=False)}
+    tracked = set(_git_list(root, "ls-files", "-z"))
+    code = working_tree(root, lambda path: outputs.by_place(path) if path in tracked else outputs.holds(path, False))
+    if rewritten := tracked.intersection(changes(root)[1]).intersection(code):
+        code = {path: file for path, file in code.items() if path not in rewritten}
+        if ask_git(root, "rev-parse", "--verify", "HEAD"):
+            code |= committed_tree(root, "HEAD", lambda path: path not in rewritten)
+    return code
+
+
+def code_at(root: Path, commit: str) -> Sources:
+    return committed_tree(root, commit, Outputs(root).by_place)
+
+
+def working_tree(root: Path, is_excluded: Callable[[str], bool] = lambda path: False) -> Sources:
     """What git tracks or would offer to track under `root`, as it is on disk, with submodules."""
-    skip = [f":(exclude,literal){folder}" for folder in excluded]
-    paths = _git_list(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", ".", *skip)
+    listed = _git_list(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    paths = [path for path in listed if not is_excluded(path)]
     packages = {path.removesuffix("__init__.py") for path in paths if path.endswith("/__init__.py")}
     environments = [path.removesuffix("/pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg")]
     for package in packages:
@@ -95,17 +115,17 @@ def working_tree(root: Path, excluded: list[str]) -> Sources:
     found = on_disk(root, paths)
     for path in paths:
         if path not in found and (root / path / ".git").exists():
-            found |= under(path.rstrip("/"), working_tree(root / path, []))
+            found |= under(path.rstrip("/"), working_tree(root / path))
     return found
 
 
-def committed_tree(root: Path, commit: str, excluded: list[str]) -> Sources:
+def committed_tree(root: Path, commit: str, is_excluded: Callable[[str], bool] = lambda path: False) -> Sources:
     """The files of a commit and of its submodules, from git's objects alone."""
     found: Sources = {}
     for line in _git_list(root, "ls-tree", "-r", "-z", "--long", "--full-tree", commit):
         header, _, path = line.partition("\t")
         mode, kind, name, size = header.split()
-        if is_inside(path, excluded):
+        if is_excluded(path):
             continue
         if kind == "commit":
             found |= under(path, _submodule(root, path, name))
@@ -124,7 +144,7 @@ def _submodule(root: Path, path: str, commit: str) -> Sources:
         return {}
     if b"missing" in git(repository, "cat-file", "--batch-check", stdin=commit.encode()):
         raise UsageError(f"The submodule {path} lacks commit {commit[:7]}. Run `git fetch` in {repository}.")
-    return committed_tree(repository, commit, [])
+    return committed_tree(repository, commit)
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:

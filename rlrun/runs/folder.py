@@ -2,7 +2,6 @@
 
 import dataclasses
 import fcntl
-import os
 import re
 import secrets
 import time
@@ -14,8 +13,10 @@ from typing import Any, Literal, TypeVar
 
 from rlrun.errors import UsageError
 from rlrun.runs.files import read_versioned, write_json
+from rlrun.runs.home import ignore_home, runs_home as runs_home
 
 FORMAT = 1
+_NAME_BYTES = 232  # of the 255 in a file's name, which leaves room for a time stamp and a hash
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,14 +53,10 @@ class Result:
 Stored = TypeVar("Stored", Manifest, Result)
 
 
-def runs_home() -> Path:
-    """Where new runs, sweeps and snapshots go."""
-    return Path(os.environ.get("RLRUN_HOME") or "runs").expanduser().absolute()
-
-
 def path_safe(name: str) -> str:
     """`name` as one harmless part of a path. Different names may give the same part."""
-    return re.sub(r"[^\w.+=-]+", "_", name).lstrip(".-")[:60] or "_"
+    safe = re.sub(r"[^\w.+=-]+", "_", name).lstrip(".-")[:60]
+    return safe.encode()[:_NAME_BYTES].decode(errors="ignore") or "_"
 
 
 def fresh_path(name: str) -> Path:
@@ -101,6 +98,7 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Create the folder and be its only writer. The lock dies with the process, even on `kill -9`."""
+        ignore_home(self.path)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             file = self._lock_file.open("ab")

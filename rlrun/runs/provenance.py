@@ -5,12 +5,12 @@ import importlib.metadata
 import json
 import os
 import platform
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlrun.runs.folder import runs_home
+from rlrun.runs.git import ask_git, repository_root as repository_root
+from rlrun.runs.outputs import changes
 
 _CODE_VARIABLE = "RLRUN_CODE"
 _PACKAGES: tuple[str, ...] = (
@@ -39,27 +39,6 @@ class CodeVersion:
         return {_CODE_VARIABLE: json.dumps(dataclasses.asdict(self))}
 
 
-def _git(folder: Path, *arguments: str) -> str | None:
-    try:
-        done = subprocess.run(
-            ["git", "--no-optional-locks", *arguments], cwd=folder, capture_output=True, errors="surrogateescape"
-        )
-    except OSError:
-        return None
-    return done.stdout.removesuffix("\n") if done.returncode == 0 else None
-
-
-def repository_root(folder: Path) -> Path | None:
-    root = _git(folder, "rev-parse", "--show-toplevel")
-    return Path(root) if root else None
-
-
-def output_folders(root: Path) -> list[str]:
-    """The folders of a repository, relative to its root, that neither make it dirty nor enter a snapshot."""
-    folders = (root / "runs", root / "releases", runs_home().resolve())
-    return sorted({str(folder.relative_to(root)) for folder in folders if root in folder.parents})
-
-
 def code_version(folder: Path) -> CodeVersion:
     """The version of the repository that `folder` is in."""
     if given := os.environ.get(_CODE_VARIABLE):
@@ -67,11 +46,10 @@ def code_version(folder: Path) -> CodeVersion:
     root = repository_root(folder)
     if root is None:
         return CodeVersion(None, False, "dev")
-    excluded = [f":(exclude,literal){output}" for output in output_folders(root)]
     return CodeVersion(
-        commit=_git(root, "rev-parse", "--verify", "--quiet", "HEAD"),
-        dirty=bool(_git(root, "status", "--porcelain", "--untracked-files=normal", "--", ".", *excluded)),
-        description=_git(root, "describe", "--tags") or "dev",
+        commit=ask_git(root, "rev-parse", "--verify", "--quiet", "HEAD"),
+        dirty=bool(changes(root)[0]),
+        description=ask_git(root, "describe", "--tags") or "dev",
     )
 
 
