@@ -18,6 +18,7 @@ from rlrun.runs.continuity import FREE_KEYS, FREE_SETTINGS, SETTLED_KEYS
 from rlrun.runs.folder import RunFolder
 
 LEVEL = 0.05  # the chance of calling any setting worse when all are alike
+_CURVE_POINTS = 2000  # of each run, far more than a plot shows
 _NAMES = ("algo.name", "env.name")
 _LAST = ("dataset.hash", "commit")  # named only where nothing else tells runs apart
 _NEVER_NAMED = ("run_dir", "case", "logger", "launcher", "video", "checkpoint")
@@ -71,8 +72,8 @@ def read_entry(path: Path) -> Entry:
     folder = RunFolder(path)
     manifest, result = folder.manifest(), folder.result()
     try:
-        curve = metrics.evaluations(folder.metrics_file)
-    except ValueError:
+        curve = metrics.evaluations(folder.metrics_file, _CURVE_POINTS)
+    except (ValueError, TypeError, RecursionError):
         raise UsageError(f"{folder.metrics_file} is damaged.") from None
     config = {key: value for key, value in manifest.config.items() if key not in _NEVER_NAMED}
     return Entry(

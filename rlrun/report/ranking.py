@@ -1,7 +1,5 @@
 """A sweep's ranking as a table, a CSV file and a plot of curves."""
 
-import csv
-import io
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +11,10 @@ from rlrun.release import statistics
 from rlrun.release.ranking import Setting, interval
 from rlrun.report.figures import COLOURS, figure
 from rlrun.report.phrases import Column, number
+from rlrun.runs.spreadsheet import csv_row
 
 LEGEND = "Intervals are 95%, of the mean over seeds. `unclear` means that these seeds cannot tell it from the first."
+_BAND = "Line: the mean over seeds.\nBand: its 95% interval, cut off\nat the lowest and highest seed."
 _MOST_CURVES = 14
 _POINTS = 100
 
@@ -53,22 +53,15 @@ def columns(settings: Sequence[Setting]) -> list[Column]:
 
 def as_csv(settings: Sequence[Setting]) -> str:
     """A row for each setting, with a column for each key that was swept."""
-
-    def cell(value: Any) -> Any:
-        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@"))
-        return f"'{value}" if is_formula else value  # a spreadsheet would run it
-
     table = [row.pop("values") | row | {"scores": str(row["scores"])} for row in rows(settings)]
     figures = [key for key in rows(settings)[0] if key != "values"]
     swept = dict.fromkeys(key for row in table for key in row if key not in figures)
-    writer = csv.DictWriter(text := io.StringIO(), [*figures[:3], *swept, *figures[3:]], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({key: cell(value) for key, value in row.items()} for row in table)
-    return text.getvalue()
+    names = [*figures[:3], *swept, *figures[3:]]
+    return "".join(f"{csv_row(cells)}\n" for cells in [names, *([row.get(name) for name in names] for row in table)])
 
 
 def plot_curves(settings: Sequence[Setting], path: Path) -> None:
-    """For each environment, the best settings' mean evaluation over their finished seeds, with its interval."""
+    """For each environment, the best settings' mean evaluation over their finished seeds, in a band."""
     envs = list(dict.fromkeys(setting.env for setting in settings))
     with figure(path, 7, 4.2 * len(envs)) as drawing:
         drawing.subplots_adjust(hspace=0.35)
@@ -78,13 +71,14 @@ def plot_curves(settings: Sequence[Setting], path: Path) -> None:
             lines = [_curve(axes, setting, *style) for setting, style in zip(own, styles, strict=False)]
             units = {"updates" if run.settings.get("train.updates") else "frames" for it in own for run in it.runs}
             shown = f": the first {_MOST_CURVES} of {len(own)} settings" * (len(own) > _MOST_CURVES)
-            axes.set(
-                title=env + shown, xlabel=" or ".join(sorted(units)), ylabel="evaluation return, with its 95% interval"
-            )
+            axes.set(title=env + shown, xlabel=" or ".join(sorted(units)), ylabel="evaluation return")
             axes.spines[["top", "right"]].set_visible(False)
             axes.xaxis.set_major_formatter("{x:,.0f}")
             names = [f"{it.rank}. {it.name}" for it in own[: len(lines)]]
-            axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+            band = _BAND if any(len(it.scores) > 1 for it in own) else None
+            axes.legend(
+                lines, names, title=band, alignment="left", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False
+            )
 
 
 def _curve(axes: Any, setting: Setting, line: str, colour: str) -> Any:
@@ -95,7 +89,9 @@ def _curve(axes: Any, setting: Setting, line: str, colour: str) -> Any:
     steps = steps if len(steps) <= _POINTS else np.linspace(steps[0], steps[-1], _POINTS)
     values = np.array([np.interp(steps, *curve) for curve in curves])
     if len(curves) > 1:
-        low, high = np.array([interval(column.tolist()) for column in values.T]).T
+        # Student's interval of a few seeds reaches returns that the task cannot give.
+        intervals = np.array([interval(column.tolist()) for column in values.T]).T
+        low, high = np.clip(intervals, values.min(0), values.max(0))
         if len(steps) > 1:
             axes.fill_between(steps, low, high, color=colour, alpha=0.12, linewidth=0)
         else:

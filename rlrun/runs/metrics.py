@@ -1,7 +1,9 @@
 """The metric names that every algorithm shares, and the `metrics.jsonl` file that holds them."""
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 Row = dict[str, float]
@@ -20,6 +22,9 @@ TIME_FPS = "time/fps"
 TIME_UPS = "time/updates_per_second"  # offline, where no frames are taken
 TIME_PREFIX = "time/"
 
+MAX_CURVE_POINTS = 100_000
+MAX_ROW_BYTES = 16_000_000
+
 
 def without_time(row: Row) -> Row:
     """The part of a row that two identical runs agree on."""
@@ -31,18 +36,30 @@ def position(row: Row) -> float:
     return row.get(FRAMES) or row.get(UPDATES, 0)
 
 
-def evaluations(path: Path) -> list[tuple[float, float]]:
-    """Each evaluation's position and return."""
-    return [(position(row), row[EVAL_RETURN]) for row in read_rows(path) if EVAL_RETURN in row]
+def evaluations(path: Path, most: int = MAX_CURVE_POINTS) -> list[tuple[float, float]]:
+    """Each evaluation's position and return. Of more than `most`, an evenly spaced part with both ends."""
+    curve: list[tuple[float, float]] = []
+    stride, last = 1, None
+    for count, row in enumerate(row for row in iter_rows(path) if EVAL_RETURN in row):
+        if len(curve) == most:
+            curve, stride = curve[::2], 2 * stride
+        last = (position(row), row[EVAL_RETURN])
+        if count % stride == 0:
+            curve.append(last)
+    return curve if last is None or curve[-1] is last else [*curve, last]
+
+
+def iter_rows(path: Path) -> Iterator[Row]:
+    """Every whole row, one at a time. A last line that is still being written, or was cut off, is left out."""
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        while (line := file.readline(MAX_ROW_BYTES)).endswith(b"\n"):
+            yield json.loads(line)
+        if len(line) == MAX_ROW_BYTES:
+            raise ValueError(f"A line of {path.name} has over {MAX_ROW_BYTES:,} bytes.")
 
 
 def read_rows(path: Path) -> list[Row]:
-    """Every whole row. A last line that is still being written, or was cut off, is left out."""
-    try:
-        *lines, _unfinished = path.read_bytes().split(b"\n")
-    except FileNotFoundError:
-        return []
-    return [json.loads(line) for line in lines]
+    return list(iter_rows(path))
 
 
 def last_row(path: Path) -> Row | None:

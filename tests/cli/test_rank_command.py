@@ -1,12 +1,15 @@
 import csv
+import io
 import json
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 from rlrun.config.compose import load_config
-from rlrun.release.ranking import rank, read_entry
+from rlrun.release.ranking import Setting, rank, read_entry
+from rlrun.report import ranking
 from rlrun.runs.folder import Manifest, Result, RunFolder
 from tests.support.program import rlrun
 
@@ -71,3 +74,29 @@ def test_keys_that_vary_together_are_both_named():
     stored("algo.lr=0.1 algo.hidden=[8]", [1])
     stored("algo.lr=0.2 algo.hidden=[9]", [2])
     assert [name for name, *_ in ranked()] == ["algo.lr=0.2 algo.hidden=[9]", "algo.lr=0.1 algo.hidden=[8]"]
+
+
+def test_a_band_stays_within_what_the_seeds_scored(monkeypatch):
+    stored("algo=ppo", [1, 2])  # their curves run from 1 to 2, and from 2 to 3
+    drawn, save = [], Figure.savefig
+    monkeypatch.setattr(
+        Figure, "savefig", lambda self, *args, **kwargs: (drawn.append(self), save(self, *args, **kwargs))
+    )
+    ranking.plot_curves(rank([read_entry(path) for path in Path("sweep").iterdir()]), Path("rank.svg"))
+    [band] = drawn[0].axes[0].collections
+    assert {tuple(point) for point in band.get_paths()[0].vertices} == {(10, 1), (10, 2), (20, 2), (20, 3)}
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@A1", "\t=1", "\r=1", "\n=1", " =1", "\u00a0+1", "\uff1d1"])
+def test_no_cell_of_the_csv_file_is_a_formula(text):
+    written = ranking.as_csv([Setting(env=text, values={text: text, "note": "a\r=1", "low_bound": -1})])
+    [row] = csv.DictReader(io.StringIO(written, newline=""))
+    assert row["env"] == row[f"'{text}"] == f"'{text}" and row["setting"].startswith("'")
+    assert (row["note"], row["low_bound"]) == ("a\r=1", "-1")
+
+
+def test_a_long_runs_curve_is_thinned_between_its_ends():
+    stored("algo=ppo", [1])
+    [path] = Path("sweep").iterdir()
+    RunFolder(path).metrics_file.write_text("".join(f'{{"frames": {n}, "eval/return": {n}}}\n' for n in range(5003)))
+    assert read_entry(path).curve == [(n, n) for n in (*range(0, 5003, 4), 5002)]

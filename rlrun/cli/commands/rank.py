@@ -47,6 +47,13 @@ def command(
     settings = rank(entries)
     if repeats := len(entries) - sum(len(setting.runs) for setting in settings):
         log.warning("%d runs repeat another's settings and seed. The last of each counts.", repeats)
+    if pairs := sum(len(setting.scores) == 2 for setting in settings):
+        log.warning(
+            "%d of %d settings have two seeds. The interval of two is 13 times as wide as the gap between them, and "
+            "may reach past any possible score. Run more seeds.",
+            pairs,
+            len(settings),
+        )
     if os.access(folder, os.W_OK):
         csv, plot = csv or folder / "rank.csv", plot or folder / "rank.svg"
     if csv:

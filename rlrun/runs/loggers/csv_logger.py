@@ -1,11 +1,13 @@
 """`metrics.csv`: the rows of `metrics.jsonl` as a table, with an empty cell where a row lacks a metric."""
 
 import csv
+from itertools import chain
 
 from rlrun.runs.files import replacing
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.loggers.interface import Logger
-from rlrun.runs.metrics import FRAMES, UPDATES, Row, read_rows
+from rlrun.runs.metrics import FRAMES, UPDATES, Row, iter_rows
+from rlrun.runs.spreadsheet import csv_row
 
 
 class CsvLogger(Logger):
@@ -22,13 +24,7 @@ class CsvLogger(Logger):
             self._rewrite()
 
     def _rewrite(self) -> None:
-        rows = read_rows(self._source)
-        self._columns = dict.fromkeys([FRAMES, UPDATES, *(name for row in rows for name in row)])
+        self._columns = dict.fromkeys(chain([FRAMES, UPDATES], chain.from_iterable(iter_rows(self._source))))
         with replacing(self._path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerow(map(_not_a_formula, self._columns))
-            csv.DictWriter(file, self._columns).writerows(rows)
-
-
-def _not_a_formula(name: str) -> str:
-    """A spreadsheet would evaluate a cell that starts with one of these."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+            file.write(f"{csv_row(self._columns)}\r\n")
+            csv.DictWriter(file, self._columns).writerows(iter_rows(self._source))
