@@ -1,6 +1,10 @@
 import json
 from pathlib import Path
 
+import pytest
+
+from rlrun.errors import UsageError
+from rlrun.release.sources import compare_sources
 from rlrun.release.storage import Store
 from tests.support.program import rlrun
 from tests.support.releases import World, noisy
@@ -42,3 +46,62 @@ def test_the_simulation_takes_a_csv_file_of_scores():
     write_scores("scores.csv", 100, seeds=10)
     outcomes = json.loads(rlrun("simulate", "scores.csv", "--releases", "10", "--cases", "3", "--json").stdout)
     assert {it["scenario"]: it["check_catches"] for it in outcomes}["one case drops 20%"] == 1
+
+
+def export(name, mean, *more):
+    """A table of runs as wandb exports it. `more` are further runs' state, seed and score."""
+    runs = [*(("finished", seed, mean + seed) for seed in range(5)), *more]
+    rows = [("Name", "State", "Runtime", "algo", "env_id", "seed", "eval/return")]
+    rows += [(f"run-{n}", state, 60, "ppo", "Toy", seed, score) for n, (state, seed, score) in enumerate(runs)]
+    Path(name).write_text("\n".join(",".join(f'"{cell}"' for cell in row) for row in rows))
+
+
+def test_a_table_from_wandb_is_read_by_the_names_of_its_columns():
+    export("old.csv", 100)
+    export("new.csv", 50)
+    assert "--columns" in rlrun("compare", "old.csv", "new.csv", expect=2).stderr
+    said = rlrun(
+        "compare", "old.csv", "new.csv", "--columns", "algo+env_id,seed,eval/return,Runtime", "--json", expect=1
+    )
+    case = json.loads(said.stdout)["cases"]["ppo Toy"]
+    assert (case["verdict"], case["scores"], case["seconds"][0]) == ("regressed", [50, 51, 52, 53, 54], 60)
+
+
+@pytest.mark.parametrize("columns", [",seed,eval/return", ("", "", "eval/return")])
+def test_a_table_without_cases_is_one_case_and_takes_the_other_sides_name(columns):
+    export("old.csv", 100)
+    export("new.csv", 50)
+    write_scores("plain.csv", 100)
+    for old, name in (("old.csv", "eval/return"), ("plain.csv", "<b>[red]a")):
+        cases = compare_sources(old, "new.csv", columns).cases
+        assert {name: case.verdict for name, case in cases.items()} == {name: "regressed"}
+
+
+@pytest.mark.parametrize(
+    ("run", "verdict", "cause"),
+    [
+        (("crashed", 5, ""), "fail", "line 7 of new.csv has the state 'crashed'"),
+        (("failed", "", 105), "fail", "has the state 'failed'"),
+        (("finished", 5, "NaN"), "fail", "has no finite eval/return"),
+        (("running", 5, 3), "incomplete", "Export the table again"),
+    ],
+)
+def test_a_run_that_did_not_finish_has_no_score_and_is_not_passed_over(run, verdict, cause):
+    export("old.csv", 100)
+    export("new.csv", 100, run)
+    record = compare_sources("old.csv", "new.csv", "env_id,seed,eval/return")
+    assert record.verdict == verdict and cause in record.cases["Toy"].reason
+
+
+def test_a_crashed_seed_that_was_run_again_is_mentioned():
+    export("old.csv", 100)
+    export("new.csv", 100, ("crashed", 0, ""))
+    record = compare_sources("old.csv", "new.csv", "env_id,seed,eval/return")
+    assert record.verdict == "pass" and "line 7 of new.csv has the state 'crashed'" in record.notes[-1]
+
+
+@pytest.mark.parametrize("columns", ["seed,score", "a,b,", "", "env,seed,eval/return"])
+def test_wrong_names_of_columns_are_refused_with_an_example(columns):
+    export("old.csv", 100)
+    with pytest.raises(UsageError, match="--columns env_id,seed,eval/return"):
+        compare_sources("old.csv", "old.csv", columns)

@@ -3,10 +3,14 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import AsJson
+from rlrun.cli.options import AsJson, option
 from rlrun.report.console import show_json
 
-_SOURCE = "A recorded tag, a record file, or a CSV file with the columns case, seed, score and optionally seconds."
+_SOURCE = "A recorded tag, a record file, or a CSV file with a row for each run."
+_COLUMNS = (
+    "A CSV file's names for these columns; a fourth names the seconds. Leave a name empty if there is no such column, "
+    "and join several for the case with +. Default: case,seed,score."
+)
 
 
 def command(
@@ -16,6 +20,7 @@ def command(
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as Markdown.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")] = None,
     as_json: AsJson = False,
+    columns: Annotated[str | None, option("--columns", "CASE,SEED,SCORE", _COLUMNS)] = None,
 ) -> None:
     """Judge stored scores, without running anything.
 
@@ -29,7 +34,7 @@ def command(
     from rlrun.report.terminal import show_record
     from rlrun.runs.files import write_output
 
-    record = compare_sources(old, new)
+    record = compare_sources(old, new, columns)
     if markdown:
         write_output(markdown, as_markdown(record))
     if junit:
