@@ -45,7 +45,7 @@ class Scoring:
     format: str | None = None  # None: told from the file's name
     key: str = EVAL_RETURN
     pattern: str | None = None  # in place of a key, for text
-    step: str | None = None  # None: the first of the usual names that the file has
+    step: str | None = None  # None: the first of the usual names that the file has; "none": no steps
     last: int = 1
     expected_step: float | None = None  # None: as far as the case's other seeds got
 

@@ -6,12 +6,21 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rlrun.errors import UsageError, require_extra
 from rlrun.release.cases import Scoring
 from rlrun.release.early_stops import is_short, unlogged_steps
-from rlrun.release.score_formats import FORMATS, NoScoreError, Series, read_events, read_text, search, some_of
+from rlrun.release.logs.events import read_events
+from rlrun.release.logs.monitor import is_monitor, read_monitors
+from rlrun.release.logs.one_run import rows_of_one_run
+from rlrun.release.logs.series import NoScoreError, Series, several_matches, some_of
+from rlrun.release.logs.text import read_text, search
+from rlrun.release.score_formats import FORMATS, format_of
+from rlrun.runs.metrics import MAX_CURVE_POINTS
 
 MAX_FILE_BYTES = 500_000_000
 
@@ -20,7 +29,8 @@ MAX_FILE_BYTES = 500_000_000
 class Reading:
     score: float
     final_step: float | None  # None: the source has no steps
-    curve: list[tuple[float, float]]  # without steps, the values are counted from 1
+    curve: list[tuple[float, float]]  # thinned past `MAX_CURVE_POINTS`; without steps, the values are counted from 1
+    unlogged: float = 0  # how far the run may have trained past `final_step` without logging
 
 
 def read_score(scoring: Scoring, folders: Sequence[Path], output: Callable[[], str | TextIO]) -> Reading:
@@ -32,26 +42,41 @@ def read_score(scoring: Scoring, folders: Sequence[Path], output: Callable[[], s
         raise NoScoreError(str(error)) from None
     except OSError as error:
         raise NoScoreError(f"Cannot read {source}: {error.strerror}.") from None
-    if not series:
+    if not series.values:
         raise NoScoreError(f"There is no value for {scoring.pattern or scoring.key!r} in {source}.")
-    last = [value for _, value in series[-scoring.last :]]
+    if series.ends_blank and scoring.expected_step is None:  # pandas and many JSON writers store NaN as nothing
+        raise NoScoreError(
+            f"{series.source}: {scoring.key} has a value in each of its first {len(series.values)} rows and in none "
+            "after, as if it became NaN. If that is as it should be, set score.expected_step."
+        )
+    kept = rows_of_one_run(series, scoring.last)
+    steps, values = np.frombuffer(series.steps)[kept], np.frombuffer(series.values)[kept]
+    last = values[-scoring.last :].tolist()
     if not math.isfinite(sum(last)):
         raise NoScoreError(f"The score in {source} is {'NaN' if math.isnan(sum(last)) else 'infinite'}.")
-    final_step = series[-1][0]
-    if scoring.expected_step and final_step is None:
-        raise NoScoreError(f"expected_step is set, but {source} has no steps. Name them with score.step.")
-    unlogged = unlogged_steps(step for step, _ in series if step is not None)
-    if scoring.expected_step and final_step is not None and is_short(final_step, unlogged, scoring.expected_step):
+    if not series.counts_steps or math.isnan(steps[-1]):
+        if scoring.expected_step:
+            raise NoScoreError(f"expected_step is set, but {source} has no steps. Name them with score.step.")
+        return Reading(statistics.fmean(last), None, _curve(np.arange(1, len(values) + 1), values))
+    # Each environment is in an episode of its own when the run ends.
+    final_step, unlogged = float(steps[-1]), series.envs * unlogged_steps(map(float, steps[~np.isnan(steps)]))
+    if scoring.expected_step and is_short(final_step, unlogged, scoring.expected_step):
         raise NoScoreError(f"It stopped at step {final_step:,.0f}, short of the expected {scoring.expected_step:,}.")
-    points = series if final_step is not None else [(row, value) for row, (_, value) in enumerate(series, 1)]
-    curve = [(step, value) for step, value in points if step is not None and math.isfinite(value)]
-    return Reading(statistics.fmean(last), final_step, sorted(curve, key=lambda point: point[0]))
+    return Reading(statistics.fmean(last), final_step, _curve(steps, values), unlogged)
+
+
+def _curve(steps: NDArray[Any], values: NDArray[np.float64]) -> list[tuple[float, float]]:
+    rows = np.argsort(steps, kind="stable")
+    rows = rows[(np.isfinite(steps) & np.isfinite(values))[rows]]
+    if len(rows) > MAX_CURVE_POINTS:
+        rows = rows[np.linspace(0, len(rows) - 1, MAX_CURVE_POINTS).round().astype(int)]
+    return list(zip(steps[rows].tolist(), values[rows].tolist(), strict=True))
 
 
 def find_files(glob: str, folders: Sequence[Path]) -> list[Path]:
     """The matches in the first folder that has any. A link, such as `latest`, does not count twice."""
     for folder in folders:
-        found = {path.resolve() for path in folder.glob(glob) if path.exists()}
+        found = {path.resolve() for path in folder.glob(glob) if path.is_file() or path.is_dir()}
         # A link that leads outside is the same file for every seed and both releases.
         if inside := sorted(path for path in found if any(path.is_relative_to(root.resolve()) for root in folders)):
             return inside
@@ -66,28 +91,20 @@ def require_reader(scoring: Scoring) -> None:
 
 def _read_output(output: str | TextIO, scoring: Scoring) -> Series:
     with io.StringIO(output) if isinstance(output, str) else output as file:
-        return search(file.read(), scoring, "the output")
+        return search(file, scoring, "the output")
 
 
 def _read_file(scoring: Scoring, folders: Sequence[Path]) -> Series:
     if not (matches := find_files(scoring.file or "", folders)):
         written = [str(path.relative_to(root)) for root in folders for path in root.rglob("*") if path.is_file()]
         raise NoScoreError(f"No file matches {scoring.file!r}. The command wrote {some_of(written) or 'none'}.")
-    read = read_text if scoring.pattern else FORMATS[scoring.format or _format_of(matches[0])]
+    read = read_text if scoring.pattern else FORMATS[scoring.format or format_of(matches[0])]
     if read is read_events:  # one run may write several event files into its folder
         matches = sorted({path if path.is_dir() else path.parent for path in matches})
+    if len(matches) > 1 and read is FORMATS["csv"] and all(map(is_monitor, matches)):
+        return read_monitors(matches, scoring)
     if len(matches) > 1:
-        names = some_of([f"{path.parent.name}/{path.name}" for path in matches])
-        raise NoScoreError(f"{scoring.file!r} should match one run, and matches {len(matches)}: {names}.")
+        raise several_matches(scoring, [f"{path.parent.name}/{path.name}" for path in matches])
     if matches[0].stat().st_size > MAX_FILE_BYTES:
         raise NoScoreError(f"{matches[0].name} is over {MAX_FILE_BYTES:,} bytes, the limit for a file of scores.")
     return read(matches[0], scoring)
-
-
-def _format_of(path: Path) -> str:
-    if path.is_dir() or "tfevents" in path.name:
-        return "tensorboard"
-    by_suffix = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "csv", ".npz": "npz"}
-    if path.suffix.lower() not in by_suffix:
-        raise NoScoreError(f"Cannot tell the format of {path.name}. Set score.format, or give a score.pattern.")
-    return by_suffix[path.suffix.lower()]

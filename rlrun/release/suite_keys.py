@@ -11,6 +11,7 @@ from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import Assignment
 from rlrun.errors import UsageError
 from rlrun.release.cases import Scoring, Setup, with_resources
+from rlrun.release.logs.series import NO_STEP
 from rlrun.release.score_formats import FORMATS
 from rlrun.release.suite_file import Entry
 from rlrun.runs.redaction import is_secret
@@ -97,7 +98,8 @@ def _scoring(entry: Entry) -> Scoring:
     given = read_keys(entry.mapping(SCORE), SCORE)
     if "pattern" not in given:
         return Scoring(**given)
-    if extra := given.keys() & {"key", "step", "format"}:
+    unused = {"key", "format"} if given.get("step") == NO_STEP else {"key", "format", "step"}
+    if extra := given.keys() & unused:
         raise entry.error(f"a score with a pattern has no {min(extra)}. Name its groups (?P<score>...), (?P<step>...).")
     return Scoring(file=given.pop("file", None), **given)
 

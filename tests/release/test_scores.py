@@ -3,33 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
-from tensorboard.util.tensor_util import make_tensor_proto
 
-from rlrun.release.cases import Scoring
-from rlrun.release.scores import NoScoreError, read_score
-
-CURVE = [(100, 1.5), (200, 9.0), (300, 4.5)]
-
-
-def write(path, text):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(text.encode())
-
-
-def read(output="", **scoring):
-    return read_score(Scoring(**scoring), [Path("out"), Path("view")], lambda: output)
-
-
-def write_events(folder, points, as_tensor=False):
-    writer = EventFileWriter(folder)
-    for step, value in points:
-        scalar = {"tensor": make_tensor_proto(value)} if as_tensor else {"simple_value": value}
-        values = [Summary.Value(tag="charts/return", **scalar), Summary.Value(tag="loss", simple_value=0)]
-        writer.add_event(Event(step=step, summary=Summary(value=values)))
-    writer.close()
+from rlrun.release.scores import NoScoreError
+from tests.support.logs import CURVE, read, write, write_events
 
 
 @pytest.mark.parametrize(

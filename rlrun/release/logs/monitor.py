@@ -1,0 +1,100 @@
+"""The files of Stable-Baselines3's Monitor and VecMonitor: a row for each episode, with its length `l` and time `t`."""
+
+import heapq
+import json
+import math
+import re
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlrun.release.cases import Scoring
+from rlrun.release.logs.series import NO_STEP, ONE_SEED, NoScoreError, Series, several_matches, some_of, to_number
+from rlrun.release.tables import read_table
+
+_HEAD = re.compile(r"(?:#(\{.*\})\s+)?r,l,t[,\r\n]")
+_SAME_MOMENT = 0.005  # seconds between two rows that one step wrote
+
+
+@dataclass(frozen=True)
+class _Episodes:
+    """One file."""
+
+    env_id: str
+    start: float  # Unix time
+    ends: "array[float]"  # likewise
+    lengths: "array[float]"
+    values: "array[float]"
+
+
+def is_monitor(path: Path) -> bool:
+    return path.is_file() and _head(path) is not None
+
+
+def read_monitors(paths: Sequence[Path], scoring: Scoring) -> Series:
+    """The episodes of one run's environments in the order of their ends. The step is the sum of their lengths."""
+    # One run's files differ only by a number, unlike those of training and evaluation.
+    if len({(path.parent, re.sub(r"\d+", "", path.name)) for path in paths}) > 1:
+        raise several_matches(scoring, [f"{path.parent.name}/{path.name}" for path in paths])
+    files = [_read(path, scoring.key) for path in paths]
+    finished = min((file.ends[-1] for file in files if file.ends), default=math.inf)
+    if len(files) > 1 and (len({file.env_id for file in files}) > 1 or any(it.start > finished for it in files)):
+        raise NoScoreError(
+            f"{some_of([path.name for path in paths])} are several runs: their env_id differs, or one started after "
+            "another had ended. Narrow score.file."
+        )
+    if scoring.step not in (None, NO_STEP):
+        raise NoScoreError("The step of several monitor files is the sum of their `l`. Leave out score.step.")
+    series, total = Series(paths[0].name if len(paths) == 1 else str(scoring.file)), 0.0
+    series.envs = _envs_in(files[0]) if len(files) == 1 and files[0].env_id == "None" else len(files)
+    episodes = (zip(file.ends, file.lengths, file.values, strict=True) for file in files)
+    for _, length, value in heapq.merge(*episodes, key=lambda episode: episode[0]):
+        total += length
+        series.add(None if scoring.step else total, value)
+    return series
+
+
+def _envs_in(file: _Episodes) -> int:
+    """About how many environments share a VecMonitor's file, which names neither their number nor their id.
+
+    They step together, so each one's first episode is at least as long as every episode that ended before it, and
+    ends at the same moment as those that are equally long.
+    """
+    envs, firsts, total, longest, longest_end = 1, 0, 0.0, 0.0, 0.0
+    for end, length in zip(file.ends, file.lengths, strict=True):
+        total += length
+        one_step = (file.ends[0] - file.start) / max(file.lengths[0], 1)  # seconds
+        if length > longest or (length == longest and end - longest_end < min(one_step, _SAME_MOMENT)):
+            firsts, longest, longest_end = firsts + 1, length, end
+            if total <= firsts * length:  # otherwise so many environments cannot have taken these steps yet
+                envs = firsts
+    return envs
+
+
+def _head(path: Path) -> re.Match[str] | None:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return _HEAD.match(file.read(10_000))
+
+
+def _read(path: Path, key: str) -> _Episodes:
+    head = _head(path)
+    try:
+        header = json.loads((head and head[1]) or "{}")
+    except (ValueError, RecursionError):
+        raise NoScoreError(f"{path.name}, line 1: this is not JSON.") from None
+    start = to_number(header.get("t_start", 0), f"{path.name}, line 1")
+    episodes = _Episodes(str(header.get("env_id")), start, array("d"), array("d"), array("d"))
+    table = read_table(path, wanted=["r", "l", "t"], name=path.name)
+    value, length, time = map(table.column, (key, "l", "t"))
+    for row in table:
+        where = f"{table.name}, line {row.line}"
+        if row.cells[0].startswith("#"):
+            raise NoScoreError(f"{where}: a second run starts here. {ONE_SEED}.")
+        if not table.text(row, time):
+            raise NoScoreError(f"{where}: this row was cut off.")
+        if text := table.text(row, value):
+            episodes.values.append(to_number({"True": 1, "False": 0}.get(text, text), where))  # such as is_success
+            episodes.lengths.append(to_number(row.cells[length], where))
+            episodes.ends.append(start + to_number(row.cells[time], where))
+    return episodes
