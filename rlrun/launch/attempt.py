@@ -1,60 +1,92 @@
 """One attempt at a job: start its process, stop it, and clear up after it."""
 
 import contextlib
-import fcntl
+import multiprocessing
 import os
-import re
 import shlex
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
+import rlrun
+from rlrun.errors import UsageError
 from rlrun.launch.credentials import known_secrets, mask_secrets
 from rlrun.launch.job import OUT, VIEW, Job
-from rlrun.launch.outcome import Ending, StopReason
+from rlrun.launch.keeper import CANNOT_START, Notice, Order, Report
+from rlrun.launch.outcome import Ending, StopReason, judge
 from rlrun.launch.state import JobStatus, log_tail
+from rlrun.launch.writers import stop_writers
 from rlrun.runs.redaction import redact
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
-_CANNOT_START = 127  # as in a shell
+# It imports this very rlrun, which on Slurm is a frozen copy, and nothing from the working directory.
+_KEEPER = """import sys
+sys.path.insert(0, sys.argv[1]); import rlrun; del sys.path[0]
+from rlrun.launch.keeper import serve; serve(int(sys.argv[2]), sys.argv[3] == "True")"""
+
+
+class Keeper:
+    """The pool's end of a process that runs `keeper.py`."""
+
+    def __init__(self, own_session: bool) -> None:
+        """Its `own_session` hides it and its jobs from Ctrl-C, and from Slurm's tracking too."""
+        self.connection, theirs = multiprocessing.Pipe()
+        arguments = map(str, (Path(rlrun.__file__).parent.parent, os.getpid(), own_session))
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _KEEPER, *arguments],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,  # it may outlive this process, whose reader must not wait for it
+                stderr=subprocess.DEVNULL,
+                start_new_session=own_session,
+            )
+        self.identity = (self._process.pid, psutil.Process(self._process.pid).create_time())  # never reused
+
+    @property
+    def alive(self) -> bool:
+        return not self.connection.closed and self._process.poll() is None
+
+    def send(self, message: Order | Notice) -> None:
+        with contextlib.suppress(OSError):  # it has died, which shows when its report is due
+            self.connection.send(message)
+
+    def close(self) -> None:
+        self.connection.close()
+        self._process.wait()
 
 
 class Attempt:
-    def __init__(self, job: Job, status: JobStatus, threads: int, gpus: Sequence[str], own_session: bool) -> None:
-        """Start the process. Its `own_session` hides it from Ctrl-C, and from Slurm's tracking too."""
-        self.job, self.status, self.threads, self.gpus = job, status, threads, gpus
+    def __init__(self, job: Job, status: JobStatus, threads: int, gpus: Sequence[str], keeper: Keeper) -> None:
+        """Get it ready, without starting it."""
+        self.job, self.status, self.threads, self.gpus, self.keeper = job, status, threads, gpus, keeper
         self.started = time.monotonic()
         self.stopped_for: StopReason | None = None
-        self.kill_at = float("inf")
-        self._own_session = own_session
-        self._family: set[psutil.Process] = set()
-        self._oom_kills = _oom_kills()
-        self._process: subprocess.Popen[bytes] | None = None
-        with status.log.open("ab", buffering=0) as log:
-            # The process inherits this lock with its stdout, so it shows as running even if its supervisor is killed.
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            command = [self._filled(part) for part in job.command]
-            heading = f"--- attempt {status.attempt} on {status.hardware.get('host')}, {time.strftime('%F %T')}"
-            log.write(os.fsencode(f"{heading}: {shlex.join(redact(command))}\n"))
-            self.output_start = log.tell()
-            try:
-                workdir, variables = self._prepare()
-                self._process = subprocess.Popen(
-                    command,
-                    cwd=workdir,
-                    env=variables,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=own_session,
-                )
-            except (OSError, ValueError) as error:
-                log.write(os.fsencode(f"error: cannot start the job: {error}\n"))
+        self.report: Report | None = None
+        self._command = [self._filled(part) for part in job.command]
+        heading = f"--- attempt {status.attempt} on {status.hardware.get('host')}, {time.strftime('%F %T')}"
+        self.status = status.but(output_start=self._log(f"{heading}: {shlex.join(redact(self._command))}"))
+
+    def _log(self, line: str) -> int:
+        """Returns the log's new size."""
+        with self.status.log.open("ab", buffering=0) as log:
+            log.write(os.fsencode(f"{line}\n"))
+            return log.tell()
+
+    def start(self, time_limit: float) -> None:
+        try:
+            workdir, variables = self._prepare()
+        except (OSError, ValueError, UsageError) as error:
+            self._log(f"error: cannot start the job: {error}")
+            self.report = Report(CANNOT_START)
+            return
+        log, grace = self.status.log, self.job.launcher.grace_seconds
+        self.keeper.send(Order(self._command, workdir, variables, log, time_limit, grace, self.job.resumable))
 
     def _filled(self, text: str) -> str:
         return text.replace(OUT, str(self.status.out)).replace(VIEW, str(self.status.view))
@@ -78,63 +110,43 @@ class Attempt:
             variables[name] = os.pathsep.join(filter(None, [self._filled(first), variables.get(name)]))
         return workdir, variables
 
-    @property
-    def identity(self) -> tuple[int, float] | None:
-        """The process's id and start time, which together are never reused."""
-        with contextlib.suppress(psutil.Error):
-            return (self._process.pid, psutil.Process(self._process.pid).create_time()) if self._process else None
-        return None
-
     def exit_code(self) -> int | None:
-        return self._process.poll() if self._process else _CANNOT_START
+        if self.report is None and self.keeper.connection.poll():
+            try:
+                self.report = self.keeper.connection.recv()
+            except (EOFError, OSError):  # someone killed the keeper, so nobody will learn how the job ends
+                self.keeper.close()
+                stop_writers([self.status.log], self.job.launcher.grace_seconds)
+                self.report = Report(-signal.SIGKILL, round(time.monotonic() - self.started, 3), self.stopped_for)
+        return self.report.exit_code if self.report else None
 
-    def stop(self, reason: StopReason) -> None:
-        """Ask it to save and exit. The caller uses `kill` once `kill_at` has passed."""
-        if self.stopped_for or not self._process:
-            return
-        self.stopped_for, self.kill_at = reason, time.monotonic() + self.job.launcher.grace_seconds
-        self._note_family()
-        self._process.terminate()
-        with contextlib.suppress(OSError), self.status.log.open("a") as log:
-            log.write(f"--- stopping it ({reason})\n")
-        if not self.job.resumable:  # a shell wrapper passes nothing on; a resumable job needs its workers to save
-            self._signal_family(signal.SIGTERM)
+    def stop(self, reason: Literal["cancel", "signal"]) -> None:
+        """Ask it to save and exit. It is killed if that takes over `launcher.grace_seconds`."""
+        if not self.stopped_for:
+            self.stopped_for = reason
+            self.keeper.send(reason)
 
     def kill(self) -> None:
         """End the process and whatever it started."""
-        if self._process:
-            self._note_family()
-            self._process.kill()
-            self._signal_family(signal.SIGKILL)
-            if self._own_session:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self._process.pid, signal.SIGKILL)
-
-    def _note_family(self) -> None:
-        if self._process and self._process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                self._family.update(psutil.Process(self._process.pid).children(recursive=True))
-
-    def _signal_family(self, number: int) -> None:
-        for member in self._family:
-            with contextlib.suppress(psutil.Error):
-                member.send_signal(number)
-
-    def finish(self) -> Ending:
-        self.kill()
-        code = self._process.wait() if self._process else _CANNOT_START
-        with contextlib.suppress(OSError):  # the outcome matters more than tidying up
-            mask_secrets(self.status.log, known_secrets())
-            if self.job.private and self._process:
-                self.job.snapshot.remove_untouched(self.status.view)
-        tail = redact(log_tail(self.status.log, start=self.output_start)) if code else ""
-        return Ending(code, tail, self.stopped_for, oom_killed=code < 0 and _oom_kills() > self._oom_kills)
+        self.keeper.send("kill")
 
 
-def _oom_kills() -> int:
-    """How many processes the kernel has killed for memory, under any cgroup's limit or the machine's."""
-    try:
-        found = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)
-    except OSError:
-        return 0
-    return int(found[1]) if found else 0
+def conclude(job: Job, status: JobStatus, report: Report) -> JobStatus:
+    """Clear up after an attempt that has ended, and return `status` with its outcome."""
+    with contextlib.suppress(OSError, UsageError):  # the outcome matters more than tidying up
+        mask_secrets(status.log, known_secrets())
+        if job.private and status.view.exists():
+            job.snapshot.remove_untouched(status.view)
+    code, stopped_for = report.exit_code, report.stopped_for
+    tail = redact(log_tail(status.log, start=status.output_start)) if code else ""
+    state, cause = judge(Ending(code, tail, stopped_for, report.oom_killed), job.resumable)
+    return status.but(
+        state=state,
+        cause=cause,
+        exit_code=code,
+        seconds=report.seconds,
+        process=None,
+        signalled=stopped_for is not None,
+        timed_out=stopped_for == "timeout",
+        output_end=status.log.stat().st_size if status.log.exists() else 0,
+    )

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 from rlrun.errors import NoAnswerError
 from rlrun.launch.batch import open_batch
@@ -9,6 +10,7 @@ from rlrun.launch.cancel import cancel_jobs
 from rlrun.launch.claim import Seen, claim
 from rlrun.launch.job import Job
 from rlrun.launch.late_files import await_files
+from rlrun.launch.orphans import is_kept, is_orphan, stop_orphans
 from rlrun.launch.pool import Pool
 from rlrun.launch.slurm.submit import describe_submission, submit
 from rlrun.launch.state import FAILED, JobStatus
@@ -67,14 +69,24 @@ def describe(jobs: Sequence[Job], *, in_turn: bool = False) -> str:
 
 
 def _statuses(jobs: Sequence[Job]) -> list[JobStatus]:
+    seen = _seen(jobs)
+    return [seen[job.folder] or deleted(job.folder) for job in jobs]
+
+
+def _seen(jobs: Sequence[Job]) -> dict[Path, JobStatus | None]:
     folders = [job.folder for job in jobs]
-    return [status or deleted(folder) for folder, status in zip(folders, survey(folders), strict=True)]
+    return dict(zip(folders, survey(folders), strict=True))
 
 
 def _start(jobs: Sequence[Job], in_turn: bool, retry_failed: bool, progress: Progress | None) -> set[str]:
     """Submit or run the jobs that need it, and return the batches that they went into."""
     jobs = list({job.folder: job for job in jobs}.values())
-    seen = dict(zip([job.folder for job in jobs], survey([job.folder for job in jobs]), strict=True))
+    seen = _seen(jobs)
+    if orphans := [status for status in seen.values() if status and is_orphan(status)]:
+        stop_orphans([status for status in orphans if not is_kept(status)])
+        if in_turn:  # its time would suffer from the next job's company
+            wait_for(orphans, progress)
+        seen = _seen(jobs)
     # A job that can never start with what it asked for gives way to one that asks for something else.
     stuck = [job for job in jobs if (status := seen[job.folder]) and status.patience is not None]
     if replaced := [job.folder for job in stuck if Job.load(job.folder).launcher != job.launcher]:

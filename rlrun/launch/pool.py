@@ -6,17 +6,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
-from rlrun.launch.attempt import Attempt
+from rlrun.launch.attempt import Attempt, Keeper, conclude
 from rlrun.launch.gpus import gpu_model, pick_gpus, visible_gpus
 from rlrun.launch.job import Job
-from rlrun.launch.outcome import Ending, judge
+from rlrun.launch.keeper import STOP_SIGNALS, Report
 from rlrun.launch.state import JobStatus, read_state, update_state
 from rlrun.runs.provenance import hardware
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2)
 
 
 class Pool:
@@ -30,19 +29,18 @@ class Pool:
         self.running: list[Attempt] = []
         self.latest: dict[Path, JobStatus] = {}  # what this pool last knew of each job that it touched
         self.signals: list[int] = []
+        self._idle: list[Keeper] = []
         self._gpus = visible_gpus()
         self._hardware = hardware()
 
     def run(self, tick: Callable[[], None] = lambda: None) -> None:
         """Return when every job has ended or, after a signal, been stopped. `tick` is called twice a second."""
-        next_tick = last_change = time.monotonic()
+        next_tick = time.monotonic()
         with self._catching_signals():
             try:
                 while self.running or (self.waiting and not self.signals):
-                    if self._start_next() | self._reap():
-                        last_change = time.monotonic()
-                    else:  # short jobs are noticed at once, and long ones cost next to nothing
-                        time.sleep(min(0.05, 0.001 + (time.monotonic() - last_change) / 10))
+                    if not self._start_next() | self._reap():
+                        wait([attempt.keeper.connection for attempt in self.running], timeout=0.1)
                     if due := time.monotonic() >= next_tick:
                         next_tick = time.monotonic() + 0.5
                         tick()
@@ -51,13 +49,16 @@ class Pool:
                 self.signals.append(signal.SIGTERM)
                 self._abandon()
                 raise
+            finally:
+                for keeper in (*self._idle, *(attempt.keeper for attempt in self.running)):
+                    keeper.close()
             self._leave_waiting()
 
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:
         previous: dict[int, Any] = {}
         if threading.current_thread() is threading.main_thread():
-            for number in _STOP_SIGNALS:
+            for number in STOP_SIGNALS:
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
                     previous[number] = signal.signal(number, lambda caught, _: self.signals.append(caught))
         try:
@@ -95,28 +96,34 @@ class Pool:
         machine = self._hardware | {"gpu": gpu_model(gpus[0]) if gpus else None}
         fresh = {"cause": "", "exit_code": None, "signalled": False, "timed_out": False, "hardware": machine}
         if status := self.update(job, lambda old: old.but(state="running", attempt=old.attempt + 1, **fresh)):
-            attempt = Attempt(job, status, threads, gpus, self.own_sessions)
+            attempt = Attempt(job, status, threads, gpus, self._idle_keeper())
+            begun = {"process": attempt.keeper.identity, "output_start": attempt.status.output_start}
+            self.update(job, lambda old: old.but(**begun))
+            attempt.start(self._time_limit(job))
+            self._idle.remove(attempt.keeper)
             self.running.append(attempt)
-            self.update(job, lambda old: old.but(process=attempt.identity, output_start=attempt.output_start))
         return True
+
+    def _idle_keeper(self) -> Keeper:
+        self._idle = [keeper for keeper in self._idle if keeper.alive] or [Keeper(self.own_sessions)]
+        return self._idle[0]
 
     def _reap(self) -> bool:
         ended = [attempt for attempt in self.running if attempt.exit_code() is not None]
         for attempt in ended:
-            self.running.remove(attempt)
             self._record(attempt)
+            attempt.keeper.send("recorded")
+            self.running.remove(attempt)
+            self._idle.append(attempt.keeper)
         return bool(ended)
 
     def _record(self, attempt: Attempt) -> None:
-        seconds = round(time.monotonic() - attempt.started, 3)
-        ending = self._ending(attempt)
-        state, cause = judge(ending, attempt.job.resumable)
-        facts = {"exit_code": ending.exit_code, "seconds": seconds, "process": None}
-        facts |= {"signalled": ending.stopped_for is not None, "timed_out": ending.stopped_for == "timeout"}
-        self.update(attempt.job, lambda old: self._settle(attempt, old.but(state=state, cause=cause, **facts)))
+        ended = conclude(attempt.job, attempt.status, self._report(attempt))
+        self.update(attempt.job, lambda old: self._settle(attempt, ended.but(cancel_asked=old.cancel_asked)))
 
-    def _ending(self, attempt: Attempt) -> Ending:
-        return attempt.finish()
+    def _report(self, attempt: Attempt) -> Report:
+        assert attempt.report is not None
+        return attempt.report
 
     def _settle(self, attempt: Attempt, status: JobStatus) -> JobStatus:
         """The state to store for an attempt that ended as `status`."""
@@ -126,17 +133,14 @@ class Pool:
         return 60 * (job.launcher.timeout_min or float("inf"))
 
     def _stop_where_needed(self, look_for_cancels: bool) -> None:
-        now = time.monotonic()
         for attempt in self.running:
             if attempt.exit_code() is not None:
                 continue
             if self.signals:
                 attempt.stop("signal")
-            elif now - attempt.started > self._time_limit(attempt.job):
-                attempt.stop("timeout")
             elif look_for_cancels and (status := read_state(attempt.job.folder)) and status.cancel_asked:
                 attempt.stop("cancel")
-            if now > attempt.kill_at or self.signals.count(signal.SIGINT) > 1:
+            if self.signals.count(signal.SIGINT) > 1:
                 attempt.kill()
 
     def _abandon(self) -> None:
@@ -144,8 +148,6 @@ class Pool:
         while any(attempt.exit_code() is None for attempt in self.running):
             self._stop_where_needed(look_for_cancels=False)
             time.sleep(0.05)
-        for attempt in self.running:
-            attempt.kill()
 
     def _leave_waiting(self) -> None:
         for job in self.waiting:

@@ -40,6 +40,7 @@ class JobStatus:
     requeues: int = 0
     crashes: list[str] = field(default_factory=list)  # the cause of each earlier attempt that failed
     output_start: int = 0  # the byte of the log at which the last attempt's output begins
+    output_end: int = 0  # and the one at which it ends
     files: dict[str, int] = field(default_factory=dict)  # sizes of some that it wrote, to tell when they show
 
     # Who answers for the job: a batch and, on Slurm, one element of one of its arrays.
@@ -47,7 +48,7 @@ class JobStatus:
     array: str = ""
     element: int = 0
     slurm_id: str = ""
-    process: tuple[int, float] | None = None  # id and start time
+    process: tuple[int, float] | None = None  # the id and start time of its keeper
     cancel_asked: bool = False
     patience: float | None = None  # set when it cannot go on by itself: the seconds that it is worth waiting
 

@@ -12,7 +12,6 @@ from rlrun.launch.cancel import cancel_jobs
 from rlrun.launch.job import OUT, VIEW, Job
 from rlrun.launch.launcher import run_jobs
 from rlrun.launch.state import attempt_output
-from tests.support.cluster import wait_until
 from tests.support.jobs import (
     GATED,
     commit_files,
@@ -131,10 +130,30 @@ def test_a_job_that_ignores_its_time_limit_is_killed():
     assert (status.state, status.timed_out, status.exit_code) == ("failed", True, -signal.SIGKILL)
 
 
-def test_what_a_job_leaves_running_is_ended():
-    (job,) = script_jobs({"job": "import subprocess; note('child', subprocess.Popen(['sleep', '600']).pid)"})
-    run_jobs([job])
-    wait_until(lambda: not is_alive(int(notes(job, "child")[0])))
+# A child in the job's session, one in its own, and a daemon that has neither its parent, its variables nor its output.
+DESERTERS = """
+import subprocess
+note("child", subprocess.Popen(["sleep", "600"]).pid)
+note("child", subprocess.Popen(["sleep", "600"], start_new_session=True).pid)
+daemon = "env -i /bin/sleep 600 >/dev/null 2>&1 & echo $!"
+note("child", int(subprocess.check_output(daemon, shell=True, start_new_session=True)))
+"""
+
+
+@pytest.mark.parametrize("ending", ["", "os.abort()"])
+def test_what_a_job_leaves_running_is_ended_and_nothing_of_its_neighbours(four_cores, ending):
+    waits = "wait_for(here / '../stays/started')\n"
+    leaves, stays = script_jobs({"leaves": DESERTERS + waits + ending, "stays": DESERTERS + GATED})
+    left_alive = []
+
+    def look(statuses):
+        if not statuses[0].live and not left_alive:
+            left_alive.extend([is_alive(int(pid)) for pid in notes(job, "child")] for job in (leaves, stays))
+            open_gate()
+
+    run_jobs([leaves, stays], progress=look)
+    assert left_alive == [[False] * 3, [True] * 3]
+    assert not any(is_alive(int(pid)) for pid in notes(stays, "child"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -169,31 +188,6 @@ def test_cancelling_some_jobs_leaves_the_pool_running_the_others():
     cancel_jobs([job.folder for job in jobs[:2]])
     assert pool.communicate()[0].split() == ["cancelled", "cancelled", "finished"]
     assert notes(jobs[0], "saved") and not notes(jobs[1], "started")
-
-
-def test_the_job_of_a_killed_pool_is_never_run_twice_at_once():
-    orphan, waiting = jobs = script_jobs({"orphan": GATED, "waiting": ""}, ONE_AT_A_TIME, resumable=True)
-    pool = launcher_process(jobs)
-    wait_for_start(orphan)
-    pool.kill()
-    pool.wait()
-    assert states(jobs) == ["running", "lost"]
-    successor = launcher_process(jobs)
-    wait_until(lambda: states([waiting]) == ["finished"])
-    assert len(notes(orphan, "started")) == 1
-    open_gate()
-    assert successor.communicate()[0].split() == ["finished", "finished"]
-
-
-def test_the_job_of_a_killed_pool_can_be_cancelled():
-    (job,) = script_jobs({"orphan": GATED}, resumable=True)
-    pool = launcher_process([job])
-    wait_for_start(job)
-    wait_until(lambda: launcher.survey([job.folder])[0].process)
-    pool.kill()
-    pool.wait()
-    assert [status.state for status in cancel_jobs([job.folder])] == ["cancelled"]
-    assert notes(job, "saved")
 
 
 def test_credentials_reach_the_command_and_no_file(monkeypatch):

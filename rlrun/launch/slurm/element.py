@@ -14,8 +14,9 @@ from rlrun.errors import UsageError
 from rlrun.launch.attempt import Attempt
 from rlrun.launch.credentials import known_secrets, mask_secrets
 from rlrun.launch.job import Job
+from rlrun.launch.keeper import Report
 from rlrun.launch.late_files import files_written
-from rlrun.launch.outcome import Ending, is_node_fault
+from rlrun.launch.outcome import is_node_fault
 from rlrun.launch.pool import Pool
 from rlrun.launch.slurm.client import Slurm, SlurmError
 from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, notice, slurm_log
@@ -70,13 +71,14 @@ class _ElementPool(Pool):
     def _time_limit(self, job: Job) -> float:
         return float("inf")  # Slurm keeps it
 
-    def _ending(self, attempt: Attempt) -> Ending:
+    def _report(self, attempt: Attempt) -> Report:
         # Another program's script may answer a signal by exiting with 0.
         if (attempt.exit_code() or not attempt.job.resumable) and not self.signals:
             time.sleep(0.5)  # Slurm signals every process of a job, and the signal for this one may be on its way
         if self.signals:
             attempt.stopped_for = attempt.stopped_for or "signal"
-        return attempt.finish()
+        report = super()._report(attempt)
+        return report._replace(stopped_for=report.stopped_for or attempt.stopped_for)
 
     def _settle(self, attempt: Attempt, status: JobStatus) -> JobStatus:
         started_late = attempt.started > self._first_ending
