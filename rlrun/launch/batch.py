@@ -9,7 +9,7 @@ from typing import Any
 
 from rlrun.errors import UsageError
 from rlrun.launch.state import is_locked
-from rlrun.runs.files import read_versioned, write_json
+from rlrun.runs.files import DamagedError, read_versioned, write_json
 from rlrun.runs.home import ignore_home, runs_home
 
 FORMAT = 1
@@ -41,5 +41,10 @@ def is_held(batch: Path) -> bool:
 
 
 def read_batch(batch: Path) -> dict[str, Any]:
-    """What `open_batch` stored; nothing if the folder is gone."""
-    return read_versioned(batch / BATCH_FILE, FORMAT) if (batch / BATCH_FILE).exists() else {}
+    """What `open_batch` stored; nothing if that is gone or damaged."""
+    try:
+        about = read_versioned(batch / BATCH_FILE, FORMAT) if (batch / BATCH_FILE).exists() else {}
+    except DamagedError:
+        return {}
+    jobs = about.get("jobs")
+    return about if isinstance(jobs, list) and all(isinstance(folder, str) for folder in jobs) else {}

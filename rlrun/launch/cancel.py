@@ -10,7 +10,7 @@ from rlrun.launch.orphans import stop_orphans
 from rlrun.launch.slurm.client import Slurm
 from rlrun.launch.state import JobStatus, read_state, update_state
 from rlrun.launch.survey import survey, wait_for
-from rlrun.launch.writers import ask_writers
+from rlrun.launch.writers import ask_writers, stop_writers
 from rlrun.runs.folder import RunFolder
 
 
@@ -33,13 +33,15 @@ def cancel_jobs(folders: Sequence[Path]) -> list[JobStatus]:
         if status.slurm_id:
             on_slurm[status.batch].append(status)
     stop_orphans(live)
+    stop_writers([status.log for status in live if status.damaged])
     for batch, statuses in on_slurm.items():
         _cancel_elements(Path(batch), statuses)
-    return wait_for([status for status in survey([status.folder for status in live]) if status])
+    now = filter(None, survey([status.folder for status in live]))
+    return wait_for([status.but(patience=0) if status.damaged else status for status in now])  # it runs elsewhere
 
 
 def _ask(status: JobStatus | None) -> JobStatus | None:
-    if status is None or not status.live:
+    if status is None or not status.live or status.damaged:
         return None
     asked = status.but(cancel_asked=True)  # its pool sees this within a second
     return asked.but(state="cancelled", cause="cancelled") if status.state == "pending" else asked

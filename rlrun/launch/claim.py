@@ -6,7 +6,18 @@ from pathlib import Path
 
 from rlrun.errors import UsageError
 from rlrun.launch.job import Job
-from rlrun.launch.state import FAILED, JOB_FILE, LOCK_FILE, STATE_FILE, JobStatus, read_state, update_state
+from rlrun.launch.state import (
+    FAILED,
+    JOB_FILE,
+    LOCK_FILE,
+    STATE_FILE,
+    JobStatus,
+    last_attempt,
+    read_state,
+    update_state,
+)
+from rlrun.runs.folder import RunFolder
+from rlrun.runs.home import ignore_home
 from rlrun.runs.redaction import redact
 
 Seen = Mapping[Path, JobStatus | None]  # by folder, as `survey` found them
@@ -19,17 +30,20 @@ def claim(job: Job, seen: JobStatus | None, batch: Path, array: str = "", elemen
         if (stored and stored.batch) != (seen and seen.batch):
             return None
         job.save()
+        if job.trains:
+            RunFolder(job.folder).set_aside_damage()
         return JobStatus(
             folder=job.folder,
             name=redact(job.name),
             state="pending",
-            attempt=stored.attempt if stored else 0,
+            attempt=max(stored.attempt if stored else 0, last_attempt(job.folder)),
             crashes=[*stored.crashes, *[stored.cause] * (stored.state in FAILED)] if stored else [],
             batch=str(batch),
             array=array,
             element=element,
         )
 
+    ignore_home(job.folder)
     try:
         job.folder.mkdir(parents=True, exist_ok=True)
         return update_state(job.folder, take)

@@ -2,21 +2,27 @@
 
 import contextlib
 import fcntl
+import logging
 import os
 import resource
 import secrets
 import shutil
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from rlrun.errors import UsageError
 from rlrun.launch.batch import BATCH_FILE, batches_home, is_held, read_batch
+from rlrun.launch.job import Job
 from rlrun.launch.listing import find_runs, list_runs
-from rlrun.launch.snapshot import ID_PATTERN, MANIFEST, known_repositories, snapshots_home
-from rlrun.launch.state import JOB_FILE
+from rlrun.launch.snapshot_store import ID_PATTERN, MANIFEST, known_repositories, snapshots_home
+from rlrun.launch.state import JOB_FILE, JobStatus
 from rlrun.runs.folder import RunFolder, runs_home
 from rlrun.runs.provenance import repository_root
+
+logger = logging.getLogger(__name__)
 
 _POLICY = "policy.safetensors"  # all that `eval` needs
 _SETTLED_SECONDS = 86_400  # after which a half-written folder has no writer
@@ -36,7 +42,8 @@ def collect_garbage(*, kept_checkpoints: bool, dry_run: bool) -> list[Garbage]:
     with contextlib.suppress(ValueError, OSError):  # one open file for each snapshot
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     # Locked before looking at jobs: a process that is about to submit holds its snapshot, and then this skips it.
-    snapshots = {path: lock for path in _children(snapshots_home()) if (lock := _lock(path / MANIFEST)) is not None}
+    locks = {path: _lock(path / MANIFEST) for path in _children(snapshots_home())}
+    snapshots = [path for path, lock in locks.items() if lock is not None or not (path / MANIFEST).exists()]
     try:
         batches = {batch: read_batch(batch) for batch in _children(batches_home())}
         held = set(filter(is_held, batches))
@@ -44,7 +51,9 @@ def collect_garbage(*, kept_checkpoints: bool, dry_run: bool) -> list[Garbage]:
         folders = sorted({*find_runs(runs_home()), *filter(Path.is_dir, elsewhere)})
         found: list[Garbage] = []
         mentions, needed_batches = _records(), set(held)
-        for status in (listed.status for listed in list_runs(folders)):
+        statuses = [listed.status for listed in list_runs(folders)]
+        unreadable = _unreadable(statuses, batches)
+        for status in statuses:
             spare = _resume_state(RunFolder(status.folder)) if status.state == "finished" else []
             kept = bool(spare) and not kept_checkpoints and _asked_to_keep(RunFolder(status.folder))
             if not kept:
@@ -64,13 +73,30 @@ def collect_garbage(*, kept_checkpoints: bool, dry_run: bool) -> list[Garbage]:
         found += [Garbage("snapshot", path, _size(path)) for path in unneeded]
         if len(snapshots) == len(_children(snapshots_home())):  # else a command at work may be about to use one
             found += _unused_environments("\n".join(mentions), needed)
+        if unreadable:
+            logger.warning(
+                "%s is damaged, and its jobs may still need any snapshot. Run `rlrun gc` again a day after they end.",
+                unreadable[0],
+            )
+            found = [garbage for garbage in found if garbage.kind == "checkpoint"]
         if not dry_run:
             for garbage in found:
                 _remove(garbage.path)
         return found
     finally:
-        for lock in snapshots.values():
-            os.close(lock)
+        for lock in locks.values():
+            if lock is not None:
+                os.close(lock)
+
+
+def _unreadable(statuses: Sequence[JobStatus], batches: Mapping[Path, Mapping[str, Any]]) -> list[Path]:
+    """The folders of jobs and batches that may be live, and whose files no longer say what they need."""
+    live = [status for status in statuses if status.live and status.batch]
+    jobs = [status.folder for status in live if status.damaged or not Job.find(status.folder)]
+    in_use = {Path(status.batch) for status in live}
+    damaged = [batch for batch, about in batches.items() if not about and (batch / BATCH_FILE).exists()]
+    # A batch's folders are its arrays on Slurm, whose jobs may lie anywhere.
+    return jobs + [it for it in damaged if it in in_use or is_held(it) or not all(map(_is_settled, _children(it)))]
 
 
 def _unused_environments(mentions: str, needed: set[str]) -> list[Garbage]:
@@ -79,7 +105,7 @@ def _unused_environments(mentions: str, needed: set[str]) -> list[Garbage]:
         Garbage("environment", folder, _size(folder))
         for folder in _children(runs_home() / ".environments")
         if folder.name not in mentions and (folder / JOB_FILE).exists()
-        if needed.isdisjoint(ID_PATTERN.findall((folder / JOB_FILE).read_text()))
+        if needed.isdisjoint(ID_PATTERN.findall((folder / JOB_FILE).read_text(errors="replace")))
     ]
 
 
@@ -114,7 +140,10 @@ def _resume_state(run: RunFolder) -> list[Path]:
 
 
 def _asked_to_keep(run: RunFolder) -> bool:
-    return run.manifest().config.get("checkpoint", {}).get("keep") == "all"
+    try:
+        return run.manifest().config.get("checkpoint", {}).get("keep") == "all"
+    except (UsageError, AttributeError):  # it cannot be told, so nothing is thrown away
+        return True
 
 
 def _is_settled(path: Path) -> bool:

@@ -7,7 +7,7 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from rlrun.config.overrides import text_override
 from rlrun.errors import UsageError
 from rlrun.launch.snapshot import Snapshot
 from rlrun.launch.state import JOB_FILE
-from rlrun.runs.files import read_versioned, write_json
+from rlrun.runs.files import DamagedError, read_versioned, write_json
 from rlrun.runs.provenance import CodeVersion
 from rlrun.runs.redaction import redact
 
@@ -62,34 +62,48 @@ class Job:
         del values["folder"]
         return {"format": FORMAT, **json.loads(json.dumps(values, default=str))}
 
+    @property
+    def trains(self) -> bool:
+        """Whether its command describes one of rlrun's own runs in full, and so can start that run from nothing."""
+        return list(self.command[1:4]) == ["-m", "rlrun", "train"]
+
     def save(self) -> None:
+        self.find(self.folder)  # which refuses a newer format
         write_json(self.folder / JOB_FILE, self._stored())
 
     def is_stored(self) -> bool:
         """Whether its folder holds this very command and code, whatever resources that job asked for."""
-
-        def identity(values: dict[str, Any]) -> tuple[str, list[str]]:
-            parts = [part if isinstance(part, str) else part["shown"] for part in values["command"]]
-            return values["snapshot"]["path"], parts
-
-        return identity(read_versioned(self.folder / JOB_FILE, FORMAT)) == identity(self._stored())
+        stored, own = self.find(self.folder), self._parsed(self.folder, self._stored(), _shown)
+        return stored is not None and (stored.snapshot.path, stored.command) == (own.snapshot.path, own.command)
 
     @classmethod
     def load(cls, folder: Path) -> "Job":
-        values = read_versioned(folder / JOB_FILE, FORMAT)
+        return cls._parsed(folder, read_versioned(folder / JOB_FILE, FORMAT), _restore)
+
+    @classmethod
+    def find(cls, folder: Path) -> "Job | None":
+        """The job that a folder holds, with any credential masked. None if its file is missing or damaged."""
+        try:
+            exists = (folder / JOB_FILE).exists()
+            return cls._parsed(folder, read_versioned(folder / JOB_FILE, FORMAT), _shown) if exists else None
+        except DamagedError:
+            return None
+
+    @classmethod
+    def _parsed(cls, folder: Path, values: dict[str, Any], text_of: Callable[[Any, Path], str]) -> "Job":
         try:
             del values["format"]
             snapshot, launcher = values.pop("snapshot"), values.pop("launcher")
             return cls(
                 folder=folder,
-                command=[_restore(part, folder) for part in values.pop("command")],
-                variables={name: _restore(value, folder) for name, value in values.pop("variables").items()},
+                command=[text_of(part, folder) for part in values.pop("command")],
+                variables={name: text_of(value, folder) for name, value in values.pop("variables").items()},
                 snapshot=Snapshot(Path(snapshot["path"]), CodeVersion(**snapshot["version"])),
                 launcher=LauncherSettings(**launcher | {"setup": tuple(launcher["setup"])}),
                 **values,
             )
-        except (KeyError, TypeError) as error:
-            raise UsageError(f"{folder / JOB_FILE} is damaged: {error}.") from None
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise DamagedError(f"{folder / JOB_FILE} is damaged: {error}.") from None
 
 
 @functools.cache
@@ -102,6 +116,10 @@ def _carrier(text: str) -> str:
 def _withhold(text: str, shown: str) -> str | dict[str, str]:
     """What to store for `text`. A credential travels to the job in a variable instead."""
     return text if text == shown else {"shown": shown, "variable": _carrier(text)}
+
+
+def _shown(stored: str | dict[str, str], folder: Path) -> str:
+    return stored if isinstance(stored, str) else stored["shown"]
 
 
 def _restore(stored: str | dict[str, str], folder: Path) -> str:

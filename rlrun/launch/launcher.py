@@ -12,6 +12,7 @@ from rlrun.launch.job import Job
 from rlrun.launch.late_files import await_files
 from rlrun.launch.orphans import is_kept, is_orphan, stop_orphans
 from rlrun.launch.pool import Pool
+from rlrun.launch.reuse import is_reusable
 from rlrun.launch.slurm.submit import describe_submission, submit
 from rlrun.launch.state import FAILED, JobStatus
 from rlrun.launch.survey import Progress, deleted, survey, wait_for
@@ -89,9 +90,9 @@ def _start(jobs: Sequence[Job], in_turn: bool, retry_failed: bool, progress: Pro
         seen = _seen(jobs)
     # A job that can never start with what it asked for gives way to one that asks for something else.
     stuck = [job for job in jobs if (status := seen[job.folder]) and status.patience is not None]
-    if replaced := [job.folder for job in stuck if Job.load(job.folder).launcher != job.launcher]:
+    if replaced := [job.folder for job in stuck if _asks_for_other_resources(job)]:
         seen |= {status.folder: status for status in cancel_jobs(replaced)}
-    needed = [job for job in jobs if _needs_running(seen[job.folder], retry_failed)]
+    needed = [job for job in jobs if _needs_running(job, seen[job.folder], retry_failed)]
     batches = set()
     if on_slurm := [job for job in needed if job.launcher.name == "slurm"]:
         batches.add(submit(on_slurm, seen, in_turn))
@@ -100,7 +101,14 @@ def _start(jobs: Sequence[Job], in_turn: bool, retry_failed: bool, progress: Pro
     return batches
 
 
-def _needs_running(status: JobStatus | None, retry_failed: bool) -> bool:
+def _asks_for_other_resources(job: Job) -> bool:
+    stored = Job.find(job.folder)
+    return stored is None or stored.launcher != job.launcher
+
+
+def _needs_running(job: Job, status: JobStatus | None, retry_failed: bool) -> bool:
+    if status and status.state == "finished":
+        return not is_reusable(job, status)
     return status is None or status.state in ("lost", "cancelled", *(FAILED if retry_failed else ()))
 
 

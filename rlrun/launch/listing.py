@@ -10,8 +10,9 @@ from pathlib import Path
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.launch.state import FAILED, STATE_FILE, JobStatus, read_in, read_state
 from rlrun.launch.survey import verify
-from rlrun.runs.folder import FORMAT as RUN_FORMAT, RunFolder
+from rlrun.runs.folder import FORMAT as RUN_FORMAT, Manifest, Result, RunFolder, Stored
 from rlrun.runs.metrics import FRAMES, UPDATES, last_row
+from rlrun.runs.stored import from_stored
 
 _RUN = RunFolder(Path())  # for the names of its files: one for each of 10,000 runs would take a second
 
@@ -57,7 +58,7 @@ def list_runs(folders: Sequence[Path]) -> list[Listed]:
         try:
             listed.append(_with_run(status))
         except UsageError as error:
-            listed.append(Listed(status.but(state="lost", cause=str(error))))
+            listed.append(Listed(status if status.live else status.but(state="lost", cause=str(error))))
     return listed
 
 
@@ -72,24 +73,35 @@ def _stored(folder: Path) -> JobStatus:
 def _with_run(status: JobStatus) -> Listed:
     """Add what a training run's own files say, which is news if someone has run it by hand since its job ended."""
     folder = status.folder
-    result = None if status.live else read_in(folder, _RUN.result_file.name, RUN_FORMAT)
+    result = None if status.live else _stored_as(Result, folder, _RUN.result_file.name)
     if not status.live and not (status.state == "finished" and result):
         run = RunFolder(folder)
         if run.in_use():
             status = status.but(state="running", cause="", batch="", slurm_id="")
-        elif result and (not status.batch or run.result_file.stat().st_mtime > (folder / STATE_FILE).stat().st_mtime):
-            ended = "finished" if result.get("status") == "finished" else "failed"
-            status = status.but(state=ended, cause=str(result.get("error") or "").partition("\n")[0])
+        elif result and (not status.batch or status.damaged or _is_newer(run.result_file, folder / STATE_FILE)):
+            status = status.but(state=result.status, cause=(result.error or "").partition("\n")[0])
     if status.state == "finished":
-        spent = result.get(FRAMES) or result.get(UPDATES) if result else None
-        return Listed(status, result.get("score"), spent, spent) if result else Listed(status)
-    manifest = read_in(folder, _RUN.manifest_file.name, RUN_FORMAT)
+        spent = result.frames or result.updates or None if result else None
+        return Listed(status, result.score, spent, spent) if result else Listed(status)
+    manifest = _stored_as(Manifest, folder, _RUN.manifest_file.name)
     if manifest is None:
         return Listed(status)
-    train = manifest.get("config", {}).get("train", {})
-    axis = UPDATES if train.get(UPDATES) else FRAMES
-    spent = int((last_row(folder / _RUN.metrics_file.name) or {}).get(axis, 0))
-    return Listed(status, frames=spent, budget=train.get(axis))
+    try:
+        train = manifest.config.get("train", {})
+        axis = UPDATES if train.get(UPDATES) else FRAMES
+        spent = int((last_row(folder / _RUN.metrics_file.name) or {}).get(axis, 0))
+        return Listed(status, frames=spent, budget=train.get(axis) and int(train[axis]))
+    except (AttributeError, TypeError, ValueError, OverflowError):  # damage, which costs only the share that is done
+        return Listed(status)
+
+
+def _stored_as(cls: type[Stored], folder: Path, name: str) -> Stored | None:
+    stored = read_in(folder, name, RUN_FORMAT)
+    return None if stored is None else from_stored(cls, stored, f"{folder}/{name}")
+
+
+def _is_newer(file: Path, other: Path) -> bool:
+    return file.stat().st_mtime > other.stat().st_mtime
 
 
 def raise_unless_finished(statuses: Sequence[JobStatus]) -> None:

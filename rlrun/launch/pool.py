@@ -71,6 +71,8 @@ class Pool:
         """Change a job's state, unless it was cancelled or another batch has claimed it since."""
 
         def if_ours(status: JobStatus | None) -> JobStatus | None:
+            if status and status.damaged and any(attempt.job is job for attempt in self.running):
+                status = self.latest[job.folder]
             if status:
                 self.latest[job.folder] = status
             return change(status) if status and status.batch == self.batch and status.live else None
@@ -138,8 +140,11 @@ class Pool:
                 continue
             if self.signals:
                 attempt.stop("signal")
-            elif look_for_cancels and (status := read_state(attempt.job.folder)) and status.cancel_asked:
-                attempt.stop("cancel")
+            elif look_for_cancels and (status := read_state(attempt.job.folder)):
+                if status.cancel_asked:
+                    attempt.stop("cancel")
+                elif status.damaged:
+                    self.update(attempt.job, lambda remembered: remembered)
             if self.signals.count(signal.SIGINT) > 1:
                 attempt.kill()
 

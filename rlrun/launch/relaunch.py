@@ -1,6 +1,8 @@
 """Rebuild stored jobs for `rlrun resume`: the same snapshot, and perhaps other resources or a larger budget."""
 
+import contextlib
 import dataclasses
+import functools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,30 +10,53 @@ from pathlib import Path
 from rlrun.config.compose import load_config, override_config
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.schema import RunConfig
-from rlrun.errors import UsageError
+from rlrun.errors import NoAnswerError, UsageError
 from rlrun.launch.job import Job, is_launcher_override
-from rlrun.launch.snapshot import MANIFEST, take_snapshot
-from rlrun.launch.state import update_state
+from rlrun.launch.snapshot import restore, take_snapshot
+from rlrun.launch.state import JOB_FILE, update_state
 from rlrun.runs.folder import RunFolder
 
 
 def stored_jobs(folders: Sequence[Path], overrides: Sequence[str], force: bool) -> list[Job]:
-    """Nothing is changed unless every job can be rebuilt."""
+    """Nothing is changed unless every job can be rebuilt, apart from those whose job.json is damaged.
+
+    Such a job goes on as a run that was started by hand does, or is left out if it is none of rlrun's own runs.
+    """
     for_launcher = [override for override in overrides if is_launcher_override(override)]
     for_run = [override for override in overrides if not is_launcher_override(override)]
     launchers: dict[str, LauncherSettings] = {}
-    jobs = []
-    for job in map(Job.load, folders):
-        if not (job.snapshot.path / MANIFEST).exists():
+    readable = {folder: Job.find(folder) is not None for folder in folders}
+    adoptable = [folder for folder in folders if not readable[folder] and _can_go_on(folder)]
+    jobs = adopted_jobs(adoptable, overrides, force) if adoptable else []
+    is_whole = functools.cache(restore)
+    for job in (Job.load(folder) for folder in folders if readable[folder]):
+        if not is_whole(job.snapshot):
             raise UsageError(
-                f"The snapshot that {job.folder} ran in is gone ({job.snapshot.path}). "
+                f"The snapshot that {job.folder} ran in is gone or damaged ({job.snapshot.path}). "
                 "`rlrun resume --here` continues with today's code."
             )
         if repr(job.launcher) not in launchers:
             launchers[repr(job.launcher)] = _relaunched(job, for_launcher)
         command = _command(job, for_run, force)
         jobs.append(dataclasses.replace(job, command=command, launcher=launchers[repr(job.launcher)]))
+    if not jobs:
+        refuse_unreadable(folders)
     return jobs
+
+
+def refuse_unreadable(folders: Sequence[Path]) -> None:
+    """Name the jobs that `stored_jobs` has to leave out."""
+    if unreadable := [folder for folder in folders if not Job.find(folder)]:
+        raise NoAnswerError(
+            f"{unreadable[0] / JOB_FILE} is damaged, so {len(unreadable)} of the runs could not be resumed. "
+            "Repeat the command that started them."
+        )
+
+
+def _can_go_on(folder: Path) -> bool:
+    with contextlib.suppress(UsageError):
+        return bool(RunFolder(folder).manifest())
+    return False
 
 
 def adopted_jobs(folders: Sequence[Path], overrides: Sequence[str], force: bool) -> list[Job]:
@@ -67,7 +92,7 @@ def _command(job: Job, overrides: Sequence[str], force: bool) -> list[str]:
         if overrides:
             raise UsageError(f"{job.folder} is no training run, so {overrides[0]} means nothing to it.")
         return [*job.command]
-    if not RunFolder(job.folder).manifest_file.exists():
+    if not _can_go_on(job.folder):
         return [*job.command, *overrides]
     if not overrides and not force and arguments[2] == "train":
         return [*job.command]

@@ -6,37 +6,35 @@
 <id>/runner/      the rlrun that took the snapshot
 """
 
-import fcntl
-import hashlib
+import contextlib
 import json
-import logging
 import os
-import re
-import secrets
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import rlrun
 from rlrun.errors import UsageError
 from rlrun.launch import sources
-from rlrun.launch.credentials import holds_credential, is_credential_file, known_secrets
 from rlrun.launch.installs import editable_roots
+from rlrun.launch.snapshot_store import (
+    FORMAT,
+    ID_PATTERN,
+    MANIFEST,
+    digest,
+    hold,
+    is_whole,
+    note_repository,
+    snapshots_home,
+    store,
+)
 from rlrun.launch.sources import Sources, is_inside, under
-from rlrun.runs.files import read_versioned, write_json
-from rlrun.runs.home import ignore_home, runs_home
+from rlrun.runs.files import read_versioned
 from rlrun.runs.provenance import CodeVersion, code_version, repository_root
-
-logger = logging.getLogger(__name__)
-
-FORMAT = 1
-ID_PATTERN = re.compile(r"\b[0-9a-f]{20}\b")
-MANIFEST = "snapshot.json"
-_held: dict[Path, IO[bytes]] = {}  # open for this process's life: `gc` spares what is locked
 
 
 @dataclass(frozen=True)
@@ -66,12 +64,12 @@ class Snapshot:
     def files(self) -> dict[str, str]:
         """A hash of each of the repository's files, by relative path."""
         files = self._manifest["files"].items()
-        return {path.removeprefix("code/"): digest for path, digest in files if path.startswith("code/")}
+        return {path.removeprefix("code/"): hashed for path, hashed in files if path.startswith("code/")}
 
     @property
     def code_id(self) -> str:
         """A hash of the repository's files alone."""
-        return _digest(json.dumps(self.files, sort_keys=True).encode())
+        return digest(json.dumps(self.files, sort_keys=True).encode())
 
     @property
     def workdir(self) -> str:
@@ -116,10 +114,6 @@ class Snapshot:
                 shutil.rmtree(folder, ignore_errors=True)
             elif Path(folder) != view and not any(Path(folder).iterdir()):
                 Path(folder).rmdir()
-
-
-def snapshots_home() -> Path:
-    return runs_home() / ".snapshots"
 
 
 def take_snapshot(
@@ -176,28 +170,30 @@ def take_snapshot(
             files |= under(layout["editable"][-1], found)
     layout["import_roots"] = list(dict.fromkeys(import_roots))
     _refuse_if_large(files, limit_mb)
-    snapshot = Snapshot(_store(files, layout), version)
-    note = snapshots_home() / f".repository-{_digest(os.fsencode(root))}"  # where `gc` looks for release records
-    if not note.exists():
-        note.write_bytes(os.fsencode(root))
+    snapshot = Snapshot(store(files, layout), version)
+    note_repository(root)
     return snapshot
-
-
-def known_repositories() -> list[Path]:
-    """The repositories of which this home has held a snapshot."""
-    return [Path(os.fsdecode(file.read_bytes())) for file in snapshots_home().glob(".repository-*")]
 
 
 def freeze_runner() -> Snapshot:
     """A snapshot of this rlrun alone, which supervises jobs whatever version they hold."""
     layout = {"workdir": ".", "config_dirs": [], "editable": [], "import_roots": []}
-    return Snapshot(_store(_runner_files(), layout), CodeVersion(None, False, "dev"))
+    return Snapshot(store(_runner_files(), layout), CodeVersion(None, False, "dev"))
 
 
 def find_snapshot(snapshot_id: str, version: CodeVersion) -> Snapshot | None:
-    """A stored snapshot. Commits with the same files share one, so the caller says which it stands for."""
+    """A whole stored snapshot. Commits with the same files share one, so the caller says which it stands for."""
     path = snapshots_home() / snapshot_id
-    return Snapshot(path, version) if ID_PATTERN.fullmatch(snapshot_id) and _hold(path) else None
+    return Snapshot(path, version) if ID_PATTERN.fullmatch(snapshot_id) and hold(path) and is_whole(path) else None
+
+
+def restore(snapshot: Snapshot) -> bool:
+    """Whether a snapshot is whole, after mending it from the working tree or its commit if they have its files."""
+    for ref in dict.fromkeys([None, snapshot.version.commit]):
+        if not is_whole(snapshot.path):
+            with contextlib.suppress(UsageError):
+                take_snapshot(Path.cwd(), ref=ref)
+    return is_whole(snapshot.path)
 
 
 def version_of(folder: Path, ref: str) -> CodeVersion:
@@ -255,56 +251,3 @@ def _refuse_if_large(files: Sources, limit_mb: float) -> None:
             f"The snapshot would be {total_mb:,.1f} MB, over the limit of {limit_mb:g} MB. Its largest files:\n"
             f"{listing}Have git ignore what jobs do not need, or raise launcher.snapshot_mb."
         )
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:20]
-
-
-def _store(files: Sources, layout: dict[str, Any]) -> Path:
-    contents, known = sources.read_all(files), known_secrets()
-    suspects = [path for path in contents if not path.startswith("runner/")]
-    for path in [path for path in suspects if is_credential_file(path) or holds_credential(contents[path], known)]:
-        logger.warning("%s looks like it holds a credential, so the snapshot leaves it out.", path.partition("/")[2])
-        del contents[path]
-    kinds = {path: b"l" if file.link else b"x" if file.executable else b"f" for path, file in files.items()}
-    digests = {path: _digest(kinds[path] + content) for path, content in sorted(contents.items())}
-    manifest = {"format": FORMAT, **layout, "files": digests}
-    place = snapshots_home() / _digest(json.dumps(manifest, sort_keys=True).encode())
-    if _hold(place):
-        return place
-    ignore_home(place)
-    partial = place.with_name(f".{secrets.token_hex(6)}.partial")
-    try:
-        for folder in (f"code/{layout['workdir']}", *layout["config_dirs"]):
-            (partial / folder).mkdir(parents=True, exist_ok=True)
-        for path, content in contents.items():
-            file = partial / path
-            file.parent.mkdir(parents=True, exist_ok=True)
-            if kinds[path] == b"l":
-                file.symlink_to(os.fsdecode(content))
-            else:
-                file.write_bytes(content)
-                file.chmod(0o555 if kinds[path] == b"x" else 0o444)
-        write_json(partial / MANIFEST, manifest)
-        partial.rename(place)
-    except OSError as error:
-        if not (place / MANIFEST).exists():  # else another process stored the same snapshot first
-            raise UsageError(f"Cannot store a snapshot in {place.parent}: {error.strerror}.") from None
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-    _hold(place)
-    return place
-
-
-def _hold(place: Path) -> bool:
-    """Keep `gc` off a snapshot while this process lives, and say whether it is there."""
-    try:
-        file = (place / MANIFEST).open("rb")
-    except OSError:
-        return False
-    fcntl.flock(file, fcntl.LOCK_SH)
-    if previous := _held.pop(place, None):
-        previous.close()
-    _held[place] = file
-    return (place / MANIFEST).exists()

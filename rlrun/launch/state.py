@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
-from rlrun.errors import UsageError
-from rlrun.runs.files import read_versioned, write_json
+from rlrun.runs.files import DamagedError, read_versioned, write_json
+from rlrun.runs.stored import from_stored
 
 FORMAT = 1
 JOB_FILE = "job.json"
@@ -51,6 +51,7 @@ class JobStatus:
     process: tuple[int, float] | None = None  # the id and start time of its keeper
     cancel_asked: bool = False
     patience: float | None = None  # set when it cannot go on by itself: the seconds that it is worth waiting
+    damaged: bool = False  # its file cannot be read, so this is what the rest of its folder shows
 
     @property
     def live(self) -> bool:
@@ -74,18 +75,29 @@ class JobStatus:
         return dataclasses.replace(self, **changes)
 
 
-_STORED = [known.name for known in dataclasses.fields(JobStatus) if known.name not in ("folder", "patience")]
+_STORED = [each.name for each in dataclasses.fields(JobStatus) if each.name not in ("folder", "patience", "damaged")]
 
 
 def read_state(folder: Path) -> JobStatus | None:
     """The last thing written, which `survey` checks against what is alive. None if the job was never submitted."""
-    stored = read_in(folder, STATE_FILE, FORMAT)
-    if stored is None:
-        return None
     try:
-        return JobStatus(folder=folder, **{name: stored[name] for name in _STORED if name in stored})
-    except TypeError:
-        raise UsageError(f"{folder / STATE_FILE} is incomplete.") from None
+        stored = read_in(folder, STATE_FILE, FORMAT)
+        return None if stored is None else from_stored(JobStatus, stored, f"{folder}/{STATE_FILE}", folder=folder)
+    except DamagedError:
+        return JobStatus(
+            folder=folder,
+            name=folder.name,
+            state="running" if is_locked(folder / LOG_FILE) else "lost",
+            cause=f"its {STATE_FILE} is damaged",
+            batch=str(folder / "unknown-batch"),  # which nobody holds
+            damaged=True,
+        )
+
+
+def last_attempt(folder: Path) -> int:
+    """The highest number among a private job's folders, which outlast a damaged or deleted state."""
+    numbers = (path.name.removeprefix("attempt-") for path in folder.glob("attempt-*"))
+    return max((int(number) for number in numbers if number.isdecimal()), default=0)
 
 
 def read_in(folder: Path, name: str, newest_format: int) -> dict[str, Any] | None:
@@ -93,11 +105,11 @@ def read_in(folder: Path, name: str, newest_format: int) -> dict[str, Any] | Non
     try:
         with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
             stored = json.loads(file.read().decode())
-        if stored["format"] <= newest_format:
+        if type(stored["format"]) is int and stored["format"] <= newest_format:
             return stored
     except FileNotFoundError:
         return None
-    except (OSError, ValueError, LookupError, TypeError):
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
         pass
     return read_versioned(folder / name, newest_format)  # which says what is wrong
 

@@ -39,7 +39,9 @@ def _without_pool(status: JobStatus) -> JobStatus:
         return status
     if status.cancel_asked:
         return status.but(state="cancelled", cause="cancelled")
-    return status.but(state="lost", cause="the rlrun process that ran it was killed")
+    return status.but(
+        state="lost", cause=status.cause if status.damaged else "the rlrun process that ran it was killed"
+    )
 
 
 class Patience:

@@ -14,7 +14,7 @@ from rlrun.errors import UsageError
 from rlrun.launch.job import Job, training_job
 from rlrun.launch.preflight import preflight
 from rlrun.launch.snapshot import take_snapshot
-from rlrun.launch.state import JOB_FILE
+from rlrun.launch.state import JOB_FILE, STATE_FILE
 from rlrun.runs.folder import RunFolder, fresh_path, path_safe
 from rlrun.runs.provenance import usable_cores
 from rlrun.runs.redaction import redact
@@ -93,10 +93,10 @@ def _refuse(problems: dict[str, str], total: int) -> None:
 def _refuse_other_run(job: Job) -> None:
     """The same command again carries on. Anything else would pass an old run off as the new one."""
     if (job.folder / JOB_FILE).exists():
-        if not job.is_stored():
+        if Job.find(job.folder) and not job.is_stored():  # if that is damaged, the run itself compares its settings
             raise UsageError(
                 f"{job.folder} holds a run of other code or settings. "
                 "Choose another run_dir, or finish that run with `rlrun resume`."
             )
-    elif RunFolder(job.folder).manifest_file.exists():
+    elif RunFolder(job.folder).manifest_file.exists() and not (job.folder / STATE_FILE).exists():
         raise UsageError(f"{job.folder} already holds a run. Choose another run_dir, or use `rlrun resume`.")

@@ -14,7 +14,7 @@ from rlrun.release.cases import digest
 from rlrun.release.plan import Plan
 from rlrun.release.record import Record
 from rlrun.release.site import Site
-from rlrun.runs.files import read_versioned, write_json, write_text
+from rlrun.runs.files import DamagedError, read_versioned, write_json, write_text
 from rlrun.runs.provenance import CodeVersion
 
 FORMAT = 1
@@ -49,8 +49,13 @@ def detach(plan: Plan, folder: Path, arguments: Sequence[str]) -> JobStatus | No
 
 def thaw(site: Site, home: Path) -> None:
     """Give `site` the snapshots that were taken when the check was detached."""
-    for asked, (snapshot_id, version) in read_versioned(home / _FROZEN, FORMAT)["snapshots"].items():
-        if (snapshot := find_snapshot(snapshot_id, CodeVersion(**version))) is None:
+    try:
+        stored = read_versioned(home / _FROZEN, FORMAT)["snapshots"].items()
+        taken = {asked: (snapshot_id, CodeVersion(**version)) for asked, (snapshot_id, version) in stored}
+    except (DamagedError, KeyError, AttributeError, TypeError, ValueError):
+        raise UsageError(f"{home / _FROZEN} was damaged while the check waited. Repeat the command.") from None
+    for asked, (snapshot_id, version) in taken.items():
+        if (snapshot := find_snapshot(snapshot_id, version)) is None:
             raise UsageError(f"The snapshot {snapshot_id} was deleted while the check waited. Repeat the command.")
         site.taken[asked] = snapshot
 

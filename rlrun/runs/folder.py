@@ -2,6 +2,8 @@
 
 import dataclasses
 import fcntl
+import itertools
+import logging
 import re
 import secrets
 import time
@@ -12,8 +14,11 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from rlrun.errors import UsageError
-from rlrun.runs.files import read_versioned, write_json
+from rlrun.runs.files import DamagedError, read_versioned, write_json
 from rlrun.runs.home import ignore_home, runs_home as runs_home
+from rlrun.runs.stored import from_stored
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 _NAME_BYTES = 232  # of the 255 in a file's name, which leaves room for a time stamp and a hash
@@ -78,10 +83,42 @@ class RunFolder:
     def manifest(self) -> Manifest:
         if not self.manifest_file.exists():
             raise UsageError(f"{self.path} is not a run folder: it has no run.json.")
-        return _read(Manifest, self.manifest_file)
+        try:
+            return _read(Manifest, self.manifest_file)
+        except DamagedError as error:
+            raise DamagedError(f"{error} Repeat the `rlrun train` command, which starts the run again.") from None
 
     def result(self) -> Result | None:
-        return _read(Result, self.result_file) if self.result_file.exists() else None
+        """None for a run that has not ended, or whose result is damaged, which `rlrun resume` then writes anew."""
+        try:
+            return _read(Result, self.result_file) if self.result_file.exists() else None
+        except DamagedError as error:
+            log.warning("%s The run counts as unfinished.", error)
+            return None
+
+    def was_started(self) -> bool:
+        """Whether rlrun has trained here. Other programs write a run.json too."""
+        return self._lock_file.exists() and self.log_file.exists()
+
+    def is_whole(self) -> bool:
+        """Whether it has both its description and its result."""
+        return _is_readable(Manifest, self.manifest_file) and _is_readable(Result, self.result_file)
+
+    def set_aside_damage(self) -> None:
+        """Make way for the run to go on. Without run.json it has to start again, so all that it wrote is moved."""
+        if not self.was_started() or self.in_use():
+            return
+        if not _is_readable(Manifest, self.manifest_file):
+            spoilt = [self.manifest_file, self.metrics_file, self.result_file, self.checkpoints, self.videos]
+        else:
+            spoilt = [] if _is_readable(Result, self.result_file) else [self.result_file]
+        if spoilt := [path for path in spoilt if path.exists()]:
+            aside = next(path for n in itertools.count(1) if not (path := self.path / f"damaged-{n}").exists())
+            with self.locked():
+                aside.mkdir()
+                for path in spoilt:
+                    path.rename(aside / path.name)
+            log.warning("%s was damaged, so it runs again. What it could not use is kept in %s.", self.path, aside.name)
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self.manifest_file, {"format": FORMAT, **dataclasses.asdict(manifest)})
@@ -131,8 +168,12 @@ def _try_lock(descriptor: int, mode: int) -> bool:
 
 
 def _read(cls: type[Stored], path: Path) -> Stored:
-    stored = read_versioned(path, FORMAT)
+    return from_stored(cls, read_versioned(path, FORMAT), path)
+
+
+def _is_readable(cls: type[Stored], path: Path) -> bool:
+    """A file of a newer format is still refused."""
     try:
-        return cls(**{known.name: stored[known.name] for known in dataclasses.fields(cls) if known.name in stored})
-    except TypeError as error:
-        raise UsageError(f"{path} is incomplete: {str(error).partition('() ')[2]}.") from None
+        return path.exists() and bool(_read(cls, path))
+    except DamagedError:
+        return False

@@ -1,4 +1,5 @@
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -47,9 +48,13 @@ def command(
         show_configs([config.to_dict() for config in configs])
     elif not (multirun or dry_run) and load_config(overrides, config_dirs).launcher.name == "local":
         from rlrun.cli.single_run import train_here
+        from rlrun.runs.folder import RunFolder
         from rlrun.training.configuring import complete_config
 
-        train_here(complete_config(overrides, config_dirs), force=force, accept_finished=resume)
+        config = complete_config(overrides, config_dirs)
+        if config.run_dir:
+            RunFolder(Path(config.run_dir).expanduser()).set_aside_damage()
+        train_here(config, force=force, accept_finished=resume)
     else:
         from rlrun.cli.sweep import run_sweep
 

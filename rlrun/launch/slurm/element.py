@@ -20,7 +20,7 @@ from rlrun.launch.outcome import is_node_fault
 from rlrun.launch.pool import Pool
 from rlrun.launch.slurm.client import Slurm, SlurmError
 from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, notice, slurm_log
-from rlrun.launch.snapshot import MANIFEST
+from rlrun.launch.snapshot_store import MANIFEST
 from rlrun.launch.state import JobStatus, log_tail, read_state
 
 _EARLY_SECONDS = 60  # Slurm may send its warning this much earlier than asked

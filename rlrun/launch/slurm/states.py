@@ -110,9 +110,10 @@ def _id_pattern(batch: str, array: str) -> str:
 
 def slurm_id_of(status: JobStatus) -> str:
     try:
-        return _id_pattern(status.batch, status.array).replace("%a", str(status.element))
-    except OSError:
+        pattern = _id_pattern(status.batch, status.array)
+    except (OSError, ValueError):
         return ""
+    return pattern.replace("%a", str(status.element)) if re.fullmatch(r"\d+(_%a)?", pattern) else ""
 
 
 def look_up(stored: Sequence[JobStatus]) -> list[JobStatus]:

@@ -19,7 +19,8 @@ from rlrun.launch.slurm.client import DEFAULT_ARRAY_LIMIT, Slurm, SlurmError
 from rlrun.launch.slurm.element import Element, run_element
 from rlrun.launch.slurm.plan import Array, plan
 from rlrun.launch.slurm.states import ID_FILE
-from rlrun.launch.snapshot import MANIFEST, freeze_runner
+from rlrun.launch.snapshot import freeze_runner
+from rlrun.launch.snapshot_store import MANIFEST
 from rlrun.runs.files import write_text
 
 _INHERITED_FROM_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_")

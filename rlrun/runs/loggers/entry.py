@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from rlrun.errors import UsageError
-from rlrun.runs.files import read_versioned, write_json
+from rlrun.runs.files import DamagedError, read_versioned, write_json
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.loggers.interface import x_axis
 from rlrun.runs.metrics import FRAMES, Row, read_rows
 from rlrun.runs.redaction import redact
+from rlrun.runs.stored import from_stored
 
 FORMAT = 1
 ENTRY_FILE = "wandb-entry.json"
@@ -83,11 +83,10 @@ def read_entry(path: Path) -> Entry:
     """The entry that is stored in the folder `path`, or else that of the training run in it."""
     if not (path / ENTRY_FILE).exists():
         return run_entry(RunFolder(path), RunFolder(path).result())
-    stored = read_versioned(path / ENTRY_FILE, FORMAT)
     try:
-        return Entry(**{name: value for name, value in stored.items() if name != "format"})
-    except TypeError as error:
-        raise UsageError(f"{path / ENTRY_FILE} is damaged: {str(error).partition('() ')[2]}.") from None
+        return from_stored(Entry, read_versioned(path / ENTRY_FILE, FORMAT), path / ENTRY_FILE)
+    except DamagedError as error:
+        raise DamagedError(f"{error} Repeat the check, which writes it again.") from None
 
 
 def logger_name(path: Path) -> str:
