@@ -1,6 +1,5 @@
 """What the commands do, for a program or a notebook. Mistakes raise `UsageError`, and failed runs `RlrunError`."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,23 +59,12 @@ class Run:
 
 
 def _arguments(overrides: Sequence[str], values: dict[str, Any]) -> list[str]:
-    from rlrun.config.overrides import TEXT_KEYS, text_override
+    from rlrun.config.overrides import spelled
 
     if not all(isinstance(each, str) for each in overrides):
         raise UsageError('Give each override as text, as in train("algo=ppo", "train.frames=10_000").')
 
-    def spelled(value: Any) -> str:
-        if isinstance(value, dict):
-            return "{" + ",".join(f"{key}:{spelled(item)}" for key, item in value.items()) + "}"
-        if isinstance(value, list | tuple):
-            return f"[{','.join(map(spelled, value))}]"
-        plain = value.item() if isinstance(value, np.generic) else value
-        return json.dumps(plain, ensure_ascii=False, default=str)
-
-    def argument(key: str, value: Any) -> str:
-        return text_override(key, str(value)) if key in TEXT_KEYS and value is not None else f"{key}={spelled(value)}"
-
-    return [*overrides, *(argument(key, value) for key, value in values.items())]
+    return [*overrides, *(spelled(key, value) for key, value in values.items())]
 
 
 def _folders(config_dirs: Place | Sequence[Place]) -> list[Path]:

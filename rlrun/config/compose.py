@@ -3,6 +3,7 @@
 import copy
 import functools
 import logging
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,8 +16,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rlrun.config.dataset import BUILT_IN, recorded_env, same_env
+from rlrun.config.interpolations import check_interpolations
+from rlrun.config.limits import MAX_BYTES
 from rlrun.config.overrides import TEXT_KEYS, Assignment, expand_sweep, text_override
 from rlrun.config.schema import RunConfig
+from rlrun.config.user_folder import search_path
 from rlrun.errors import UsageError, unknown
 
 _PACKAGE = Path(__file__).parent.parent
@@ -34,7 +38,9 @@ _GROUP_KINDS = {
 
 def group_options(group: str, config_dirs: Sequence[Path] = ()) -> list[str]:
     """The names of the configs in a group."""
-    return sorted({path.stem for root in (CONFIG_DIR, *config_dirs) for path in (root / group).glob("*.yaml")})
+    # Any override's key is tried as a group, and pathlib would raise for one too long to name a folder.
+    folders = filter(os.path.isdir, (root / group for root in (CONFIG_DIR, *config_dirs)))
+    return sorted({path.stem for folder in folders for path in folder.glob("*.yaml")})
 
 
 def choices(group: str, config_dirs: Sequence[Path] = ()) -> list[str]:
@@ -83,7 +89,8 @@ def _env_of_dataset(values: Sequence[Assignment], config_dirs: Sequence[Path]) -
     if (recorded := recorded_env(names[-1])) is None:
         return None
     for path in (path for root in (CONFIG_DIR, *config_dirs) for path in sorted((root / "env").glob("*.yaml"))):
-        named = re.search(r"^id: *(\S+)", path.read_text(encoding="utf-8", errors="replace"), re.MULTILINE)
+        with path.open(encoding="utf-8", errors="replace") as file:
+            named = re.search(r"^id: *(\S+)", file.read(MAX_BYTES), re.MULTILINE)
         if named and same_env(named[1], recorded["id"]):
             return path.stem, []
     return "custom", [Assignment.parse(text_override("env.id", recorded["id"]))]
@@ -129,13 +136,14 @@ def _selection(choice: Assignment, config_dirs: Sequence[Path]) -> str:
 
 @functools.lru_cache(maxsize=256)  # the runs of a sweep mostly share their groups, and composing is slow
 def _compose(selection: tuple[str, ...], config_dirs: tuple[Path, ...]) -> DictConfig:
-    search_path = ",".join("'file://" + str(folder).replace("'", "\\'") + "'" for folder in config_dirs)
     try:
         with hydra.initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-            config = hydra.compose("config", [*selection, f"hydra.searchpath=[{search_path}]"])
+            config = hydra.compose("config", [*selection, search_path(config_dirs)])
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         cause = str(error).split("\nConfig search path")[0].strip() or str(error.__cause__)
         raise UsageError(f"Cannot compose the config: {cause}") from None
+    except RecursionError:
+        raise UsageError("Cannot compose the config: a file's `defaults` list leads back to that file.") from None
     OmegaConf.set_struct(config, False)  # the schema refuses unknown keys, with a better message
     return config
 
@@ -156,10 +164,13 @@ def _assign(config: DictConfig, assignments: Sequence[Assignment]) -> dict[str, 
                 OmegaConf.update(config, assignment.key, "")
             else:
                 OmegaConf.update(config, assignment.key, assignment.value())
+        check_interpolations(config)
         values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     except (OmegaConfBaseException, ValueError, TypeError) as error:
         key = getattr(error, "full_key", None)
         raise UsageError(f"Cannot work out {key or 'the config'}: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise UsageError("Cannot work out the config: a ${...} is nested too deep, or leads back to itself.") from None
     for key, text in literal.items():
         _set(values, key, text)
     return values

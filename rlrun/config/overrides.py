@@ -1,14 +1,19 @@
 """Read `key=value` arguments as people type them, and expand sweeps."""
 
 import itertools
+import json
+import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override
+from hydra.core.override_parser.types import Glob, Override, RangeSweep
 from hydra.errors import HydraException
 
+from rlrun.config.interpolations import reference_excess
+from rlrun.config.limits import MAX_BYTES, MAX_CONFIG_VALUES, Extent
 from rlrun.errors import UsageError
 
 MAX_SWEEP_RUNS = 100_000
@@ -39,6 +44,11 @@ class Assignment:
         prefix = left.removesuffix(key)
         if not key or not (equals or prefix == "~"):
             raise UsageError(f"{argument!r} is not an override. Write key=value with no spaces around '=': seed=1.")
+        if len(argument) > MAX_BYTES:
+            raise UsageError(f"The override {argument[:60]}... is over {MAX_BYTES:,} characters, which is the limit.")
+        parsed, levels = "" if key in TEXT_KEYS else text, 1 + key.count(".") + key.count("[")
+        if excess := _extent(parsed).excess(MAX_CONFIG_VALUES, levels) or reference_excess(parsed):
+            raise UsageError(f"The override {argument[:60]}... {excess}")
         return cls(prefix, key, text)
 
     def value(self) -> Any:
@@ -64,21 +74,43 @@ class Assignment:
         if isinstance(glob := parsed.value(), Glob):
             texts = glob.filter(options_of(self.key))
         elif parsed.is_discrete_sweep():
-            texts = list(itertools.islice(parsed.sweep_string_iterator(), MAX_SWEEP_RUNS + 1))
+            if isinstance(span := parsed.value(), RangeSweep):  # counted first, since shuffling lists it
+                _refuse_many_runs(self._count(span))
+            texts = list(parsed.sweep_string_iterator())
         else:
             raise UsageError(f"{self} is an interval. List its values, or use range(start,stop,step).")
         if not texts:
             raise UsageError(f"{self} has no values.")
         return [Assignment(self.prefix, self.key, text) for text in texts]
 
+    def _count(self, span: RangeSweep) -> int:
+        try:
+            return sum(1 for _ in itertools.islice(span.range(), MAX_SWEEP_RUNS + 1))
+        except (HydraException, ValueError, ArithmeticError):
+            raise UsageError(f"{self} needs a start, a stop and a step that are numbers, the step not 0.") from None
+
     def _by_hydra(self) -> Override | None:
         """Hydra's reading of the value, or None for plain text that its grammar lacks."""
         try:
             return OverridesParser.create().parse_override(f"key={self.text}")
+        except RecursionError:
+            raise UsageError(f"Cannot read {str(self)[:60]}...: it is nested too deep.") from None
         except HydraException as error:
             if self.text.startswith(("[", "{", "'", '"', "range(", "glob(", "choice(")):
-                raise UsageError(f"Cannot read {self}: {str(error).splitlines()[0]}") from None
+                raise UsageError(f"Cannot read {str(self)[:200]}: {str(error).splitlines()[0][:200]}") from None
             return None
+
+
+def _extent(text: str) -> Extent:
+    """From its brackets and commas alone, since Hydra's parser recurses."""
+    bare = re.sub(r"""(?<![^\s\[{(,:])(?:"[^"]*"|'[^']*')""", "", text)
+    steps = (1 if bracket in "[{(" else -1 for bracket in re.findall(r"[\[\]{}()]", bare))
+    return Extent(values=1 + bare.count(","), depth=max(itertools.accumulate(steps, initial=0)))
+
+
+def _refuse_many_runs(count: int) -> None:
+    if count > MAX_SWEEP_RUNS:
+        raise UsageError(f"This sweep has more than {MAX_SWEEP_RUNS:,} runs, which is the limit. Split it.")
 
 
 def _unquote(text: str) -> str:
@@ -92,8 +124,28 @@ def text_override(key: str, text: str) -> str:
 
 def expand_sweep(arguments: Sequence[str], options_of: Callable[[str], list[str]]) -> list[list[str]]:
     """The arguments of each run of a sweep, the last key varying fastest. `options_of` lists a group's configs."""
-    axes = [[str(choice) for choice in Assignment.parse(argument).choices(options_of)] for argument in arguments]
-    runs = list(itertools.islice(itertools.product(*axes), MAX_SWEEP_RUNS + 1))
-    if len(runs) > MAX_SWEEP_RUNS:
-        raise UsageError(f"This sweep has more than {MAX_SWEEP_RUNS:,} runs, which is the limit. Split it.")
-    return [list(run) for run in runs]
+    axes: list[list[str]] = []
+    for argument in arguments:
+        axes.append([str(choice) for choice in Assignment.parse(argument).choices(options_of)])
+        _refuse_many_runs(math.prod(map(len, axes)))
+    return [list(run) for run in itertools.product(*axes)]
+
+
+def spelled(key: str, value: Any) -> str:
+    """The argument that sets `key` to a Python value."""
+    if key in TEXT_KEYS and value is not None:
+        return text_override(key, str(value))
+    total = Extent(values=0)
+
+    def text_of(part: Any, depth: int) -> str:
+        total.add(Extent(characters=len(part) if isinstance(part, str) else 0), levels_down=depth)
+        if excess := total.excess(MAX_CONFIG_VALUES):
+            raise UsageError(f"The value of {key} {excess}")
+        if isinstance(part, dict):
+            return "{" + ",".join(f"{name}:{text_of(item, depth + 1)}" for name, item in part.items()) + "}"
+        if isinstance(part, list | tuple):
+            return f"[{','.join(text_of(item, depth + 1) for item in part)}]"
+        is_numpy_scalar = getattr(part, "shape", None) == () and type(part).__module__ == "numpy"
+        return json.dumps(part.item() if is_numpy_scalar else part, ensure_ascii=False, default=str)
+
+    return f"{key}={text_of(value, 0)}"

@@ -5,22 +5,24 @@ import dataclasses
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from rlrun.config.compose import CONFIG_DIR, group_options
+from rlrun.config.yaml_file import read_yaml_text
 from rlrun.errors import UsageError, unknown
 from rlrun.release.cases import Case, Suite, fill
 from rlrun.release.record import Criteria
-from rlrun.release.suite_file import Entry, parse_yaml, read_suite_text
+from rlrun.release.suite_file import Entry, parse_yaml
 from rlrun.release.suite_keys import CASE, CRITERIA, MAX_SEEDS, SCORE_SOURCE, SUITE, Keys, read_keys
 
 DEFAULT_FILE = Path("rlrun-suite.yaml")
 MAX_RUNS = 10_000  # cases times seeds
 MAX_NAME_LENGTH = 200
+MAX_CASE_VALUES = 2_000_000  # over all cases, each with its own copy of the defaults
 _MERGED = ("score", "variables", "resources")  # a case adds to these groups of the defaults, and replaces all else
 
 
@@ -39,7 +41,7 @@ def find_suite(name: str | None, config_dirs: Sequence[Path] = ()) -> Path:
 
 
 def load_suite(path: Path) -> Suite:
-    text = read_suite_text(path)
+    text = read_yaml_text(path, "suite")
     root = parse_yaml(path, text)
     keys = root.mapping([*SUITE, "seeds", "watch", "defaults", "cases"])
     if "cases" not in keys or not keys["cases"].mapping():
@@ -49,6 +51,7 @@ def load_suite(path: Path) -> Suite:
         defaults |= _case_keys(keys["defaults"])
     cases: dict[str, Case] = {}
     runs = 0
+    _refuse_large(keys["cases"].mapping().values(), defaults)
     for name, entry in keys["cases"].mapping().items():
         for case in _expand(name, entry, defaults):
             if case.name in cases:
@@ -99,6 +102,27 @@ def _merge(below: Keys, above: Keys) -> Keys:
     return merged
 
 
+def _refuse_large(entries: Iterable[Entry], defaults: Keys) -> None:
+    """Counted before any is expanded, since matrices, defaults and `before` multiply each other."""
+    inherited, total = {id(entry): entry.size() for entry in defaults.values()}, 0
+    for entry in entries:
+        keys = _merge(defaults, _case_keys(entry))
+        axes, older = (_entries_of(keys.get(name)) for name in ("matrix", "before"))
+        cells = math.prod(len(_entries_of(axis)) or 1 for axis in axes)
+        if cells > MAX_RUNS:
+            raise entry.error(f"this matrix has over {MAX_RUNS:,} cells, which is the limit.")
+        size = sum(inherited.get(id(value)) or value.size() for name, value in keys.items() if name != "matrix")
+        size += sum(max((value.size() for value in _entries_of(axis)), default=0) for axis in axes)
+        if (total := total + cells * (1 + len(older)) * size) > MAX_CASE_VALUES:
+            raise entry.error(f"the cases expand to over {MAX_CASE_VALUES:,} values, which is the limit.")
+
+
+def _entries_of(entry: Entry | None) -> list[Entry]:
+    if entry is None or entry.value is None:
+        return []
+    return list(entry.value.values()) if isinstance(entry.value, dict) else entry.items()
+
+
 def _expand(name: str, entry: Entry, defaults: Keys) -> Iterator[Case]:
     """The cases of one entry: one for each cell of its matrix."""
     keys = _merge(defaults, _case_keys(entry))
@@ -106,8 +130,6 @@ def _expand(name: str, entry: Entry, defaults: Keys) -> Iterator[Case]:
     axes = (
         {} if matrix is None or matrix.value is None else {key: _axis(axis) for key, axis in matrix.mapping().items()}
     )
-    if math.prod(map(len, axes.values())) > MAX_RUNS:
-        raise entry.error(f"this matrix has over {MAX_RUNS:,} cells, which is the limit.")
     for cell in itertools.product(*axes.values()):
         values = {f"matrix.{axis}": value for axis, (value, _) in zip(axes, cell, strict=True)}
         cell_keys = keys

@@ -1,6 +1,5 @@
 """Read a suite's YAML as people save it, keeping each value's line and its text as typed."""
 
-import codecs
 import math
 import re
 from collections.abc import Collection
@@ -9,12 +8,11 @@ from pathlib import Path
 
 import yaml
 
+from rlrun.config.limits import MAX_SUITE_VALUES
+from rlrun.config.yaml_file import check_yaml, invisible_cause, is_invisible, syntax_error
 from rlrun.errors import UsageError, unknown
 
-MAX_BYTES = 1_000_000
-MAX_DEPTH = 20
-MAX_VALUES = 200_000  # counted after aliases are expanded
-
+_SPLIT_AT_SPACES = ("command", "train", "setup")  # when they are given as one line
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -30,6 +28,12 @@ class Entry:
     @property
     def place(self) -> str:
         return f"{self.path}, line {self.line}"
+
+    def size(self) -> int:
+        """How many values it holds, a text counting as one for every 100 characters."""
+        if isinstance(self.value, dict | list):
+            return sum(item.size() for item in (self.value.values() if isinstance(self.value, dict) else self.value))
+        return 1 + len(self.value or "") // 100
 
     def error(self, message: str) -> UsageError:
         return UsageError(f"{self.place}: {message}")
@@ -96,96 +100,48 @@ class Entry:
 
 
 def parse_yaml(path: Path, text: str) -> Entry:
+    check_yaml(path, text, "suite", MAX_SUITE_VALUES)
     try:
-        _refuse_deep_nesting(path, text)
         root = yaml.compose(text, yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        raise _syntax_error(path, text, error) from None
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise UsageError(f"{path}, line {line}: the character U+{error.character:04X} is not allowed.") from None
+    except yaml.MarkedYAMLError as error:  # an alias without an anchor, or a second document
+        raise syntax_error(path, text, error) from None
     if root is None:
         raise UsageError(f"{path}, line 1: the file is empty. A suite needs `cases`.")
-    return _Converter(path).entry(root, "the suite", root.start_mark.line + 1, depth=0)
-
-
-def read_suite_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read the suite {path}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a suite. A matrix keeps a suite short.")
-    try:
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
-
-
-def _refuse_deep_nesting(path: Path, text: str) -> None:
-    """Composing recurses, so the depth is counted first, on the flat stream of events."""
-    depth = 0
-    for event in yaml.parse(text, yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH and event.start_mark:
-            raise _too_deep(path, event.start_mark.line + 1)
-
-
-def _too_deep(path: Path, line: int) -> UsageError:
-    return UsageError(f"{path}, line {line}: values are nested over {MAX_DEPTH} deep, which is the limit.")
-
-
-def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> UsageError:
-    mark = error.problem_mark or error.context_mark
-    assert mark is not None
-    cause = f"{error.problem}."
-    if text[mark.index : mark.index + 1] == "\t":
-        cause = "YAML allows no tab here. Indent with spaces."
-    elif text[mark.index : mark.index + 1] in ("{", "["):
-        cause += ' Quote an item that holds a brace or a bracket: "--seed={seed}".'
-    elif error.context and error.context_mark and error.context_mark.line != mark.line:
-        cause = f"{error.problem}, {error.context} from line {error.context_mark.line + 1}."
-    return UsageError(f"{path}, line {mark.line + 1}: {cause}")
+    return _Converter(path).entry(root, "the suite", root.start_mark.line + 1)
 
 
 class _Converter:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._count = 0
 
-    def entry(self, node: yaml.Node, key: str, line: int, depth: int) -> Entry:
+    def entry(self, node: yaml.Node, key: str, line: int) -> Entry:
         empty = Entry(self._path, line, key, None)
-        self._count += 1
-        if depth > MAX_DEPTH:  # through aliases, which may hold themselves
-            raise _too_deep(self._path, line)
-        if self._count > MAX_VALUES:
-            raise empty.error(f"the suite expands to over {MAX_VALUES:,} values, which is the limit.")
         if not re.fullmatch(r"tag:yaml\.org,2002:[a-z]+", node.tag):
             raise empty.error(f"a suite holds plain values, and no YAML tag such as {node.tag!r}.")
         if isinstance(node, yaml.MappingNode):
-            return Entry(self._path, line, key, self._mapping(node, depth + 1))
+            return Entry(self._path, line, key, self._mapping(node))
         if isinstance(node, yaml.SequenceNode):
-            return Entry(self._path, line, key, [self._item(item, key, depth + 1) for item in node.value])
+            return Entry(self._path, line, key, [self._item(item, key) for item in node.value])
         if "\0" in node.value:
             raise empty.error("the character U+0000 is not allowed.")
         return empty if node.tag.endswith(":null") else Entry(self._path, line, key, node.value)
 
-    def _item(self, node: yaml.Node, key: str, depth: int) -> Entry:
+    def _item(self, node: yaml.Node, key: str) -> Entry:
         line = node.start_mark.line + 1
         if isinstance(node, yaml.ScalarNode) and node.tag.endswith(":null") and node.value:
             return Entry(self._path, line, key, node.value)  # `null` as an argument of a command
-        return self.entry(node, key, line, depth)
+        return self.entry(node, key, line)
 
-    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Entry]:
+    def _mapping(self, node: yaml.MappingNode) -> dict[str, Entry]:
         merged: dict[str, Entry] = {}
         own: dict[str, Entry] = {}
         for key, value in node.value:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
                 raise UsageError(f"{self._path}, line {line}: a key should be text. Quote text that holds braces.")
-            entry = self.entry(value, key.value, line, depth)
+            entry = self.entry(value, key.value, line)
+            for typed in (key, value) if key.value in _SPLIT_AT_SPACES else (key,):
+                self._refuse_odd_spaces(typed)
             if key.tag.endswith(":merge"):
                 for source in entry.items():
                     merged = source.mapping() | merged
@@ -194,3 +150,9 @@ class _Converter:
             else:
                 own[key.value] = entry
         return merged | own
+
+    def _refuse_odd_spaces(self, node: yaml.Node) -> None:
+        if isinstance(node, yaml.ScalarNode) and node.style not in ("'", '"'):
+            unquoted = re.sub(r"""'[^']*'|"[^"]*\"""", "", node.value)
+            if odd := next((each for each in unquoted if each.isspace() and is_invisible(each)), None):
+                raise UsageError(f"{self._path}, line {node.start_mark.line + 1}: {invisible_cause(odd)}")
