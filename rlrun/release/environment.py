@@ -28,6 +28,8 @@ from rlrun.runs.folder import runs_home
 
 log = logging.getLogger(__name__)
 
+PYTHON_VARIABLE = "RLRUN_PYTHON"
+
 
 @dataclass(frozen=True)
 class Environment:
@@ -48,9 +50,21 @@ class Environment:
 
 
 def chosen_python(name: str | None, root: Path) -> str:
-    """The suite's `python`: a version, a name on the PATH, or a path from the repository's root."""
-    if name is None:
+    """The Python for a suite whose `python` is `name`. $RLRUN_PYTHON wins, since a suite travels between machines."""
+    given = os.environ.get(PYTHON_VARIABLE)
+    if not (name := given or name):
         return sys.executable
+    python = named_python(name, root)
+    if not shutil.which(python):
+        raise UsageError(
+            f"Cannot run {python}, which {f'${PYTHON_VARIABLE}' if given else 'the suite'} names as its Python. "
+            f"Set {PYTHON_VARIABLE} to the Python that has the project's packages on this machine."
+        )
+    return python
+
+
+def named_python(name: str, root: Path) -> str:
+    """`name` is a version, a name on the PATH, or a path from `root`."""
     if "/" in name:
         return str(root / os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     name = f"python{name}" if re.fullmatch(r"\d+(\.\d+)?", name) else name

@@ -1,1 +1,1 @@
-"""Write a first suite and a CI workflow for a repository."""
+"""Write a first suite and a CI workflow for a repository, and try the suite."""

@@ -148,10 +148,12 @@ def test_a_release_check_keeps_the_table_in_its_record_and_report(tmp_path):
 def test_the_example_workflow_writes_the_table_to_the_jobs_summary(tmp_path):
     write({"one": 0.01})
     commit("v1")
+    write({"one": 0.01, "two": 0.01})
+    commit("v2")
     steps = yaml.safe_load((CHECKOUT / "examples/bench-workflow.yml").read_text())["jobs"]["bench"]["steps"]
     for step in steps[-2:]:
-        workflow_step(step["run"], BASE="v1", RUNNER_TEMP=str(tmp_path))
-    assert "0 improved, 0 worsened" in Path("summary.md").read_text()
+        workflow_step(step["run"], **step.get("env", {}), RUNNER_TEMP=str(tmp_path))
+    assert "0 improved, 0 worsened" in (summary := Path("summary.md").read_text()) and "new" in summary
 
 
 def test_an_installed_copy_is_not_timed_in_place_of_the_snapshots(tmp_path_factory):

@@ -1,54 +1,86 @@
 import json
+import os
+import pty
+import re
+import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
+from rlrun.cli.commands.init import command as init
+from rlrun.errors import UsageError
 from rlrun.release.suite import load_suite
 from rlrun.scaffold.scripts import find_script
 from rlrun.scaffold.writing import SUITE, WORKFLOW, scaffold
-from tests.support.program import rlrun, workflow_step
+from tests.support.program import RLRUN, rlrun, workflow_step
+from tests.support.projects import commit, git, write
 
 SCRIPT = """
 import argparse, random
 parser = argparse.ArgumentParser()
 parser.add_argument("-s", "--seed", type=int)
 parser.add_argument("--log-dir")
-source, verbose = random.Random(parser.parse_args().seed), dict(verbose=1)
-print(f"|    ep_rew_mean     | {{source.gauss({mean}, 2):.1f}}     |")
+source = random.Random(parser.parse_args().seed)
+for mean in (20, {mean}):
+    print(f"|    ep_rew_mean     | {{source.gauss(mean, 2):.3f}}     |")
 """
 
 
-def commit(mean, note=""):
-    Path("my scripts").mkdir(exist_ok=True)
-    Path("my scripts/train é.py").write_text(SCRIPT.format(mean=mean) + f"# {note}")
-    for command in (["init", "-q"], ["add", "my scripts"], ["commit", "-qm", "A change"]):
-        subprocess.run(["git", *command], check=True)
-    return subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+def change(mean, note=""):
+    return commit({"my scripts/train é.py": SCRIPT.format(mean=mean) + f"# {note}"})
 
 
-def test_from_init_to_a_caught_regression_and_its_commit():
-    good = commit(200)
-    assert "EDIT" not in rlrun("init").stdout + Path(SUITE).read_text()
-    _, bad, _ = commit(200, "harmless"), commit(60), commit(60, "harmless")
-    [check] = [
-        step
-        for step in yaml.safe_load(Path(WORKFLOW).read_text())["jobs"]["release-check"]["steps"]
-        if step.get("name") == "Check"
-    ]
-    workflow_step(check["run"], expect=1, BASE=good)
-    assert "regressed" in Path("summary.md").read_text()
-    found = rlrun("bisect", "--good", good, "--bad", "HEAD", "--case", "train_é", "logger=none", "--json")
-    assert json.loads(found.stdout)["commit"] == bad
+def test_the_printed_commands_lead_from_init_to_a_caught_regression_and_its_commit():
+    change(200)
+    said = rlrun("init")
+    assert "EDIT" not in said.stdout + Path(SUITE).read_text() and "warning" not in said.stderr
+    check, bisect = (shlex.split(line) for line in re.findall(r"^ +rlrun (.*)", said.stdout, re.MULTILINE))
+    _, bad, _ = change(200, "harmless"), change(60), change(60, "harmless")
+    assert "regressed" in rlrun(*check, "logger=none", expect=1).stdout
+    assert json.loads(rlrun(*bisect, "logger=none", "--json").stdout)["commit"] == bad
 
 
-def test_nothing_is_replaced_unasked():
+def test_the_workflow_judges_a_pull_request_against_its_merge_commits_first_parent():
+    change(200)
+    init(no_trial=True)
+    Path(SUITE).write_text(
+        re.sub(r"score: \{file: m.*", r"score: {pattern: '([\\d.]+) +\\|'}", Path(SUITE).read_text())
+    )
+    git("switch", "-qc", "fork")
+    change(60)
+    git("switch", "-q", "main")
+    base = commit({"notes": "The base has moved on."})
+    git("switch", "-q", "--detach")
+    git("merge", "-q", "--no-edit", "fork")
+    steps = yaml.safe_load(Path(WORKFLOW).read_text())["jobs"]["release-check"]["steps"]
+    [check] = [step for step in steps if step.get("name") == "Check"]
+    workflow_step(check["run"], expect=1, BASE=re.search("&& '(.+?)'", check["env"]["BASE"])[1])
+    assert "regressed" in (summary := Path("summary.md").read_text()) and base[:12] in summary
+
+
+def test_nothing_is_replaced_unasked(capsys):
     Path(SUITE).write_text("mine")
-    assert "kept" in rlrun("init").stdout and Path(WORKFLOW).exists()
-    assert "--force" in rlrun("init", expect=2).stderr and Path(SUITE).read_text() == "mine"
-    rlrun("init", "--force")
+    init()
+    assert "kept" in capsys.readouterr().out and Path(WORKFLOW).exists()
+    with pytest.raises(UsageError, match="--force"):
+        init()
+    assert Path(SUITE).read_text() == "mine"
+    init(force=True)
     assert "EDIT" in Path(SUITE).read_text() and list(load_suite(Path(SUITE)).cases) == ["train"]
+
+
+def test_scripts_are_offered_by_a_prompt_on_a_terminal_and_else_as_commands(tmp_path_factory):
+    write({"train.py": "exit('broken')", "train_more.py": "exit()"})
+    said = rlrun("init", "--", "--note", "a: {b}, #c", expect=1, env={"TMPDIR": str(tmp_path_factory.mktemp("trials"))})
+    assert "rlrun init --force --script train_more.py" in said.stdout and "broken" in said.stderr
+    assert load_suite(Path(SUITE)).cases["train"].command[1:] == ("train.py", "--note", "a: {b}, #c")
+    ours, theirs = pty.openpty()
+    os.write(ours, b"2\n")
+    subprocess.run([*RLRUN, "init", "--force", "--no-trial"], stdin=theirs, stderr=theirs, check=True, timeout=120)
+    os.close(ours), os.close(theirs)
+    assert list(load_suite(Path(SUITE)).cases) == ["train_more"]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +91,7 @@ def test_nothing_is_replaced_unasked():
         ("# EvalCallback(env, log_path=out)", "metrics.jsonl"),
     ],
 )
-def test_the_score_is_looked_for_where_the_script_puts_it(line, file, tmp_path):
+def test_without_a_trial_the_score_is_looked_for_where_the_script_puts_it(line, file, tmp_path):
     Path("plot.py").write_text("import argparse")
     Path("run.py").write_text(f"p.add_argument('env')\np.add_argument('--seed', required=True)\n{line}")
     scaffold(tmp_path, find_script(tmp_path))

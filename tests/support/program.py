@@ -39,3 +39,4 @@ def workflow_step(script, expect=0, **variables):
     variables |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": "summary.md"}
     done = subprocess.run(["bash", "-e", "-c", script], env=os.environ | variables, capture_output=True, text=True)
     assert done.returncode == expect, done.stdout + done.stderr
+    return done.stdout

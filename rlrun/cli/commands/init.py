@@ -1,42 +1,57 @@
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from rlrun.cli.options import option
-from rlrun.errors import UsageError
+from rlrun.errors import RlrunError, UsageError
+
+MAX_TRIAL_MINUTES = 1440
 
 
 def command(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- ARGUMENT...]", help="Arguments for the script.", show_default=False),
+    ] = None,
     script: Annotated[Path | None, option("--script", "FILE", "The training script. Default: the likeliest.")] = None,
+    python: Annotated[
+        str | None, option("--python", "PYTHON", "The project's Python. Default: the active one, or ./.venv.")
+    ] = None,
+    no_trial: Annotated[bool, option("--no-trial", None, "Do not run the script: only read it.")] = False,
+    minutes: Annotated[float, option("--trial-minutes", "N", "The longest that a trial run may take. Default: 3.")] = 3,
+    source: Annotated[
+        str | None, option("--rlrun-source", "URL", "Where the workflow gets rlrun. Default: where this one is from.")
+    ] = None,
     force: Annotated[bool, option("--force", None, "Replace the two files if they exist.")] = False,
 ) -> None:
-    """Write a commented suite and a GitHub Actions workflow for this repository.
+    """Try a training script, and write a suite and a GitHub Actions workflow for this repository.
 
-    Example: rlrun init --script scripts/train.py
+    Example: rlrun init --script scripts/train.py -- --env CartPole-v1
     """
-    from rlrun.report.console import stdout
+    from rlrun.report.init import choose_script, show_init
+    from rlrun.report.jobs import job_progress
     from rlrun.runs.provenance import repository_root
-    from rlrun.scaffold.scripts import find_script, read_script
-    from rlrun.scaffold.writing import SUITE, scaffold
+    from rlrun.scaffold.initializing import Options, initialize
 
+    if not 0 < minutes <= MAX_TRIAL_MINUTES:
+        raise UsageError(f"--trial-minutes {minutes:g}: give a number above 0, and at most {MAX_TRIAL_MINUTES:,}.")
+    if script is None and arguments and arguments[0].endswith(".py"):
+        raise UsageError(f"To name the training script, write: rlrun init --script {shlex.quote(arguments[0])}")
+    options = Options(
+        script=script,
+        arguments=arguments or (),
+        python=python,
+        source=source,
+        trial=not no_trial,
+        minutes=minutes,
+        force=force,
+    )
+    on_terminal = os.isatty(0) and os.isatty(2)
     root = repository_root(Path.cwd()) or Path.cwd()
-    if script is None:
-        found = find_script(root)
-    elif not (script.resolve().is_relative_to(root) and (found := read_script(script.resolve(), root))):
-        raise UsageError(f"--script {script}: name a Python file under {root}.")
-    written = scaffold(root, found, force)
-    for name, is_new in written.items():
-        stdout.print(f"{'wrote' if is_new else 'kept '}  {root / name}")
-    if found and written[SUITE]:
-        stdout.print(
-            f"The suite runs {found.path}" + (f", and reads its score from {found.score_from}." if found.score else ".")
-        )
-    steps = [
-        "git init, and commit: a check runs the code of commits" * (repository_root(root) is None),
-        f"Fill in the lines marked EDIT in {SUITE}"
-        * (written[SUITE] and not (found and found.score and not found.unknown)),
-        "Add runs/ to .gitignore, and commit releases/",
-        "rlrun release-check --tag v0.1                  # record today's scores",
-        "rlrun release-check --tag v0.2                  # later: judge the changes since",
-        "rlrun bisect --good REF --bad HEAD --case CASE  # if it fails: find the commit",
-    ]
-    stdout.print("\n  ".join(["Next:", *filter(None, steps)]))
+    result = initialize(root, options, choose_script, job_progress) if on_terminal else initialize(root, options)
+    show_init(result)
+    if result.failed:
+        raise typer.Exit(RlrunError.exit_code)
