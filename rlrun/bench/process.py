@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from rlrun.errors import UsageError
 from rlrun.runs.redaction import redact
 
@@ -111,6 +113,9 @@ class Process:
         if (process := self._process) is None:
             return
         self._process = None
+        family = []
+        with contextlib.suppress(psutil.Error):  # now, while those with a session of their own still have their parent
+            family = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
         self._asking.close()
         try:
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -118,5 +123,8 @@ class Process:
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)  # with any worker that it left
+            for member in family:
+                with contextlib.suppress(psutil.Error):
+                    member.kill()
             process.wait()
             self._stack.close()

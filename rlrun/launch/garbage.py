@@ -64,7 +64,7 @@ def collect_garbage(*, kept_checkpoints: bool, dry_run: bool) -> list[Garbage]:
                 needed_batches.add(Path(status.batch))
         for batch, about in batches.items():
             if batch in needed_batches:
-                mentions.append(about.get("runner", ""))
+                mentions.append(str(about.get("runner")))
             elif (batch / BATCH_FILE).exists() or _is_settled(batch):
                 found.append(Garbage("batch", batch, _size(batch)))
         needed = set(ID_PATTERN.findall("\n".join(mentions)))

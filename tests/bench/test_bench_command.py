@@ -10,12 +10,14 @@ from unittest import mock
 import pytest
 import yaml
 
-from rlrun.bench.process import Side
+from rlrun.bench.process import Process, Side
 from rlrun.bench.sides import snapshot_side
 from rlrun.bench.timing import run_benchmarks
 from rlrun.launch.snapshot import take_snapshot
 from rlrun.release.storage import Store
 from rlrun.report.site import write_site
+from tests.support.cluster import wait_until
+from tests.support.jobs import is_alive
 from tests.support.program import CHECKOUT, rlrun, workflow_step
 
 LIBRARY = """
@@ -90,6 +92,19 @@ def test_a_file_that_no_longer_imports_has_crashed_and_is_not_removed():
     Path("library.py").write_text("import absent")
     table = json.loads(rlrun("bench", "--against", "v1", "--json", expect=1).stdout)
     assert verdicts(table) == {"[one]": "crashed"} and "absent" in table["benchmarks"]["speed/work[one]"]["error"]
+
+
+def test_a_server_that_a_benchmark_started_is_ended(tmp_path):
+    Path("test_server.py").write_text(
+        "import pathlib, subprocess\n"
+        "pathlib.Path('pid').write_text(str(subprocess.Popen(['sleep', '600'], start_new_session=True).pid))\n"
+    )
+    process = Process(Side("here", None, tmp_path, (tmp_path / "test_server.py",)))
+    process.listing()
+    pid = int(Path("pid").read_text())
+    assert is_alive(pid)
+    process.close()
+    wait_until(lambda: not is_alive(pid))
 
 
 def test_a_benchmark_that_hangs_does_not_hold_up_the_others(tmp_path):
