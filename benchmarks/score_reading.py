@@ -1,4 +1,4 @@
-"""Time and peak memory of reading a score from large logs: python benchmarks/score_reading.py"""
+"""CPU time and peak memory of reading a score from large logs: python benchmarks/score_reading.py"""
 
 import json
 import subprocess
@@ -21,10 +21,10 @@ from rlrun.release.scores import read_score
 from rlrun.runs.metrics import evaluations
 def score(**scoring):
     return read_score(Scoring(**scoring), [Path()], lambda: open("output.log", newline=""))
-began = time.perf_counter()
+began = time.process_time()
 {}
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-print(f"{{time.perf_counter() - began:5.1f}} s  peak {{peak / 1e6:.0f}} MB")
+print(f"{{time.process_time() - began:5.1f}} s  peak {{peak / 1e6:.0f}} MB")
 """
 READS = {
     "metrics.jsonl": "score()",

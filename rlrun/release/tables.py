@@ -106,11 +106,13 @@ class Table:
         text = self.text(row, column)
         if not text:
             return None
-        if len(text) < _LONGEST_NUMBER and _PLAIN.fullmatch(text) and not _MAYBE_THOUSANDS.fullmatch(text):
+        column %= len(row.cells)
+        plain = len(text) < _LONGEST_NUMBER and _PLAIN.fullmatch(text)
+        if plain and (not _MAYBE_THOUSANDS.fullmatch(text) or self._decimal_marks[column] == "."):
             return float(text)
         readings = {mark: value for mark in ".," if (value := _read_number(text, mark)) is not None}
         if len(set(readings.values())) > 1:
-            if (mark := self._decimal_marks[column % len(row.cells)]) is None:
+            if (mark := self._decimal_marks[column]) is None:
                 either = f"{readings['.']:g} or {readings[',']:g}"
                 raise self.error(
                     row.line,
@@ -155,7 +157,7 @@ class _Marks:
         present = {mark for mark in ".," if mark in cell}
         self.in_every_cell &= present
         self.has_comma |= "," in present
-        if present - self.decimal:
+        if present - self.decimal and not _MAYBE_THOUSANDS.fullmatch(cell):
             readable = [mark for mark in ".," if _read_number(cell, mark) is not None]
             self.decimal.update(readable if len(readable) == 1 else ())
 

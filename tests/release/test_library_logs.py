@@ -66,6 +66,7 @@ LOGS = {
     "tensors in cells": ("a.csv", table("step,r", "{s},\"tensor({v}, device='cuda:0')\""), {"key": "r"}),
     "printed arrays": ("a.log", table("", "step={s}, r=[{v}]"), {"pattern": r"step=(?P<step>\d+), r=(\S+)"}),
     "a long cell": ("a.csv", table("step,all,r", '{s},"' + "0.25, " * 50_000 + '",{v}'), {"key": "r"}),
+    "monitor from a spreadsheet": ("a.csv", table('"#{""t_start"": 5.0";;\nT;L;R', "{s};100;{v}"), {"key": "r"}),
     "monitor": ("monitor.csv", table('#{"t_start": 5.0, "env_id": "A"}\nr,l,t', "{v},100,{s}"), {"key": "r"}),
 }
 
@@ -149,6 +150,7 @@ def test_the_monitors_of_different_runs_are_not_merged(other, cause):
         ("a.csv", "\0\0", "a.csv is not a text file"),
         ("a.csv", "Step,a - r,b - r\n1,2,3\n", "There are several runs in a.csv: a - r, b - r"),
         ("a.csv", '#{"t_start": 1}\nr,l,t\n1,2,3\n4,5', "a.csv, line 4: this row was cut off"),
+        ("a.csv", "r,l,t\n1,2,3\n,2,4\n", "The score in a.csv is NaN"),
         ("a.json", '{"step": [1, 2], "r": [1]}', "a.json has 1 values of r, and 2 of step"),
         ("a.json", '{"r": [[100, 1], [200, 2]]}', "a.json: r is a list of lists"),
         ("a.json", '{"r": [1, 2, null]}', "a.json: r has a value in each of its first 2 rows"),

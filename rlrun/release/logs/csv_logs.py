@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rlrun.release.cases import Scoring
-from rlrun.release.logs.monitor import is_monitor, read_monitors
+from rlrun.release.logs.monitor import has_monitor_columns, read_monitors
 from rlrun.release.logs.series import NO_STEP, NoScoreError, Series, some_of, to_number, to_step, unwrapped
 from rlrun.release.tables import Row, Table, read_table
 
@@ -14,8 +14,6 @@ _DOWNLOAD = ["wall time", "step", "value"]  # the columns of one series, downloa
 
 
 def read_csv(path: Path, scoring: Scoring) -> Series:
-    if scoring.step is None and not scoring.key.isdecimal() and is_monitor(path):
-        return read_monitors([path], scoring)
     series = Series(path.name)
     table = read_table(path, header=False, name=path.name)
     first = next(iter(table)).cells
@@ -26,6 +24,8 @@ def read_csv(path: Path, scoring: Scoring) -> Series:
         value, step, run = (*_numbered_columns(len(table.columns or first), scoring, path), None)
     else:
         value, step, run = _named_columns(table, scoring, series)
+        if scoring.step is None and has_monitor_columns(table) and (step is None or not series.counts_steps):
+            return read_monitors([path], scoring)
     for row in _whole_rows(table):
         text, where = table.text(row, value), f"{table.name}, line {row.line}"
         score = to_number(text, where) if text.endswith((")", "]")) else table.number(row, value)

@@ -1,7 +1,6 @@
 """The files of Stable-Baselines3's Monitor and VecMonitor: a row for each episode, with its length `l` and time `t`."""
 
 import heapq
-import json
 import math
 import re
 from array import array
@@ -11,9 +10,13 @@ from pathlib import Path
 
 from rlrun.release.cases import Scoring
 from rlrun.release.logs.series import NO_STEP, ONE_SEED, NoScoreError, Series, several_matches, some_of, to_number
-from rlrun.release.tables import read_table
+from rlrun.release.tables import Table, read_table
 
-_HEAD = re.compile(r"(?:#(\{.*\})\s+)?r,l,t[,\r\n]")
+_COLUMNS = ("r", "l", "t")
+# From the JSON above the header, also where a spreadsheet has split it into cells and doubled its quotation marks.
+_START = re.compile(rb't_start"+: *([\d.]+)')
+_ENV_ID = re.compile(rb'env_id"+: *"*([^"}]*)')
+_FLAGS = {"True": 1.0, "False": 0.0}  # in a column such as is_success
 _SAME_MOMENT = 0.005  # seconds between two rows that one step wrote
 
 
@@ -28,8 +31,12 @@ class _Episodes:
     values: "array[float]"
 
 
+def has_monitor_columns(table: Table) -> bool:
+    return all(map(table.has, _COLUMNS))
+
+
 def is_monitor(path: Path) -> bool:
-    return path.is_file() and _head(path) is not None
+    return path.is_file() and has_monitor_columns(read_table(path, wanted=_COLUMNS, name=path.name))
 
 
 def read_monitors(paths: Sequence[Path], scoring: Scoring) -> Series:
@@ -47,7 +54,7 @@ def read_monitors(paths: Sequence[Path], scoring: Scoring) -> Series:
     if scoring.step not in (None, NO_STEP):
         raise NoScoreError("The step of several monitor files is the sum of their `l`. Leave out score.step.")
     series, total = Series(paths[0].name if len(paths) == 1 else str(scoring.file)), 0.0
-    series.envs = _envs_in(files[0]) if len(files) == 1 and files[0].env_id == "None" else len(files)
+    series.envs = _envs_in(files[0]) if len(files) == 1 and files[0].env_id in ("None", "null") else len(files)
     episodes = (zip(file.ends, file.lengths, file.values, strict=True) for file in files)
     for _, length, value in heapq.merge(*episodes, key=lambda episode: episode[0]):
         total += length
@@ -72,29 +79,24 @@ def _envs_in(file: _Episodes) -> int:
     return envs
 
 
-def _head(path: Path) -> re.Match[str] | None:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return _HEAD.match(file.read(10_000))
-
-
 def _read(path: Path, key: str) -> _Episodes:
-    head = _head(path)
-    try:
-        header = json.loads((head and head[1]) or "{}")
-    except (ValueError, RecursionError):
-        raise NoScoreError(f"{path.name}, line 1: this is not JSON.") from None
-    start = to_number(header.get("t_start", 0), f"{path.name}, line 1")
-    episodes = _Episodes(str(header.get("env_id")), start, array("d"), array("d"), array("d"))
-    table = read_table(path, wanted=["r", "l", "t"], name=path.name)
-    value, length, time = map(table.column, (key, "l", "t"))
+    table = read_table(path, wanted=_COLUMNS, name=path.name)
+    start, env_id = (pattern.search(table.data, 0, 10_000) for pattern in (_START, _ENV_ID))
+    episodes = _Episodes(
+        env_id[1].decode(errors="replace") if env_id else "",
+        to_number(start[1], f"{path.name}, line 1") if start else 0,
+        *(array("d") for _ in range(3)),
+    )
+    columns = [table.column(name) for name in (key, "l", "t")]
     for row in table:
-        where = f"{table.name}, line {row.line}"
-        if row.cells[0].startswith("#"):
-            raise NoScoreError(f"{where}: a second run starts here. {ONE_SEED}.")
-        if not table.text(row, time):
-            raise NoScoreError(f"{where}: this row was cut off.")
-        if text := table.text(row, value):
-            episodes.values.append(to_number({"True": 1, "False": 0}.get(text, text), where))  # such as is_success
-            episodes.lengths.append(to_number(row.cells[length], where))
-            episodes.ends.append(start + to_number(row.cells[time], where))
+        if row.cells[0].startswith("#{"):
+            raise table.error(row.line, f"a second run starts here. {ONE_SEED}.")
+        flag = _FLAGS.get(table.text(row, columns[0]))
+        value = table.number(row, columns[0]) if flag is None else flag
+        length, time = table.number(row, columns[1]), table.number(row, columns[2])
+        if length is None or time is None or not math.isfinite(length + time):
+            raise table.error(row.line, "this row was cut off, or lacks a number for l or t.")
+        episodes.values.append(math.nan if value is None else value)  # pandas writes NaN as an empty cell
+        episodes.lengths.append(length)
+        episodes.ends.append(episodes.start + time)
     return episodes
