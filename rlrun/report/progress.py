@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from rlrun.report.console import SHOWN, stderr
+from rlrun.report.returns import format_return
 from rlrun.runs import metrics
 from rlrun.runs.metrics import Row
 
@@ -34,7 +35,7 @@ class _Status:
     def __str__(self) -> str:
         row = self.latest
         parts = [
-            f"{label} {row[name]:.1f}"
+            f"{label} {format_return(row[name])}"
             for label, name in (("return", metrics.TRAIN_RETURN), ("eval", metrics.EVAL_RETURN))
             if name in row
         ]

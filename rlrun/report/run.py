@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from rlrun.report.console import show_json, stdout
+from rlrun.report.returns import format_return
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, Row
 from rlrun.runs.redaction import redact
@@ -21,7 +22,8 @@ def show_configs(configs: Sequence[dict[str, Any]]) -> None:
 def show_result(folder: RunFolder, result: Result) -> None:
     videos = sorted(folder.videos.glob("final.mp4"))
     spent = f"{result.frames:,} frames" if result.frames else f"{result.updates:,} updates"
-    stdout.print(f"score  {result.score:.1f} after {spent} ({result.seconds:.1f} s of training)")
+    score = "none" if result.score is None else format_return(result.score)
+    stdout.print(f"score  {score} after {spent} ({result.seconds:.1f} s of training)")
     stdout.print(f"run    {folder.path}")
     stdout.print(f"video  {videos[0] if videos else 'none'}")
 
@@ -33,6 +35,7 @@ def show_evaluation(row: Row, episodes: int, video: Path | None, as_json: bool) 
             {"score": score, "std": spread, "length": length, "episodes": episodes, "video": video and str(video)}
         )
         return
-    stdout.print(f"score  {score:.1f} (standard deviation {spread:.1f} over {episodes} episodes of {length:.0f} steps)")
+    sample = f"standard deviation {format_return(spread)} over {episodes} episodes" if episodes > 1 else "1 episode"
+    stdout.print(f"score  {format_return(score)} ({sample} of {length:.0f} steps)")
     if video:
         stdout.print(f"video  {video}")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from rlrun.report.returns import format_return
 from tests.support.program import CHECKOUT, RLRUN, TINY_RUN, rlrun
 
 
@@ -17,7 +18,7 @@ def test_training_ends_with_the_score_the_folder_and_the_video_and_eval_repeats_
     folder = Path("my run é").absolute()
     score = json.loads((folder / "result.json").read_text())["score"]
     lines = done.stdout.splitlines()
-    assert lines[0].startswith(f"score  {score:.1f} ")
+    assert lines[0].startswith(f"score  {format_return(score)} ")
     assert lines[1:] == [f"run    {folder}", f"video  {folder}/videos/final.mp4"]
     for plain in (done.stderr, (folder / "run.log").read_text()):
         assert "frame 512 of 512" in plain and "\x1b" not in plain and "\r" not in plain
