@@ -23,6 +23,7 @@ env:
   normalize_rewards: false
   from_pixels: false   # observe rendered frames
   transforms: []       # such as [grayscale, {frame_stack: 4}]; docs/environments.md lists them
+  action_encoding: auto   # an integer Box of actions is learned as unordered choices, or as floats that are rounded
   workers: 0           # processes that step the environments; 0 steps them in this one
   worker_timeout_seconds: 300
   spec: null           # filled in from a dataset that names its environment

@@ -7,16 +7,30 @@ from rlrun.algorithms.base import Algorithm, AlgorithmSettings, OfflineSettings,
 from rlrun.config.checking import check
 from rlrun.config.schema import RunConfig
 from rlrun.envs.make import import_user_object, open_model
-from rlrun.envs.spaces import DiscreteActions
+from rlrun.envs.spaces import Actions, DiscreteActions
 from rlrun.errors import UsageError
+
+
+def _algorithm_class(config: RunConfig) -> type[Algorithm[Any]]:
+    cls = import_user_object(target := config.algo["_target_"], "algo._target_")
+    if not (isinstance(cls, type) and issubclass(cls, Algorithm)):
+        raise UsageError(f"algo._target_={target} is not a subclass of rlrun.Algorithm.")
+    return cls
+
+
+def with_action_encoding(config: RunConfig) -> RunConfig:
+    """`env.action_encoding=auto`, settled if the algorithm takes only one kind of action."""
+    cls = _algorithm_class(config)
+    if config.env.action_encoding != "auto" or cls.needs is None or cls.for_discrete:
+        return config
+    env = dataclasses.replace(config.env, action_encoding="choices" if cls.needs == "discrete" else "rounded")
+    return dataclasses.replace(config, env=env)
 
 
 def checked_settings(config: RunConfig, discrete: bool = False) -> tuple[type[Algorithm[Any]], AlgorithmSettings]:
     values = dict(config.algo)
     name, target = values.pop("name"), values.pop("_target_")
-    cls = import_user_object(target, "algo._target_")
-    if not (isinstance(cls, type) and issubclass(cls, Algorithm)):
-        raise UsageError(f"algo._target_={target} is not a subclass of rlrun.Algorithm.")
+    cls = _algorithm_class(config)
     cls = cls.for_discrete or cls if discrete else cls
     own = getattr(cls, "Settings", None)
     if not (isinstance(own, type) and issubclass(own, AlgorithmSettings)):
@@ -41,12 +55,21 @@ def build_algorithm(config: RunConfig, task: Task) -> Algorithm[Any]:
         raise UsageError("A run that learns from a dataset needs a budget: set train.updates.")
     if cls.plans:
         task = dataclasses.replace(task, model=open_model(config.env))
-    actions = task.actions
-    kind = (
-        "discrete" if isinstance(actions, DiscreteActions) else f"{'' if actions.bounded else 'un'}bounded continuous"
-    )
-    if cls.needs not in (None, kind):
-        raise UsageError(
-            f"{name} needs {cls.needs} actions, and those of {config.env.id} are {kind}. Choose another algo or env."
-        )
+    _require_actions(config, cls.needs, task.actions)
     return cls(checked, task)
+
+
+def _require_actions(config: RunConfig, needs: str | None, actions: Actions) -> None:
+    if isinstance(actions, DiscreteActions):
+        kind, origin = "discrete", ""
+    else:
+        kind, origin = f"{'' if actions.bounded else 'un'}bounded continuous", actions.origin
+    if needs in (None, kind):
+        return
+    fix = "Choose another env, or another algo: ppo takes any actions."
+    if needs == "discrete" and "combinations" in origin:
+        kind = "too many"
+    elif needs != "discrete" and kind != "discrete":
+        fix = "Give the action space the bounds that are useful (a huge one counts as none), or choose algo=ppo."
+    found = f"{kind}: {origin}" if origin else kind
+    raise UsageError(f"{config.algo['name']} needs {needs} actions, and those of {config.env.id} are {found}. {fix}")

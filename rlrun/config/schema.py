@@ -17,6 +17,9 @@ from rlrun.config.transforms import Listed, read_transforms
 from rlrun.errors import UsageError
 
 Auto = Literal["auto"]
+# What becomes of an integer Box of actions. None is how runs that were stored without the key read their actions:
+# as with "choices", and with every finite bound taken literally.
+ActionEncoding = Literal["auto", "choices", "rounded"] | None
 MAX_RELEASE_LENGTH = 64  # wandb's limit for a tag
 
 
@@ -41,6 +44,14 @@ def _device_name(name: str) -> str:
     return name
 
 
+def _storable(kwargs: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(kwargs, allow_nan=False, default=str)
+    except ValueError:
+        raise ValueError("env.kwargs holds inf or nan, which run.json cannot store. Give a finite number.") from None
+    return kwargs
+
+
 def _transforms(entries: list[Any]) -> list[Any]:
     read_transforms(entries)
     return entries
@@ -50,7 +61,7 @@ def _transforms(entries: list[Any]) -> list[Any]:
 class EnvSettings:
     name: str
     id: str
-    kwargs: dict[str, Any]
+    kwargs: Annotated[dict[str, Any], AfterValidator(_storable)]
     num_envs: PositiveInt
     max_episode_steps: PositiveInt | None
     normalize_observations: bool
@@ -60,6 +71,7 @@ class EnvSettings:
     workers: NonNegativeInt
     worker_timeout_seconds: Positive
     spec: str | None = None  # a Gymnasium EnvSpec as JSON, from a dataset, in place of the registry's for `id`
+    action_encoding: ActionEncoding = None
 
     def __post_init__(self) -> None:
         if self.workers > self.num_envs:

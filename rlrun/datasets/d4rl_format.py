@@ -1,5 +1,6 @@
 """Read D4RL's layout: one HDF5 file of flat columns, with flags where episodes end."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,11 @@ from numpy.typing import NDArray
 from rlrun.datasets.episodes import Dataset, Episode
 from rlrun.errors import UsageError
 
+log = logging.getLogger(__name__)
+
 _NEEDED = ("observations", "actions", "rewards", "terminals")
 _COLUMNS = (*_NEEDED, "timeouts", "next_observations")
+_FLAGS = ("terminals", "timeouts")
 _BLOCK_BYTES = 2**23
 
 
@@ -52,6 +56,16 @@ class D4RLDataset(Dataset):
             highest = max(highest, int(actions[start : start + block].max())) if self._discrete else 0
         self._bounds = np.unique(np.concatenate(ends))
         self.episodes = len(self._bounds) - 1
+        # Where episodes run into a time limit, the file's last row has no flag either.
+        unmarked = self.steps and not any(columns[name][-1].any() for name in _FLAGS if name in columns)
+        if unmarked and (self.episodes == 1 or columns.keys().isdisjoint(("timeouts", "next_observations"))):
+            log.warning(
+                "%s does not mark where its episodes end by a time limit, so it reads as %s of up to %s steps. If it "
+                "holds more, returns are added up and learned across resets: add an array 'timeouts' that is true on "
+                "each episode's last step.",
+                self.id, "one episode" if self.episodes == 1 else f"{self.episodes:,} episodes",
+                f"{np.diff(self._bounds).max():,}",
+            )  # fmt: skip
         self.observation_space = _unbounded(observations)
         self.action_space = spaces.Discrete(highest + 1) if self._discrete else _unbounded(actions)
 

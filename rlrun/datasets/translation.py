@@ -64,7 +64,7 @@ class Writer:
             limit = min([*limits, spec.max_episode_steps or limits[0]])
             self.native = self.native._replace(spec=dataclasses.replace(spec, max_episode_steps=limit))
         self._observation = observation_decoder(self.native.observation_space)
-        self._decode = action_decoder(self.native.action_space)[1]
+        self._decode = action_decoder(self.native.action_space, settings.action_encoding)[1]
 
     def observations(self, observed: NDArray[Any]) -> Nested:
         return stacked([self._observation(each) for each in observed])
@@ -79,6 +79,7 @@ class Reader:
     def __init__(self, dataset: Dataset, env: BatchedEnv, settings: EnvSettings) -> None:
         self._dataset, self._env, self._id = dataset, env, settings.id
         native, stored = own_spaces(env), dataset.observation_space
+        self.clipped = 0  # steps read so far whose action was past a bound by over half of the Box's width
         self._encode = None
         self._changes: list[Change] = []
         if _outline(stored) == _outline(native.observation_space) and not settings.from_pixels:
@@ -95,7 +96,7 @@ class Reader:
             fits = _outline(ours) == _outline(theirs) if not isinstance(ours, spaces.Box) else _same_box(ours, theirs)
         if not fits:
             raise self._mismatch("actions", theirs, ours)
-        self._action_space, self._encode_actions = ours, action_encoder(ours)
+        self._action_space, self._encode_actions = ours, action_encoder(ours, settings.action_encoding)
 
     def _mismatch(self, part: str, stored: Space[Any], wanted: Space[Any]) -> UsageError:
         return UsageError(
@@ -122,6 +123,7 @@ class Reader:
         try:
             encoded = self._encode_actions(episode.actions)
             if not isinstance(wanted, DiscreteActions):
+                self._count_clipped(episode)
                 return encoded.reshape(len(episode), wanted.size).astype(np.float32)
             if encoded.min() < 0 or encoded.max() >= wanted.size:
                 raise ValueError("one is out of range")
@@ -129,6 +131,12 @@ class Reader:
         except (ValueError, IndexError, TypeError, KeyError) as error:
             space = f"the space of {self._id}, {self._action_space}"
             raise UsageError(f"{self._dataset.id} holds actions that do not fit {space}: {error}.") from None
+
+    def _count_clipped(self, episode: Episode) -> None:
+        if isinstance(box := self._action_space, spaces.Box):
+            actions, low, high = np.reshape(episode.actions, (len(episode), -1)), box.low.ravel(), box.high.ravel()
+            excess = np.abs(actions - actions.clip(low, high))
+            self.clipped += int((excess > high / 2 - low / 2 + _SLACK).any(1).sum())
 
 
 def _same_box(ours: spaces.Box, theirs: Space[Any]) -> bool:

@@ -1,6 +1,7 @@
 """A batch of environments from any library, with its episodes, as one preallocated TensorDict."""
 
 import hashlib
+import logging
 import math
 import operator
 from collections import deque
@@ -12,9 +13,12 @@ import torch
 from tensordict import TensorDict, TensorDictBase
 
 from rlrun.config.schema import EnvSettings
+from rlrun.envs.checks import non_finite
 from rlrun.envs.make import open_simulator
 from rlrun.errors import UsageError
 from rlrun.runs.seeds import derive_seed
+
+log = logging.getLogger(__name__)
 
 EpisodeSeeds = Callable[[int, int], int]  # (environment, how many episodes it has begun) -> seed of the next reset
 
@@ -77,9 +81,11 @@ class BatchedEnv:
         fallback_limit: int | None = None,
     ) -> None:
         """`render` lets the environments render. `fallback_limit` ends episodes only if nothing else would."""
-        self.num_envs = num_envs
+        self.id, self.num_envs = settings.id, num_envs
+        self.closed = False
         self.transforms = transforms
         self.finished: list[Episode] = []  # for the caller to empty
+        self.cut: list[int] = []  # the environments whose episode `fallback_limit` ended; for the caller to empty
         self.lost: list[int] = []  # the environments whose episode the last `restore` had to give up
         self.simulator = open_simulator(settings, num_envs, render=render, isolated=isolated)
         self.description = description = self.simulator.description
@@ -101,7 +107,8 @@ class BatchedEnv:
 
         limits = [each.value for each in settings.listed("step_limit")] + [description.step_limit or math.inf]
         self._limit = min(limits)
-        if self._limit == math.inf and not description.has_limit:
+        self._falls_back = self._limit == math.inf and not description.has_limit
+        if self._falls_back:
             self._limit = fallback_limit or math.inf
         self._reward_bound = min((each.value for each in settings.listed("clip_rewards")), default=None)
         self._seeds = seeds
@@ -126,7 +133,14 @@ class BatchedEnv:
         self.close()
 
     def close(self) -> None:
-        self.simulator.close()
+        """An environment that fails to close has done its work by then, so that is only a warning."""
+        if self.closed:
+            return
+        self.closed = True
+        try:
+            self.simulator.close()
+        except Exception as error:
+            log.warning("%s failed to close: %s: %s", self.id, type(error).__name__, error)
 
     def apply(self, function: Callable[[Any], object]) -> Self:
         """Call `function` on each transform, and then on the environment."""
@@ -138,6 +152,12 @@ class BatchedEnv:
         self._simulate()
         for transform in self.transforms:
             transform.on_step(self)
+
+    def checked_step(self) -> None:
+        """`step`, refusing NaN and infinity, which a greedy policy would turn into an ordinary action."""
+        self.step()
+        if problem := non_finite(self._arrays.observation, self._reward):
+            raise UsageError(f"{self.id}: {problem}")
 
     def advance(self) -> Sequence[int]:
         """Make the successor the present. Returns the environments that began a new episode instead."""
@@ -171,7 +191,7 @@ class BatchedEnv:
             chosen = policy(self.transition.exclude("next", "action"))
             action = chosen["action"] if isinstance(chosen, TensorDictBase | dict) else chosen
             self.transition["action"].copy_(torch.as_tensor(action).detach())
-            self.step()
+            self.checked_step()
             transitions.append(self.transition.clone())
             if callback is not None:
                 callback(self, transitions[-1])
@@ -189,6 +209,8 @@ class BatchedEnv:
         if self._clock - self._oldest >= self._limit:
             overdue = np.flatnonzero(self._clock - self._started >= self._limit)
             arrays.truncated[overdue] = True
+            if self._falls_back:
+                self.cut += [index for index in overdue.tolist() if index not in self._ended]
             self._ended = sorted({*self._ended, *overdue.tolist()})
 
     def _begin(self, indices: Sequence[int]) -> None:

@@ -54,7 +54,9 @@ def open_model(settings: EnvSettings) -> Model:
     with contextlib.closing(simulator):
         if not isinstance(simulator, GymnasiumSimulator):
             raise unrestorable(settings.id, "its library runs it as one batch")
-        return Model(simulator.envs[0], settings.id)
+        simulator.reset([0], [0])
+        simulator.step()  # which names any mistake in what the environment returns
+        return Model(simulator.envs[0], settings.id, settings.action_encoding)
 
 
 def _build(adapter: Callable[[int], Simulator], settings: EnvSettings, count: int) -> Simulator:
@@ -118,7 +120,10 @@ def _find_spec(env_id: str) -> EnvSpec:
         importlib.import_module("ale_py")  # registers its environments
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == name]
     if name not in gym.registry and not versions:
-        raise unknown("environment id", name, gym.registry)
+        fix = f"If a module or a package registers it, name that too: env.id=my_module:{name}."
+        if module:
+            fix = f"Importing {module} did not register it: call gymnasium.register({name!r}, entry_point=...) there."
+        raise UsageError(f"{unknown('environment id', name, gym.registry)} {fix}")
     spec = gym.registry.get(name) or max(versions, key=lambda spec: spec.version or 0)
     for extra in ("mujoco", "box2d"):
         if str(spec.entry_point).startswith(f"gymnasium.envs.{extra}"):

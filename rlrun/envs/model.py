@@ -15,6 +15,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
 from gymnasium.utils.env_checker import data_equivalence
 
+from rlrun.config.schema import ActionEncoding
+from rlrun.envs.checks import as_flag, as_reward
 from rlrun.envs.spaces import action_decoder, observation_encoder
 from rlrun.errors import UsageError
 
@@ -52,12 +54,12 @@ def saved(env: Env, keep_generators: bool = False) -> bytes:
 class Model:
     """Steps a copy, with discrete actions as algorithms number them."""
 
-    def __init__(self, env: Env, name: str) -> None:
+    def __init__(self, env: Env, name: str, encoding: ActionEncoding = "auto") -> None:
         """Refuses an environment that cannot be saved and restored. `env` is stepped to find out."""
         if problem := _restoring_problem(env):
             raise unrestorable(name, problem)
         self._encode = observation_encoder(env.observation_space)[1]
-        self._decode = action_decoder(env.action_space)[1]
+        self._decode = action_decoder(env.action_space, encoding)[1]
         self._actions: dict[int, Any] = {}
         self.seed(0)
 
@@ -75,7 +77,10 @@ class Model:
         if action not in self._actions:
             self._actions[action] = self._decode(np.array([action]))[0]
         observation, reward, terminated, truncated, _ = self._step(self._actions[action])
-        return observation, float(reward), terminated or truncated
+        over = (terminated is not False and as_flag(terminated, "terminated")) or (
+            truncated is not False and as_flag(truncated, "truncated")
+        )
+        return observation, reward if type(reward) is float else as_reward(reward), over
 
     def code(self, observation: Any) -> bytes:
         """The bytes of what an algorithm would observe."""

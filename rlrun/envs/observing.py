@@ -129,6 +129,9 @@ class Observed(Simulator):
     def native(self) -> Native | None:
         return self._inner.native()
 
+    def doubts(self) -> list[str]:
+        return self._inner.doubts()
+
     def attributes(self) -> list[dict[str, str]]:
         return self._inner.attributes()
 

@@ -100,6 +100,10 @@ class Simulator(ABC):
         """None for a library without Gymnasium's spaces, and across worker processes."""
         return None
 
+    def doubts(self) -> list[str]:
+        """Warnings about the environment that have come up since the last call."""
+        return []
+
     def attributes(self) -> list[dict[str, str]]:
         """For each environment, values that a replayed episode must also reproduce."""
         return [{} for _ in self.arrays.reward]

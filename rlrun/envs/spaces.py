@@ -1,18 +1,23 @@
 """Translate between Gymnasium's spaces and what algorithms see: vectors or images, and an integer or a vector."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
+from rlrun.config.schema import ActionEncoding
 from rlrun.config.transforms import MIN_IMAGE_SIDE
+from rlrun.envs.bounds import WIDE, scale_of
+from rlrun.envs.checks import as_array, as_choices, as_image, as_parts, brief
 from rlrun.errors import UsageError
 
 MAX_COMBINATIONS = 1024  # of several discrete choices, for them to count as one
+MAX_UNORDERED = 32  # values of an element of an integer Box, for them to be learned one by one
 MAX_SCORES = 100_000  # of discrete choices that are made from a vector
 
 
@@ -45,6 +50,7 @@ class ContinuousActions:
 
     size: int
     bounded: bool = True
+    origin: str = field(default="", compare=False)  # the environment's space, for messages
 
 
 Actions = DiscreteActions | ContinuousActions
@@ -58,14 +64,22 @@ def _leaves(space: Space[Any], role: str) -> Iterator[Any]:
     elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         yield space
     else:
+        wrapper = f"gymnasium.wrappers.Transform{role.removesuffix('s')}"
+        kind = type(space).__name__
+        if not isinstance(space, Space):  # such as the old Gym's Box
+            kind = f"{type(space).__module__}.{kind}"
         raise UsageError(
-            f"{role} of the space {type(space).__name__} are not supported. "
-            "Use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them."
+            f"{role} of the space {kind} are not supported. Use gymnasium.spaces.Box, Discrete, MultiDiscrete, "
+            f"MultiBinary, or a Dict or Tuple of them. A wrapper can convert the space: write one like {wrapper}, and "
+            "list it as 'env.transforms=[{wrapper:my_module.MyWrapper}]'."
         )
 
 
 def observation_encoder(space: Space[Any]) -> tuple[Observations, Callable[[Any], Any] | None]:
-    """What algorithms observe, and the function that makes it of one observation (None if nothing is to do)."""
+    """What algorithms observe, and the function that makes it of one observation (None if nothing is to do).
+
+    That function raises `MisfitError` for an observation that it would misread.
+    """
     if not list(_leaves(space, "Observations")):
         raise UsageError(f"The observation space {space} is empty.")
     if isinstance(space, spaces.Box):
@@ -76,11 +90,34 @@ def observation_encoder(space: Space[Any]) -> tuple[Observations, Callable[[Any]
             # Whatever axes come before the image's two, such as a wrapper's stack, are folded into its channels.
             if len(shape) >= 3 and min(shape[-3:-1]) >= MIN_IMAGE_SIDE > shape[-1]:
                 folded = (math.prod(shape[:-3]) * shape[-1], *shape[-3:-1])
-                return Observations(folded), lambda image: np.moveaxis(image, -1, -3).reshape(folded)
+                return Observations(folded), lambda image: np.moveaxis(as_image(image, space), -1, -3).reshape(folded)
             if len(shape) >= 2 and min(shape[-2:]) >= MIN_IMAGE_SIDE:
                 folded = (math.prod(shape[:-2]), *shape[-2:])
-                return Observations(folded), lambda image: np.reshape(image, folded)
-    return Observations((spaces.flatdim(space),)), lambda observation: spaces.flatten(space, observation)
+                return Observations(folded), lambda image: as_image(image, space).reshape(folded)
+    return Observations((spaces.flatdim(space),)), _flattening(space, "the observation")
+
+
+def _flattening(space: Any, name: str) -> Callable[[Any], NDArray[Any]]:
+    """The layout of `gymnasium.spaces.flatten`, which would write a number that is too high into its neighbour."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        named = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        parts = [_flattening(part, f"{name}[{key!r}]") for key, part in named]
+        return lambda value: np.concatenate(
+            [flatten(part) for flatten, part in zip(parts, as_parts(value, space, name), strict=True)]
+        )
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return lambda value: as_array(value, space, name).ravel()
+    firsts, counts = _options(space)
+    ranges = [range(first, first + count) for first, count in zip(firsts.tolist(), counts, strict=True)]
+    *offsets, size = itertools.accumulate(counts, initial=0)
+
+    def one_hot(value: Any) -> NDArray[Any]:
+        vector = np.zeros(size, np.float32)
+        for offset, place in zip(offsets, as_choices(value, space, ranges, name), strict=True):
+            vector[offset + place] = 1
+        return vector
+
+    return one_hot
 
 
 def observation_decoder(space: Space[Any]) -> Callable[[NDArray[Any]], Any]:
@@ -93,7 +130,7 @@ def observation_decoder(space: Space[Any]) -> Callable[[NDArray[Any]], Any]:
     return lambda image: np.moveaxis(image.reshape(*shape[:-3], shape[-1], *shape[-3:-1]), -3, -1)
 
 
-def action_decoder(space: Space[Any]) -> tuple[Actions, Decoder]:
+def action_decoder(space: Space[Any], encoding: ActionEncoding = "auto") -> tuple[Actions, Decoder]:
     """What algorithms act in, and the way back to the environment's own actions.
 
     A few discrete choices are numbered through as one. Otherwise the action is a vector, in which each discrete
@@ -105,39 +142,73 @@ def action_decoder(space: Space[Any]) -> tuple[Actions, Decoder]:
     if isinstance(space, spaces.Discrete):
         start = int(space.start)
         return DiscreteActions(int(space.n)), lambda batch: (batch + start if start else batch).tolist()
-    if _is_continuous(space):
-        return _scaling(space)
-
-    counts = [count for leaf in leaves if not _is_continuous(leaf) for count in _options(leaf)[1]]
-    if not any(map(_is_continuous, leaves)) and math.prod(counts) <= MAX_COMBINATIONS:
+    scaled, origin = _scaled(leaves, encoding), brief(space)
+    counts = [count for leaf, own in zip(leaves, scaled, strict=True) if not own for count in _options(leaf)[1]]
+    if not any(scaled) and math.prod(counts) <= MAX_COMBINATIONS:
 
         def decode_number(batch: NDArray[Any]) -> Any:
             digits = iter(np.unravel_index(batch, counts))
             return _assemble(space, iter([_chosen(leaf, [next(digits) for _ in _options(leaf)[1]]) for leaf in leaves]))
 
         return DiscreteActions(math.prod(counts)), decode_number
+    if not any(map(_is_continuous, leaves)) and (combinations := _combinations(leaves)) > MAX_COMBINATIONS:
+        count = f"{combinations:,}" if combinations < 10**15 else f"about 1e{round(math.log10(combinations))}"
+        origin += f" has {count} combinations, over the limit of {MAX_COMBINATIONS:,} for one discrete choice"
     if sum(counts) > MAX_SCORES:
-        raise UsageError(f"The action space {space} has over {MAX_SCORES:,} options. Make it a Box of floats.")
+        fix = "Make it a Box of floats, or one of integers with env.action_encoding=rounded."
+        raise UsageError(f"The action space {brief(space)} has over {MAX_SCORES:,} options. {fix}")
 
-    parts = [_scaling(leaf) if _is_continuous(leaf) else _scoring(leaf) for leaf in leaves]
+    literal = encoding is None
+    parts = [_scaling(leaf, literal) if own else _scoring(leaf) for leaf, own in zip(leaves, scaled, strict=True)]
     ends = np.cumsum([actions.size for actions, _ in parts])
 
     def decode_vector(batch: NDArray[Any]) -> Any:
         pieces = zip(parts, np.split(batch, ends[:-1], 1), strict=True)
         return _assemble(space, iter([decode(piece) for (_, decode), piece in pieces]))
 
-    return ContinuousActions(int(ends[-1]), all(actions.bounded for actions, _ in parts)), decode_vector
+    actions = ContinuousActions(int(ends[-1]), all(actions.bounded for actions, _ in parts), origin)
+    return actions, parts[0][1] if space is leaves[0] else decode_vector
 
 
-def action_encoder(space: Space[Any]) -> Callable[[Any], NDArray[Any]]:
+def _scaled(leaves: list[Any], encoding: ActionEncoding) -> list[bool]:
+    """Which leaves are quantities, with one entry of the vector for each element. The others are choices."""
+    most = {"rounded": 0, "auto": MAX_UNORDERED}.get(encoding or "choices", math.inf)
+    return [
+        _is_continuous(leaf) or (isinstance(leaf, spaces.Box) and max(_options(leaf)[1], default=0) > most)
+        for leaf in leaves
+    ]
+
+
+def _combinations(leaves: list[Any]) -> int:
+    return math.prod(count for leaf in leaves for count in _options(leaf)[1])
+
+
+def action_doubt(space: Space[Any], encoding: ActionEncoding) -> str | None:
+    """Bounds that are scaled to, although they may be meant as none."""
+    leaves = list(_leaves(space, "Actions"))
+    for leaf in itertools.compress(leaves, _scaled(leaves, encoding)):
+        if (radius := float(scale_of(leaf, encoding is None).radius.max(initial=0))) >= WIDE:
+            return (
+                f"actions are scaled to the bounds of {brief(leaf)}, so they start out at a size of about "
+                f"{radius:.0e}. If those bounds stand for no limit, write np.inf, or give the range that is useful."
+            )
+    return None
+
+
+def action_encoder(space: Space[Any], encoding: ActionEncoding = "auto") -> Callable[[Any], NDArray[Any]]:
     """The way back from `action_decoder`, for actions that are stacked along a first axis in each leaf."""
-    leaves, numbered = list(_leaves(space, "Actions")), isinstance(action_decoder(space)[0], DiscreteActions)
+    leaves, numbered = list(_leaves(space, "Actions")), isinstance(action_decoder(space, encoding)[0], DiscreteActions)
+    scaled = _scaled(leaves, encoding)
 
     def encode(actions: Any) -> NDArray[Any]:
         columns = [np.reshape(column, (len(column), -1)) for column in _take_apart(space, actions)]
         pairs = list(zip(leaves, columns, strict=True))
         if not numbered:
-            return np.concatenate([_as_vector(leaf, column) for leaf, column in pairs], 1)
+            vectors = [
+                _unscaled(leaf, column, encoding is None) if own else _as_scores(leaf, column)
+                for (leaf, column), own in zip(pairs, scaled, strict=True)
+            ]
+            return np.concatenate(vectors, 1)
         digits = np.concatenate([column.astype(np.int64) - _options(leaf)[0] for leaf, column in pairs], 1)
         counts = [count for leaf in leaves for count in _options(leaf)[1]]
         return digits[:, 0] if len(counts) == 1 else np.asarray(np.ravel_multi_index(tuple(digits.T), counts))
@@ -153,12 +224,16 @@ def _take_apart(space: Space[Any], actions: Any) -> Iterator[Any]:
         yield actions
 
 
-def _as_vector(leaf: Any, column: NDArray[Any]) -> NDArray[Any]:
-    if _is_continuous(leaf):
-        middle, radius = (part.reshape(1, -1) for part in _middle_and_radius(leaf))
-        return (column.clip(leaf.low.ravel(), leaf.high.ravel()) - middle) / np.where(radius, radius, 1)
+def _unscaled(box: Any, column: NDArray[Any], literal: bool) -> NDArray[Any]:
+    middle, radius, _ = (part.reshape(1, -1) for part in scale_of(box, literal))
+    return (column.clip(box.low.ravel(), box.high.ravel()) - middle) / np.where(radius, radius, 1)
+
+
+def _as_scores(leaf: Any, column: NDArray[Any]) -> NDArray[Any]:
     firsts, counts = _options(leaf)
     chosen = [(column[:, [at]] - firsts[at]) == np.arange(count) for at, count in enumerate(counts)]
+    if not all(each.any(1).all() for each in chosen):
+        raise ValueError("one is out of range")
     return np.where(np.concatenate(chosen, 1), 1.0, -1.0)
 
 
@@ -187,16 +262,12 @@ def _scoring(leaf: Any) -> tuple[ContinuousActions, Decoder]:
     )
 
 
-def _middle_and_radius(box: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    bounded = np.isfinite(box.low) & np.isfinite(box.high)
-    lower, upper = np.where(bounded, box.low, -1)[None], np.where(bounded, box.high, 1)[None]
-    return upper / 2 + lower / 2, upper / 2 - lower / 2
-
-
-def _scaling(box: Any) -> tuple[ContinuousActions, Decoder]:
-    low, high, flat = box.low[None], box.high[None], len(box.shape) == 1
-    bounded = np.isfinite(low) & np.isfinite(high)
-    middle, radius = _middle_and_radius(box)
+def _scaling(box: Any, literal: bool) -> tuple[ContinuousActions, Decoder]:
+    low, high, flat, whole = box.low[None], box.high[None], len(box.shape) == 1, not _is_continuous(box)
+    if whole:  # beyond this a float is not exact, and might not be cast
+        low, high = (bound.astype(np.float64).clip(-(2**53), 2**53) for bound in (low, high))
+    middle, radius, bounded = scale_of(box, literal)
+    dtype = box.dtype
     rescale = bool(middle.any() or (radius != 1).any())
 
     def decode(batch: NDArray[Any]) -> NDArray[Any]:
@@ -204,7 +275,9 @@ def _scaling(box: Any) -> tuple[ContinuousActions, Decoder]:
         if rescale:
             actions = middle + radius * actions
         clipped = np.minimum(np.maximum(actions, low), high)  # in a third of np.clip's time
-        return clipped if clipped.dtype == low.dtype else clipped.astype(low.dtype)
+        if whole:
+            clipped = np.rint(clipped)
+        return clipped if clipped.dtype == dtype else clipped.astype(dtype)
 
     return ContinuousActions(math.prod(box.shape), bool(bounded.all())), decode
 

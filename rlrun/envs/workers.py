@@ -150,6 +150,10 @@ class Workers(Simulator):
         worker.ask("render", index - worker.rows.start)
         return worker.answer(self._timeout)
 
+    def doubts(self) -> list[str]:
+        self.workers[0].ask("doubts")  # the others would say the same
+        return self.workers[0].answer(self._timeout)
+
     def attributes(self) -> list[dict[str, str]]:
         return self._from_each("attributes")
 

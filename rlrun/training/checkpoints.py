@@ -9,6 +9,7 @@ import hashlib
 import json
 import logging
 import os
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,14 +113,12 @@ class Checkpoints:
     def load(self, metrics_size: int, expected: Mapping[str, Tensor]) -> State | None:
         """The newest whole checkpoint, with its replay rows put in the storages.
 
-        `metrics_size` is the size of that file now, and `expected` has the names and shapes to be restored.
+        `expected` has the names and shapes to be restored. `metrics_size` is ignored: a log cannot spoil a checkpoint.
         """
         candidates = sorted(self.folder.glob("state-*.safetensors"), reverse=True)
         for path in candidates:
             try:
                 state = read_state(path)
-                if state.values["metrics_size"] > metrics_size:
-                    raise DamagedError("metrics.jsonl has lost rows that it covers")
                 check_shapes(state.tensors, expected)
                 if state.values["capacities"] != self._capacities():
                     raise UsageError("A run cannot change algo.buffer_size, even by force.")
@@ -152,6 +151,14 @@ class Checkpoints:
                 # The name counts the rows appended when the block last changed, so equal names mean equal content.
                 version = laps * capacity + min(stop, position) if start < position else (laps - 1) * capacity + stop
                 yield f"{kind}-{start:012d}-{version:015d}.safetensors", storage, start, stop
+
+    def set_aside(self) -> None:
+        """Before a run starts again: a checkpoint that cannot be loaded may still hold whole weights, or be mended."""
+        if self.exist():
+            aside = Path(tempfile.mkdtemp(prefix="damaged-", dir=self.folder))
+            for path in self.folder.glob("*-*.safetensors"):
+                path.rename(aside / path.name)
+            log.warning("The checkpoints that could not be loaded are kept in %s.", aside)
 
     def clear(self) -> None:
         """Remove all that serves only to resume."""

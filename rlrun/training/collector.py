@@ -8,6 +8,7 @@ from tensordict import TensorDict
 
 from rlrun.data.host import upload
 from rlrun.envs.batched import BatchedEnv
+from rlrun.envs.checks import non_finite
 from rlrun.envs.spaces import Actions, DiscreteActions
 from rlrun.training.agent import Agent
 from rlrun.training.policy import Policy
@@ -36,9 +37,14 @@ class Collector:
         self._shape = (agent.algorithm.settings.rollout_steps, env.num_envs)
         step = self.policy.step
         self.rollout: TensorDict = step.expand(*self._shape).clone().contiguous()
+        self._returned = self.rollout["observation"].numpy(), self.rollout["next", "reward"].numpy()
         self._action = step["action"].numpy()
         # Copying between plain byte views takes a third of the time of NumPy's assignment.
         self._columns = [(_bytes(self.rollout[key]), _bytes(value)) for key, value in step.items(True, True)]
+
+    def non_finite(self) -> str | None:
+        """Names any NaN or infinity that the environment put into `rollout`."""
+        return non_finite(*self._returned)
 
     def collect(self, uniform: bool = False, meanwhile: Callable[[int], None] | None = None) -> None:
         """With `uniform`, random actions replace the policy's. `meanwhile(step)` runs while workers take that step."""

@@ -5,14 +5,14 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rlrun.config.schema import RunConfig
 from rlrun.errors import RlrunError
 from rlrun.runs import metrics
 from rlrun.runs.metrics import MetricsWriter, Row
-from rlrun.training.checkpoints import Checkpoints, State
-from rlrun.training.evaluation import evaluate
+from rlrun.training.checkpoints import POLICY, Checkpoints, State, write_state
+from rlrun.training.evaluation import CannotOpenError, evaluate
 from rlrun.training.signals import StopRequest
 from rlrun.training.trainer import BaseTrainer
 
@@ -44,16 +44,24 @@ class Loop:
     on_row: Callable[[Row], None]
     started: float  # `time.perf_counter()` when this process began the run
     on_clip_due: Callable[[], None] = lambda: None
+    saved_failure: bool = field(default=False, init=False)  # an evaluation failed, and a checkpoint holds all training
+    _alone: bool = field(default=False, init=False)  # the environment allows no second copy while it trains
+    _warned_of_cut: bool = field(default=False, init=False)
 
     def run(self) -> None:
         """Train to the budget and evaluate. Raises `Stopped` at a moment when `save` can be called."""
         trainer, budget = self.trainer, self.config.budget
         interval = self.config.checkpoint.every_seconds
         save_at = math.inf if interval is None else time.perf_counter() + interval
+        if self.config.offline:
+            trainer.close_env()
+        self._show_doubts()
         while True:
-            self._report()
             if trainer.spent >= budget:
+                self._end_training()
+                self._report()
                 return
+            self._report()
             if trainer.spent >= self._next_clip():
                 self.on_clip_due()
                 self.tally.film_frames = trainer.spent
@@ -68,6 +76,56 @@ class Loop:
             while trainer.spent < until and self.stop.signal is None and time.perf_counter() < save_at:
                 trainer.step()
             self.tally.train_seconds += time.perf_counter() - began
+
+    def _end_training(self) -> None:
+        """Put the weights on disk before anything else can fail, and free the simulator for the evaluation."""
+        trainer, config = self.trainer, self.config
+        trainer.learner.check(trainer.frames)
+        if not all(weight.isfinite().all() for weight in trainer.agent.parameters()):
+            raise RlrunError(f"The weights became NaN at gradient step {trainer.learner.updates}.")
+        write_state(self.checkpoints.folder / POLICY, State(trainer.agent.state_dict(), {}))
+        self._show_doubts()
+        if config.checkpoint.every_seconds is not None:  # so that not even a crash of the process repeats training
+            self._try_to_save()
+        trainer.close_env()
+        if trainer.learner.parts and not trainer.learner.updates:
+            log.warning(
+                "No update was made in %s frames, so the score is an untrained policy's. "
+                "Raise train.frames, or lower algo.warmup_frames.", f"{trainer.frames:,}"
+            )  # fmt: skip
+
+    def _try_to_save(self) -> bool:
+        try:
+            self.save()
+        except OSError as error:
+            log.warning("No checkpoint was saved: %s.", error.strerror)
+            return False
+        return True
+
+    def _show_doubts(self) -> None:
+        for doubt in () if self.trainer.env.closed else self.trainer.env.simulator.doubts():
+            log.warning("%s", doubt)
+
+    def _evaluate(self) -> Row:
+        """Empty if the environment allows no copy beside the one that trains."""
+        config, final = self.config, self.trainer.spent >= self.config.budget
+        if self._alone and not final:
+            return {}
+
+        def warn(message: str) -> None:
+            if final or not self._warned_of_cut:
+                log.warning("%s", message)
+            self._warned_of_cut = True
+
+        try:
+            return evaluate(self.trainer.agent, config, config.eval.episodes, self.stop.poll, warn)
+        except Exception as error:
+            if isinstance(error, CannotOpenError) and not self.trainer.env.closed:
+                self._alone = True
+                log.warning("Only the final policy is evaluated, since no copy opens beside training's. %s", error)
+                return {}
+            self.saved_failure = self._try_to_save()
+            raise
 
     def _next_row(self) -> float:
         return _next_multiple(self.tally.row_frames, self.config.train.log_every)
@@ -85,10 +143,11 @@ class Loop:
         if spent == tally.row_frames or not (evaluating or spent >= self._next_row()):
             return
         trainer.learner.check(trainer.frames)
+        self._show_doubts()
         row: Row = {metrics.FRAMES: trainer.frames, metrics.UPDATES: trainer.learner.updates}
         if evaluating:
-            row |= evaluate(trainer.agent, self.config, self.config.eval.episodes, self.stop.poll)
-            tally.eval_frames, tally.score = spent, row[metrics.EVAL_RETURN]
+            row |= self._evaluate()
+            tally.eval_frames, tally.score = spent, row.get(metrics.EVAL_RETURN)
         if episodes := trainer.env.finished:
             row[metrics.TRAIN_RETURN] = sum(episode.total_reward for episode in episodes) / len(episodes)
             row[metrics.TRAIN_LENGTH] = sum(episode.length for episode in episodes) / len(episodes)

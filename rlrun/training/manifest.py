@@ -73,6 +73,8 @@ def as_settled(config: RunConfig, stored: Manifest) -> RunConfig:
     }
     if config.compile is True and stored.derived.get(UNCOMPILED):  # the same command again, which fell back
         kept["compile"] = False
+    if config.env.action_encoding == "auto":
+        kept["env"] = dataclasses.replace(config.env, action_encoding=stored.config["env"].get("action_encoding"))
     if config.offline and config.dataset.hash is None:
         kept["dataset"] = dataclasses.replace(config.dataset, hash=stored.config.get("dataset", {}).get("hash"))
     return dataclasses.replace(config, release=stored.release, **kept)

@@ -25,6 +25,7 @@ from rlrun.training.experience import Experience
 log = logging.getLogger(__name__)
 
 IN_MEMORY_BYTES = 2**25  # on a CPU, `auto` maps anything larger from a file
+_CLIPPED_SHARE = 0.01  # of a dataset's steps, which noise alone may push far outside the bounds
 _REPLAY_ONLY = {"n_step": 1, "sampler": "uniform"}
 
 
@@ -69,8 +70,24 @@ class Offline(Experience):
             self._observe(rows)
         if storage is None:
             raise UsageError(f"{dataset.id} has no step whose successor is known.")
+        self._warn_of_misfits(dataset.id, env, reader)
         log.debug("Loaded %d steps of %s in %.2f s.", len(storage), dataset.id, time.perf_counter() - began)
         return storage
+
+    def _warn_of_misfits(self, name: str, env: BatchedEnv, reader: Reader) -> None:
+        native = env.simulator.native()
+        limit = native and native.spec and native.spec.max_episode_steps
+        if limit and (longest := max(self.summary.lengths)) > limit:
+            log.warning(
+                "%s has an episode of %s steps, and those of %s end after %s. Either it was recorded with another "
+                "env.max_episode_steps, or it does not mark where episodes end, and is learned across resets.",
+                name, f"{longest:,}", env.id, f"{limit:,}",
+            )  # fmt: skip
+        if reader.clipped > _CLIPPED_SHARE * sum(self.summary.lengths):
+            log.warning(
+                "%s has %s steps whose actions lie far outside the bounds of %s, and are clipped. Check that it was "
+                "recorded in this environment, and in its units.", name, f"{reader.clipped:,}", env.id
+            )  # fmt: skip
 
     def _rows_of(self, episode: Episode, reader: Reader) -> TensorDict:
         rows = transitions(episode, reader.observations(episode), reader.actions(episode))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,9 +20,12 @@ from rlrun.errors import UsageError
 from rlrun.runs.continuity import stored_config
 from rlrun.runs.folder import RunFolder
 from rlrun.training import machine
+from rlrun.training.evaluation import cut_warning
 from rlrun.training.policy import Policy
 from rlrun.training.randomness import separate_globals
 from rlrun.training.trained import load_agent
+
+log = logging.getLogger(__name__)
 
 CONTINUOUS_TOLERANCE = 0.05  # two policies never choose quite the same floats
 
@@ -63,12 +67,16 @@ def find_partings(
     with machine.tuned_process():
         for folder, config, label in zip(folders, configs, labels, strict=True):
             agent, settings = load_agent(folder, config), dataclasses.replace(config.env, workers=0)
+            cut = 0
             for start in range(starts):
                 with (
                     separate_globals(f"start {start}"),
                     BatchedEnv(settings, 1, lambda *_, start=start: start, fallback_limit=config.eval.max_steps) as env,
                 ):
                     played.append(Played(label, start, *_play(env, Policy(agent, env, explore=False), max_steps)))
+                    cut += len(env.cut)
+            if cut:
+                log.warning("%s: %s", label, cut_warning(cut, starts, config.eval.max_steps))
     if len({each.observations.shape[1] for each in played}) > 1:
         raise UsageError("The runs observe their environment differently: compare their env settings.")
     if tolerance is None:
@@ -82,7 +90,7 @@ def _play(env: BatchedEnv, policy: Policy, max_steps: int | None) -> tuple[NDArr
     observations, total = [arrays.observation.flatten()], 0.0
     while not env.finished and len(actions) != max_steps:
         policy.act()
-        env.step()
+        env.checked_step()
         observations.append(arrays.next_observation.flatten())
         actions.append(arrays.action.item() if arrays.action.ndim == 1 else 0)
         total += arrays.reward.item()

@@ -45,7 +45,7 @@ class Policy:
         self._changes = (
             [] if unchanged else changes_of(observations, settings.listed(*CHANGES), settings.from_pixels)[1]
         )
-        self._decode = action_decoder(self.action_space)[1]
+        self._decode = action_decoder(self.action_space, settings.action_encoding)[1]
         self._remembers = bool(settings.listed("frame_stack")) or self._agent.algorithm.state_shape is not None
         self.reset()
 

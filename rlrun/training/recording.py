@@ -1,6 +1,7 @@
 """Roll out a trained run's policy into a Minari dataset."""
 
 import dataclasses
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +25,12 @@ from rlrun.runs.redaction import redact
 from rlrun.runs.seeds import derive_seed
 from rlrun.training import machine
 from rlrun.training.collector import uniform_actions
+from rlrun.training.evaluation import cut_warning
 from rlrun.training.policy import Policy
 from rlrun.training.randomness import generator, seed_globals
 from rlrun.training.trained import load_agent
+
+log = logging.getLogger(__name__)
 
 FRAMES = "pixels"  # under "infos"
 _RECORDED = ("id", "spec", "kwargs", "max_episode_steps", "from_pixels", "transforms")
@@ -88,6 +92,8 @@ def collect_dataset(
             )
             description = f"Collected by rlrun from the run {manifest.id} ({manifest.case})."
             write_dataset(dataset_id, writer.native, episodes, description, redact(source))
+            if env.cut:
+                log.warning("%s", cut_warning(len(env.cut), recording.episodes, config.eval.max_steps))
 
 
 def _play(
@@ -108,7 +114,7 @@ def _play(
                     arrays.action[...] += recording.noise * source.standard_normal(arrays.action.shape)
                 elif source.random() < recording.noise:
                     arrays.action[...] = uniform_actions(source, env.actions, 1)
-            env.step()
+            env.checked_step()
             observations.append(arrays.next_observation[0].copy())
             actions.append(arrays.action[0].copy())
             rewards.append(arrays.reward.item())  # unclipped

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from rlrun.algorithms.loading import with_action_encoding
 from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv, training_seeds
 from rlrun.envs.make import BRAX
@@ -24,10 +25,11 @@ from rlrun.runs.loggers import Logger, check_logger, open_logger
 from rlrun.runs.metrics import MetricsWriter, Row
 from rlrun.runs.redaction import redact
 from rlrun.training import machine, manifest
-from rlrun.training.checkpoints import POLICY, Checkpoints, State, write_state
+from rlrun.training.checkpoints import Checkpoints
 from rlrun.training.filming import film
 from rlrun.training.loop import Loop, Tally
 from rlrun.training.randomness import seed_globals
+from rlrun.training.rewinding import rewind_metrics
 from rlrun.training.signals import Stopped, StopRequest
 from rlrun.training.trainer import BaseTrainer, OfflineTrainer, Trainer
 
@@ -39,6 +41,7 @@ FINAL_VIDEO = "final.mp4"
 def open_trainer(config: RunConfig, device: torch.device, stack: contextlib.ExitStack) -> BaseTrainer:
     """Build all that training needs, which checks the config in full. `stack` closes the environments."""
     check_logger(config.logger)
+    config = with_action_encoding(config)
     seed_globals(config.seed, "environments")
     if config.offline:
         one = BatchedEnv(dataclasses.replace(config.env, workers=0), 1, training_seeds(config.seed))
@@ -76,6 +79,7 @@ class Run:
                 if result := self._check_stored(stored):
                     return result
 
+            self.config = with_action_encoding(self.config)
             device = machine.choose_device(self.config.device)
             machine.check_compiler(self.config, device)
             trainer = open_trainer(self.config, device, stack)
@@ -129,12 +133,12 @@ class Run:
         self.config = config = dataclasses.replace(config, compile=compiled)
         present = dataclasses.replace(present, config=present.config | {"compile": compiled})
 
-        size = folder.metrics_file.stat().st_size if folder.metrics_file.exists() else 0
-        state = checkpoints.load(size, trainer.tensors()) if stored else None
+        state = checkpoints.load(0, trainer.tensors()) if stored else None
         unsaved = trainer.unsaved_state()
         if state is None:
             if self._finished():
                 raise UsageError(f"{folder.path} has no whole checkpoint to go on from. Its result is kept.")
+            checkpoints.set_aside()
             if stored and not present.exact:  # from frame 0 it is a new run, with nothing to differ from
                 present = manifest.describe(config, trainer)
             if unsaved:
@@ -152,9 +156,10 @@ class Run:
         self.stop.at_once = False
         folder.result_file.unlink(missing_ok=True)
         folder.write_manifest(present)
-        writer = MetricsWriter(folder.metrics_file, state.values["metrics_size"] if state else 0)
-        stack.callback(writer.close)
         tally = Tally(**state.values["tally"]) if state else Tally()
+        size = rewind_metrics(folder.metrics_file, tally.row_frames, state.values["metrics_size"]) if state else 0
+        writer = MetricsWriter(folder.metrics_file, size)
+        stack.callback(writer.close)
         return Loop(config, trainer, tally, writer, checkpoints, self.stop, self.on_row, self.started)
 
     def _finished(self) -> bool:
@@ -181,7 +186,7 @@ class Run:
             if not isinstance(error, RlrunError | OSError):
                 log.error("The run raised an exception.", exc_info=True)  # a bug, in rlrun or in the user's code
             outcome = _result(loop, redact(self._explain(error)))
-            raise RlrunError(f"{outcome.error}\nThe run's folder is {self.folder.path}") from error
+            raise RlrunError(f"{outcome.error}\n{self._what_is_kept(loop)}") from error
         finally:
             logger.close(outcome)
             if outcome is not None:
@@ -190,13 +195,20 @@ class Run:
             loop.checkpoints.clear()
         return outcome
 
+    def _what_is_kept(self, loop: Loop) -> str:
+        path, spent = shlex.quote(str(self.folder.path)), loop.trainer.spent
+        if not loop.saved_failure:
+            return f"The run's folder is {self.folder.path}"
+        if spent >= self.config.budget:
+            return f"Only the final evaluation failed, and the policy is saved. Repeat it with:\n  rlrun resume {path}"
+        return (
+            f"An evaluation failed, and the run is saved at {self.config.unit} {spent:,}. To go on without evaluating "
+            f"before the end:\n  rlrun resume {path} --force eval.every=0"
+        )
+
     def _train(self, loop: Loop, logger: Logger) -> None:
-        agent = loop.trainer.agent
         try:
             loop.run()
-            if not all(weight.isfinite().all() for weight in agent.parameters()):
-                raise RlrunError(f"The weights became NaN at gradient step {loop.trainer.learner.updates}.")
-            write_state(self.folder.checkpoints / POLICY, State(agent.state_dict(), {}))
             if self.config.checkpoint.keep == "all":
                 loop.save()
             self._film(loop, logger, FINAL_VIDEO)
@@ -211,10 +223,10 @@ class Run:
         """A renderer that fails costs the video, and not the run."""
         if not self.config.video.enabled:
             return
-        if problem := rendering_problem(loop.trainer.env.description):
-            log.info("No video: %s.", problem)
-            return
         try:
+            if problem := rendering_problem(loop.trainer.env.description):
+                log.info("No video: %s.", problem)
+                return
             film(loop.trainer.agent, self.config, self.folder.videos / name, self.stop.poll)
         except Exception as error:
             log.warning("No video: %s", self._explain(error))

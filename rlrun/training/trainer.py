@@ -10,6 +10,7 @@ import torch
 from rlrun.config.schema import RunConfig
 from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv, EnvState, Episode
+from rlrun.errors import RlrunError
 from rlrun.nn.aot import NotCompilableError
 from rlrun.nn.programs import preserving
 from rlrun.training import conformance
@@ -80,6 +81,10 @@ class BaseTrainer(ABC):
     def begin(self) -> None:
         """Call once before the first step of a new run: setting up may have drawn from the global generators."""
         seed_globals(self._seed, "training")
+
+    def close_env(self) -> None:
+        """Call once no more steps will be taken in it. `state` goes on working."""
+        self.env.close()
 
     def derived(self) -> dict[str, Any]:
         """What the code worked out, for `run.json`."""
@@ -165,6 +170,7 @@ class Trainer(BaseTrainer):
         experience = experience_of(self.agent, self.collector.rollout)
         self.learner = Learner(self.agent, experience, generator(config.seed, "learning"))
         self.phase_frames = self.collector.rollout.numel()
+        self._last_env_state: EnvState | None = None
         self._asynchronous = config.train.asynchronous
         self._observations, self._rewards = self.agent.observations, self.agent.rewards  # a submodule's lookup is slow
 
@@ -196,9 +202,19 @@ class Trainer(BaseTrainer):
         self.frames += self.phase_frames
         for _ in learning:
             pass
+        if problem := self.collector.non_finite():
+            self._refuse(problem)
         self.learner.check(self.frames)
         if self._observations is not None:  # last, so that a rollout is learned from as the policy saw it
             self._observations.observe(self.collector.rollout["observation"].to(self.agent.device))
+
+    def _refuse(self, problem: str) -> None:
+        message = f"{self.env.id}, by frame {self.frames:,}: {problem}"
+        try:
+            self.learner.check(self.frames)
+        except RlrunError as effect:
+            message += f" Because of it, {str(effect).partition('. ')[0]}."
+        raise RlrunError(message)
 
     def _learning(self, frames: int) -> Iterator[None]:
         """Take in the rollout that ends at `frames`, and return the learning phase that follows it."""
@@ -227,8 +243,12 @@ class Trainer(BaseTrainer):
             tensors |= {f"rollout.{name}": tensor for name, tensor in self.collector.rollout.flatten_keys().items()}
         return tensors
 
+    def close_env(self) -> None:
+        self._last_env_state = self.env.state()
+        super().close_env()
+
     def state(self) -> State:
-        state, env = super().state(), self.env.state()
+        state, env = super().state(), self._last_env_state or self.env.state()
         values = {
             "exploration": self.collector.source.bit_generator.state,
             "envs": env.episodes,

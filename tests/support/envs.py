@@ -6,6 +6,7 @@ import resource
 import signal
 import threading
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -21,6 +22,12 @@ ACTION_SPACES = {
     "many": spaces.MultiDiscrete([10] * 5),
     "binary": spaces.MultiBinary([2, 2]),
     "integers": spaces.Box(-1, 1, (2,), np.int8),
+    "counts": spaces.Box(0, 1000, (4,), np.int64),
+    "amounts": spaces.Box(0, 1000, (4,)),
+    "count": spaces.Box(-50, 50, (1,), np.int16),
+    "switches": spaces.MultiBinary(11),
+    "huge": spaces.Box(np.finfo(np.float32).min, np.finfo(np.float32).max, (1,)),
+    "wide": spaces.Box(-1e8, 1e8, (1,)),
     "text": spaces.Text(3),
 }
 ACTION_SPACES["tuple"] = spaces.Tuple([ACTION_SPACES["from_five"], spaces.Dict(a=spaces.MultiDiscrete([2, 2]))])
@@ -177,3 +184,71 @@ class Quit(Counter):
 
 
 gym.register("Quit-v0", Quit)
+
+
+class Aim(Counter):
+    """One step, which costs the mean distance from 70% of the action's range, as a share of that range."""
+
+    def step(self, action):
+        low, high = self.action_space.low, self.action_space.high
+        miss = np.abs((action - low) / (high - low) - 0.7).mean()
+        return super().step(action)[0], -float(miss), True, False, {}
+
+
+class Careless(Counter):
+    """Observes far below its space, and forgets its second reward."""
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation - 50, None if self.t == 2 else reward, *rest
+
+
+class Exclusive(Painted):
+    """Allows one client on the machine: from its creation, or with `lazy` from its first reset."""
+
+    def __init__(self, lazy=False, **kwargs):
+        super().__init__(**kwargs)
+        self.seat = None
+        if not lazy:
+            self.connect()
+
+    def connect(self):
+        if self.seat is None:
+            Path("seat").mkdir()
+            self.seat = Path("seat").absolute()
+
+    def reset(self, *, seed=None, options=None):
+        self.connect()
+        return super().reset(seed=seed)
+
+    def close(self):
+        if self.seat:
+            self.seat.rmdir()
+
+
+class Fragile(Counter):
+    """While the file "broken" exists it fails in evaluations, whose seeds are small, or in closing."""
+
+    def __init__(self, how="raise", **kwargs):
+        super().__init__(**kwargs)
+        self.how = how
+
+    def reset(self, *, seed=None, options=None):
+        self.broken = seed < 1000 and Path("broken").exists()
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, *rest = super().step(action)
+        if self.broken and self.how == "raise":
+            raise RuntimeError("the licence ran out")
+        if self.broken and self.how == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return observation * (np.nan if self.broken and self.how == "blank" else 1), *rest
+
+    def close(self):
+        if self.how == "close":
+            raise RuntimeError("the socket is gone")
+
+
+for cls in (Aim, Careless, Exclusive, Fragile):
+    gym.register(f"{cls.__name__}-v0", cls)

@@ -108,9 +108,13 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, kind, caplog)
 
 def test_with_no_whole_checkpoint_the_run_starts_again(caplog):
     overrides = small("dqn")
-    interrupt(overrides, 240).metrics_file.write_text("")
+    folder = interrupt(overrides, 240)
+    max(folder.checkpoints.glob("replay-*")).unlink()
+    (state,) = folder.checkpoints.glob("state-*")
+    weights = state.read_bytes()
     assert outcome(train(overrides)) == outcome(train(overrides, "whole"))
     assert "starts again" in caplog.text
+    assert [path.read_bytes() for path in folder.checkpoints.glob("damaged-*/state-*")] == [weights]
 
 
 def test_a_full_disk_fails_clearly_and_keeps_the_last_checkpoint():

@@ -83,6 +83,7 @@ def test_the_release_and_commit_come_from_git():
         (["algo=dqn", "env=pendulum"], "dqn needs discrete actions, and those of Pendulum-v1 are bounded continuous"),
         (["algo=sac", "env=cartpole"], "sac needs bounded continuous actions"),
         (["algo=sac", *toy("Counter", actions="unbounded")], "are unbounded continuous"),
+        (toy("Counter", length="inf"), "env.kwargs holds inf or nan"),
         (["algo._target_=json.loads"], "is not a subclass"),
         (["device=cuda:99"], "device=cuda:99"),
     ],

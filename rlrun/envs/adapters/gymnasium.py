@@ -1,6 +1,7 @@
 """Any Gymnasium environment: copies of it, stepped one after another."""
 
 import dataclasses
+import functools
 import importlib
 import logging
 import os
@@ -15,11 +16,12 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from rlrun.config.schema import EnvSettings
+from rlrun.envs import checks
 from rlrun.envs.gl import Screen
 from rlrun.envs.images import as_rgb
 from rlrun.envs.model import saved
 from rlrun.envs.simulator import DEFAULT_FPS, Description, Native, Simulator, allocate
-from rlrun.envs.spaces import action_decoder, observation_encoder
+from rlrun.envs.spaces import action_decoder, action_doubt, observation_encoder
 from rlrun.errors import UsageError
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 Env = gym.Env[Any, Any]
 Wrapper = Callable[[Env], Env]
 
+_DOUBTED_OBSERVATIONS = 200  # the first so many are also compared with their space's bounds
 _HEADLESS_PYGAME = {
     "SDL_VIDEODRIVER": "dummy",
     "SDL_AUDIODRIVER": "dummy",
@@ -37,15 +40,22 @@ _HEADLESS_PYGAME = {
 
 class GymnasiumSimulator(Simulator):
     def __init__(self, settings: EnvSettings, spec: EnvSpec, wrappers: Sequence[Wrapper], render: bool, count: int):
-        self._spec = spec
+        self._spec, self._id = spec, settings.id
         if render:
             os.environ.update(_HEADLESS_PYGAME | os.environ)
         with ExitStack() as stack:
-            self.envs = [stack.enter_context(_make(settings, spec, wrappers, render)) for _ in range(count)]
+            self.envs = [stack.enter_context(_make(settings, spec, wrappers, render, made)) for made in range(count)]
             first = self.envs[0]
-            observations, self._encode = observation_encoder(first.observation_space)
-            actions, self._decode = action_decoder(first.action_space)
+            self._space, action_space = (_declared(first, self._id, role) for role in ("observation", "action"))
+            observations, encode = observation_encoder(self._space)
+            actions, self._decode = action_decoder(action_space, settings.action_encoding)
             self._closer = stack.pop_all()
+        self._encode = encode or functools.partial(checks.as_array, space=self._space)
+        self._is_plain = encode is None
+        self._plain_shape: tuple[int, ...] | None = None  # once set, an array of this shape is taken as it is
+        self._left_to_doubt = _DOUBTED_OBSERVATIONS
+        wide = action_doubt(action_space, settings.action_encoding)
+        self._doubts = [f"{self._id}: {wide}"] if wide else []
         renderers = [getattr(env.unwrapped, "mujoco_renderer", None) for env in self.envs]
         self._screens = [Screen(renderer) for renderer in renderers if renderer is not None]
         self.description = Description(
@@ -61,22 +71,60 @@ class GymnasiumSimulator(Simulator):
 
     def reset(self, indices: Sequence[int], seeds: Sequence[int]) -> None:
         arrays = self.arrays
-        for index, seed in zip(indices, seeds, strict=True):
-            observation, _ = self.envs[index].reset(seed=seed)
-            arrays.observation[index] = self._encode(observation) if self._encode else observation
-            arrays.terminated[index] = arrays.truncated[index] = False  # `step` writes them only at an end
+        try:
+            for index, seed in zip(indices, seeds, strict=True):
+                observation = checks.first_observation(self.envs[index].reset(seed=seed), self._space)
+                if type(observation) is not np.ndarray or observation.shape != self._plain_shape:
+                    observation = self._read(observation)
+                arrays.observation[index] = observation
+                arrays.terminated[index] = arrays.truncated[index] = False  # `step` writes them only at an end
+        except (TypeError, ValueError) as error:
+            self._explain(error)
+            raise
 
     def step(self) -> list[int]:
         _, action, next_observation, rewards, terminations, truncations = self.arrays
-        actions, encode, ended = self._decode(action), self._encode, []
-        for index, env in enumerate(self.envs):
-            observation, reward, terminated, truncated, _ = env.step(actions[index])
-            next_observation[index] = encode(observation) if encode else observation
-            rewards[index] = float(reward)
-            if terminated or truncated:
-                terminations[index], truncations[index] = bool(terminated), bool(truncated)
-                ended.append(index)
+        actions, shape, array, ended = self._decode(action), self._plain_shape, np.ndarray, []
+        try:
+            for index, env in enumerate(self.envs):
+                observation, reward, terminated, truncated, _ = env.step(actions[index])
+                if type(observation) is not array or observation.shape != shape:
+                    observation = self._read(observation)
+                next_observation[index] = observation
+                try:
+                    rewards[index] = float(reward)
+                    if not (terminated or truncated):
+                        continue
+                except (TypeError, ValueError, RuntimeError):  # the last is torch's
+                    rewards[index] = checks.as_reward(reward)
+                terminations[index] = terminated = checks.as_flag(terminated, "terminated")
+                truncations[index] = truncated = checks.as_flag(truncated, "truncated")
+                if terminated or truncated:
+                    ended.append(index)
+        except (TypeError, ValueError) as error:
+            self._explain(error)
+            raise
         return ended
+
+    def _read(self, observation: Any) -> NDArray[Any]:
+        encoded = self._encode(observation)
+        if self._left_to_doubt:
+            self._left_to_doubt -= 1
+            if doubt := checks.doubt(observation, self._space):
+                self._doubts.append(f"{self._id}: {doubt}. {checks.OBSERVATION_FIX}")
+                self._left_to_doubt = 0
+            if self._is_plain and not self._left_to_doubt:
+                self._plain_shape = self._space.shape
+        return encoded
+
+    def _explain(self, error: Exception) -> None:
+        """Raise a `UsageError` if `error` comes of what the environment returned."""
+        if misfit := error if isinstance(error, checks.MisfitError) else checks.old_interface(error):
+            raise UsageError(f"{self._id}: {misfit}. {misfit.fix}") from error
+
+    def doubts(self) -> list[str]:
+        found, self._doubts = self._doubts, []
+        return found
 
     def render(self, index: int) -> NDArray[Any]:
         if self._screens:
@@ -104,7 +152,14 @@ class GymnasiumSimulator(Simulator):
         self._closer.close()
 
 
-def _make(settings: EnvSettings, spec: EnvSpec, wrappers: Sequence[Wrapper], render: bool) -> Env:
+def _declared(env: Env, name: str, role: str) -> Any:
+    if (space := getattr(env, f"{role}_space", None)) is None:
+        raise UsageError(f"{name} has no {role}_space. Set self.{role}_space in its __init__, from gymnasium.spaces.")
+    return space
+
+
+def _make(settings: EnvSettings, spec: EnvSpec, wrappers: Sequence[Wrapper], render: bool, made: int) -> Env:
+    """`made` copies are open already."""
     kwargs = settings.kwargs | ({"render_mode": "rgb_array"} if render else {})
     try:
         if "mujoco" in str(spec.entry_point) or "mujoco" in sys.modules:
@@ -117,7 +172,8 @@ def _make(settings: EnvSettings, spec: EnvSpec, wrappers: Sequence[Wrapper], ren
         cause = str(error).partition(" was raised from the environment creator")[0]
         if render and "render_mode" in cause:
             raise UsageError(f"{settings.id} has no rgb_array render mode, so it gives no frames.") from error
-        raise UsageError(f"Cannot create {settings.id}: {type(error).__name__}: {cause}") from error
+        fix = f"\nThat was copy {made + 1}. If no more can be open at once, set env.num_envs={made}." if made else ""
+        raise UsageError(f"Cannot create {settings.id}: {type(error).__name__}: {cause}{fix}") from error
     return env
 
 
