@@ -58,6 +58,8 @@ def _numbers(value: Any) -> NDArray[Any] | None:
 
 def as_array(value: Any, space: Any, name: str = "the observation") -> NDArray[Any]:
     """In the shape of `space`. Axes of length 1 may come and go, and the numbers may come in one row."""
+    if type(value) is np.ndarray and value.shape == space.shape and value.dtype.kind in "biuf":
+        return value
     if (array := _numbers(value)) is None:
         raise _misfit(name, value, "is not made of numbers", space)
     if array.shape == space.shape:
@@ -83,9 +85,8 @@ def as_image(value: Any, space: spaces.Box) -> NDArray[Any]:
 
 def as_choices(value: Any, space: Any, ranges: list[range], name: str) -> list[int]:
     """For each element of a Discrete or a MultiDiscrete, its place in its range."""
-    numbers = [value] if type(value) is int and not space.shape else as_array(value, space, name).ravel().tolist()
     places = []
-    for number, options in zip(numbers, ranges, strict=True):
+    for number, options in zip(as_array(value, space, name).ravel().tolist(), ranges, strict=True):
         if not options.start <= number < options.stop or number % 1:
             problem = f"is outside its space: {number} is not a whole number from {options[0]} to {options[-1]}"
             raise _misfit(name, value, problem, space)
@@ -95,14 +96,15 @@ def as_choices(value: Any, space: Any, ranges: list[range], name: str) -> list[i
 
 def as_parts(value: Any, space: Any, name: str) -> list[Any]:
     """Of a Dict or a Tuple, in its order."""
-    keys = space.spaces if isinstance(space, spaces.Dict) else range(len(space))
+    keyed = not isinstance(space.spaces, tuple)  # quicker than asking the space's abstract class
+    keys = space.spaces if keyed else range(len(space.spaces))
     try:
-        if isinstance(space, spaces.Tuple) and len(value) != len(space):
+        if not keyed and len(value) != len(keys):
             raise IndexError
         return [value[key] for key in keys]
     except (KeyError, IndexError, TypeError) as error:
         lacks = f"lacks the key {error}" if isinstance(error, KeyError) else "is not a dict"
-        problem = lacks if isinstance(space, spaces.Dict) else f"is not a tuple of {len(space)} parts"
+        problem = lacks if keyed else f"is not a tuple of {len(space)} parts"
         raise _misfit(name, value, problem, space) from None
 
 
@@ -118,7 +120,7 @@ def as_reward(value: Any) -> float:
 
 
 def as_flag(value: Any, name: str) -> bool:
-    if value is None or isinstance(value, int | np.bool_):
+    if value is True or value is False or value is None or type(value) is np.bool_:
         return bool(value)
     if (array := _numbers(value)) is None or array.size != 1:
         raise MisfitError(f"{name} is {brief(value)}, which is not one truth value", "Return True or False.")
@@ -143,6 +145,8 @@ def non_finite(observations: NDArray[Any], rewards: NDArray[Any]) -> str | None:
 
 def first_observation(result: Any, space: Space[Any]) -> Any:
     """Of what `reset` returned."""
+    if type(result) is tuple and len(result) == 2 and type(result[1]) is dict:
+        return result[0]
     paired = isinstance(result, tuple | list) and len(result) == 2
     if not paired or (not isinstance(result[1], Mapping) and _is_observation(result, space)):
         raise MisfitError(f"reset returned {brief(result)}, and not an observation with its info", _RESET_FIX)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -102,17 +103,19 @@ def _flattening(space: Any, name: str) -> Callable[[Any], NDArray[Any]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         named = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         parts = [_flattening(part, f"{name}[{key!r}]") for key, part in named]
-        return lambda value: np.concatenate(
-            [flatten(part) for flatten, part in zip(parts, as_parts(value, space, name), strict=True)]
-        )
+        return lambda value: np.concatenate(list(map(operator.call, parts, as_parts(value, space, name))))
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         return lambda value: as_array(value, space, name).ravel()
     firsts, counts = _options(space)
     ranges = [range(first, first + count) for first, count in zip(firsts.tolist(), counts, strict=True)]
     *offsets, size = itertools.accumulate(counts, initial=0)
+    plain = ranges[0] if isinstance(space, spaces.Discrete) else range(0)  # the ints that need no closer look
 
     def one_hot(value: Any) -> NDArray[Any]:
         vector = np.zeros(size, np.float32)
+        if type(value) is int and value in plain:
+            vector[value - plain.start] = 1
+            return vector
         for offset, place in zip(offsets, as_choices(value, space, ranges, name), strict=True):
             vector[offset + place] = 1
         return vector

@@ -52,6 +52,7 @@ class GymnasiumSimulator(Simulator):
             self._closer = stack.pop_all()
         self._encode = encode or functools.partial(checks.as_array, space=self._space)
         self._is_plain = encode is None
+        self._read: Callable[[Any], NDArray[Any]] = self._read_with_doubt
         self._plain_shape: tuple[int, ...] | None = None  # once set, an array of this shape is taken as it is
         self._left_to_doubt = _DOUBTED_OBSERVATIONS
         wide = action_doubt(action_space, settings.action_encoding)
@@ -97,24 +98,24 @@ class GymnasiumSimulator(Simulator):
                         continue
                 except (TypeError, ValueError, RuntimeError):  # the last is torch's
                     rewards[index] = checks.as_reward(reward)
-                terminations[index] = terminated = checks.as_flag(terminated, "terminated")
-                truncations[index] = truncated = checks.as_flag(truncated, "truncated")
+                if type(terminated) is not bool or type(truncated) is not bool:
+                    terminated = checks.as_flag(terminated, "terminated")
+                    truncated = checks.as_flag(truncated, "truncated")
                 if terminated or truncated:
+                    terminations[index], truncations[index] = terminated, truncated
                     ended.append(index)
         except (TypeError, ValueError) as error:
             self._explain(error)
             raise
         return ended
 
-    def _read(self, observation: Any) -> NDArray[Any]:
+    def _read_with_doubt(self, observation: Any) -> NDArray[Any]:
         encoded = self._encode(observation)
-        if self._left_to_doubt:
-            self._left_to_doubt -= 1
-            if doubt := checks.doubt(observation, self._space):
-                self._doubts.append(f"{self._id}: {doubt}. {checks.OBSERVATION_FIX}")
-                self._left_to_doubt = 0
-            if self._is_plain and not self._left_to_doubt:
-                self._plain_shape = self._space.shape
+        self._left_to_doubt -= 1
+        if doubt := checks.doubt(observation, self._space):
+            self._doubts.append(f"{self._id}: {doubt}. {checks.OBSERVATION_FIX}")
+        if doubt or not self._left_to_doubt:
+            self._read, self._plain_shape = self._encode, self._space.shape if self._is_plain else None
         return encoded
 
     def _explain(self, error: Exception) -> None:
@@ -147,6 +148,7 @@ class GymnasiumSimulator(Simulator):
         return [_numeric_attributes(env) for env in self.envs]
 
     def close(self) -> None:
+        self._read = self._encode  # a bound method would keep the environments alive until a garbage collection
         while self._screens:
             self._screens.pop().release()
         self._closer.close()
