@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +52,79 @@ def welch(old: Sample, new: Sample) -> tuple[float, float]:
     return _t_test(mean(old) - mean(new), error, freedom)
 
 
+class _Capping(NamedTuple):
+    """A sample whose highest values are cut down to one cap, which lies `excess` above the `centre` of the others.
+
+    Its mean is `centre + share * excess`, and the mean's variance is `fixed + growth * excess ** 2`.
+    """
+
+    centre: float
+    share: float
+    fixed: float
+    growth: float
+    excesses: tuple[float, float]  # between these, the cap cuts just that many values
+
+    def near(self, excess: float) -> tuple[float, float]:
+        """The mean and its standard error at the possible excess that is nearest to this one."""
+        excess = max(self.excesses[0], min(excess, self.excesses[1]))
+        return self.centre + self.share * excess, math.sqrt(self.fixed + self.growth * excess**2)
+
+
+def _cappings(values: Sample, error: float) -> Iterator[_Capping]:
+    """One for each number of values that are cut. `error` is a further standard error, which adds to theirs."""
+    ordered, count = sorted(values), len(values)
+    centre = squares = 0.0
+    for kept, value in enumerate(ordered[:-1], 1):  # Welford's update
+        step = value - centre
+        centre += step / kept
+        squares += step * (value - centre)
+        share, pairs = 1 - kept / count, count * (count - 1)
+        excesses = value - centre, ordered[kept] - centre
+        yield _Capping(centre, share, error**2 + squares / pairs, share * kept / pairs, excesses)
+
+
+def _lower_bound(values: Sample, error: float, df: int) -> float:
+    """Student's lower bound of the mean, at the cap that makes it highest."""
+    t, bounds = float(special.stdtrit(df, CONFIDENCE)), []
+    for it in _cappings(values, error):
+        room = it.growth * (t * t * it.growth - it.share**2)
+        centre, total = it.near(it.share * math.sqrt(it.fixed / room) if room > 0 else math.inf)
+        bounds.append(centre - t * total)
+    return max(bounds)
+
+
+def _above_p(values: Sample, level: float, error: float, df: int) -> float:
+    """Student's p for a mean above `level`, at the cap that makes it smallest."""
+    if (gain := mean(values) - level) <= 0:
+        return _t_test(gain, math.hypot(error, standard_error(values)), df)[0]
+    ratios = []
+    for it in _cappings(values, error):
+        lead = it.centre - level
+        centre, total = it.near(it.share * it.fixed / it.growth / lead if lead > 0 else math.inf)
+        ratios.append((centre - level) / total if total else math.inf if centre > level else 0.0)
+    return float(special.stdtr(df, -max(ratios)))
+
+
+def monotone_below_p(values: Sample, level: float, error: float = 0.0, df: int | None = None) -> float:
+    """As `below_p`, but lowering a value never weakens the evidence. `error` is the standard error of `level`."""
+    return _above_p([-value for value in values], -level, error, df or len(values) - 1) if len(values) > 1 else 1.0
+
+
+def monotone_welch(old: Sample, new: Sample) -> tuple[float, float, float]:
+    """The p of a fall, the p of a rise, and the upper confidence bound of the fall. Each side needs two values.
+
+    In Welch's test, one collapsed seed can hide a drop and one lucky seed a gain, since each adds more to the spread
+    than to the mean. Here such seeds are winsorised as far as that helps, so a lower new score is never better news.
+    The degrees of freedom are the smaller side's, which no score changes and which pay for that freedom.
+    """
+    level, error, df = mean(old), standard_error(old), min(len(old), len(new)) - 1
+    return (
+        monotone_below_p(new, level, error, df),
+        _above_p(new, level, error, df),
+        level - _lower_bound(new, error, df),
+    )
+
+
 def below_p(values: Sample, level: float) -> float:
     """Student's p for a mean under `level`."""
     if len(values) < 2:
@@ -70,22 +144,32 @@ def _shuffled_labels(old: int, new: int) -> NDArray[np.float32]:
     return (keys <= np.partition(keys, old - 1, axis=1)[:, old - 1 : old]).astype(np.float32)
 
 
+@functools.lru_cache(maxsize=16)
+def _shuffled_rank_sums(old: int, new: int) -> NDArray[np.float32]:
+    return np.sort(_shuffled_labels(old, new) @ np.arange(old + new, dtype=np.float32))
+
+
 def permutation_p(old: Sample, new: Sample) -> float:
     """A permutation test, which holds its level whatever the scores' distribution.
 
-    Its statistic is the larger of two standardised sums. That of the scores sees a few seeds collapse; that of their
-    ranks sees a small shift behind an outlier.
+    Two tests are combined by Simes's rule. That of the scores' sum sees a few seeds collapse; that of their ranks sees
+    a small shift behind an outlier. A tie counts for the new score, so lowering one never raises either p.
     """
     scores = np.array([*old, *new])
     if scores.min() == scores.max():
         return 1.0
-    views = np.stack([scores - scores.mean(), _centred_ranks(scores)], axis=1)
-    views /= np.abs(views).max(axis=0)  # so that squares neither overflow nor vanish
-    views /= np.linalg.norm(views, axis=0)
-    observed = views[: len(old)].sum(axis=0).max() - 1e-5  # a tie must survive rounding
-    shuffled = _shuffled_labels(len(old), len(new)) @ views.astype(np.float32)
-    as_extreme = np.count_nonzero(np.maximum(shuffled[:, 0], shuffled[:, 1]) >= observed)
-    return (int(as_extreme) + 1) / (SHUFFLES + 1)
+    ranks = np.argsort(np.argsort(scores, kind="stable"))
+    by_ranks = SHUFFLES - _shuffled_rank_sums(len(old), len(new)).searchsorted(ranks[: len(old)].sum())
+    scores = (scores - scores.mean()) / np.ptp(scores)
+    observed = scores[: len(old)].sum() - 1e-5  # a tie must survive rounding
+    by_sum = np.count_nonzero(_shuffled_labels(len(old), len(new)) @ scores.astype(np.float32) >= observed)
+    smaller, larger = sorted((int(as_extreme) + 1) / (SHUFFLES + 1) for as_extreme in (by_ranks, by_sum))
+    return min(2 * smaller, larger)
+
+
+def smallest_p(old: int, new: int) -> float:
+    """The least that so many seeds can show without a model of their distribution: all on one side of the others."""
+    return max(1 / math.comb(old + new, new), 1 / SHUFFLES)
 
 
 def pooled_p(cases: Sequence[tuple[Sample, Sample]]) -> float:
