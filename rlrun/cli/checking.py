@@ -19,14 +19,14 @@ from rlrun.release.site import open_site
 from rlrun.release.storage import check_tag
 from rlrun.release.suite import find_suite, load_suite
 from rlrun.release.trials import TrialRunner
-from rlrun.report.console import show_json, stdout
+from rlrun.report.console import show_error, show_json, stdout
 from rlrun.report.jobs import job_progress
 from rlrun.report.junit import junit
 from rlrun.report.markdown import markdown
 from rlrun.report.phrases import counted
 from rlrun.report.terminal import show_record
 from rlrun.report.wandb_table import store_comparison
-from rlrun.runs.files import require_writable, write_text
+from rlrun.runs.files import require_writable, write_output
 from rlrun.runs.loggers import check_logger
 from rlrun.runs.loggers.publish import publish
 
@@ -83,18 +83,29 @@ def release_check(options: Options) -> int:
         return _dry_run(options, plan, runner)
     if shard:
         return _shard(options, plan, runner, shard)
+    if not options.no_record:
+        plan.store.require_writable()
     screened = shards.merge_shards(plan, runner, options.merge) if options.merge else None
     if options.detach and _detached(options, plan, runner):
         return 0
 
+    unstored: list[UsageError] = []
+
     def keep(record: Record, only: bool = False) -> Record:
-        return record if options.no_record else plan.store.save(record, markdown, only)
+        try:
+            return record if options.no_record else plan.store.save(record, markdown, only)
+        except UsageError as error:  # the verdict is shown all the same
+            unstored.append(error)
+            return record
 
     record = check.run_check(plan, runner, keep, screened)
     if options.bench is not None:
         record = with_benchmarks(record, plan, options.bench, options.overrides)
     record = keep(record, only=bool(plan.unchecked))
     _show(options, record)
+    if unstored:
+        show_error(unstored[-1])
+        return exit_code(record, options.strict) or unstored[-1].exit_code
     if not options.no_record:
         log.info("Wrote %s and its summary.", os.path.relpath(plan.store.path(record.tag)))
     if options.frozen:
@@ -133,7 +144,7 @@ def _show(options: Options, record: Record) -> None:
     else:
         show_record(record)
     if options.junit:
-        write_text(options.junit, junit(record, options.strict))
+        write_output(options.junit, junit(record, options.strict))
 
 
 def _dry_run(options: Options, plan: Plan, runner: TrialRunner) -> int:

@@ -64,9 +64,13 @@ def describe(jobs: Sequence[Job], *, in_turn: bool = False) -> str:
     on_slurm = [job for job in jobs if job.launcher.name == "slurm"]
     parts = [describe_submission(on_slurm, in_turn)] if on_slurm else []
     if here := [job for job in jobs if job.launcher.name == "local"]:
-        at_once = min(_width(here, in_turn), max(1, usable_cores() // min(job.launcher.cpus for job in here)))
-        parts.append(f"Runs on this machine: {len(here):,}, at most {at_once} at once.")
+        parts.append(f"Runs on this machine: {len(here):,}, at most {runs_at_once(here, in_turn)} at once.")
     return "\n".join(parts)
+
+
+def runs_at_once(jobs: Sequence[Job], in_turn: bool = False) -> int:
+    """The most of these that this machine runs at a time."""
+    return min(_width(jobs, in_turn), max(1, usable_cores() // min(job.launcher.cpus for job in jobs)))
 
 
 def _statuses(jobs: Sequence[Job]) -> list[JobStatus]:

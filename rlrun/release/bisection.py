@@ -26,13 +26,14 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Span:
-    """The commits to search: those that `bad` has and `good` lacks."""
+    """The commits to search: those that the later end has and the earlier one lacks."""
 
     good: str
     bad: str
     parents: dict[str, list[str]]  # parents come before their children
     commits: dict[str, Commit]
     note: str = ""
+    fix: bool = False  # the good end is the later one, so the search is for the commit that mended it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,7 @@ class Bisection:
     good: str
     bad: str
     reason: str
+    fix: bool = False  # the candidates are the first good commit, and not the first bad one
     measure: Measure | None = None
     candidates: list[Commit] = field(default_factory=list)  # one if found; several if broken commits hide it
     steps: list[Step] = field(default_factory=list)
@@ -59,7 +61,10 @@ def find_span(repository: Path, good_ref: str, bad_ref: str) -> Span:
     if good == bad:
         raise UsageError(f"{good_ref} and {bad_ref} are the same commit, so they do not differ.")
     if base == bad:
-        raise UsageError(f"The bad commit, {bad_ref}, comes before the good one, {good_ref}. Are they swapped?")
+        commits = {commit.id: commit for commit in history.commits_between(repository, bad, good)}
+        note = f"{bad_ref} comes before {good_ref}, so this looks for the commit that fixed it."
+        parents = history.parents_between(repository, bad, good)
+        return Span(good=good, bad=bad, parents=parents, commits=commits, note=note, fix=True)
     note = (
         ""
         if base == good
@@ -104,8 +109,13 @@ def bisect(span: Span, bench: Bench, seeds: int, measure: Measure | None = None)
         log.info("%s", span.note)
     log.info("Comparing the two ends, %s and %s", span.good[:7], span.bad[:7])
     symptom = diagnose(bench, code_of(span.good), code_of(span.bad), seeds, measure)
-    result = Bisection(outcome="no_difference", case=bench.case, good=span.good, bad=span.bad, reason="")
+    result = Bisection(outcome="no_difference", case=bench.case, good=span.good, bad=span.bad, reason="", fix=span.fix)
     if isinstance(symptom, str):
+        if span.fix and bench.looks_swapped(code_of(span.good), code_of(span.bad)):
+            raise UsageError(
+                f"The bad commit, {span.bad[:7]}, comes before the good one, {span.good[:7]}, and scores better. "
+                "Are they swapped?"
+            )
         ends = f"The two ends do not differ: {span.bad[:7]} is no worse than {span.good[:7]}."
         return replace(result, reason=sentences(span.note, ends, symptom))
     log.info("%s", symptom.description)
@@ -116,11 +126,11 @@ def bisect(span: Span, bench: Bench, seeds: int, measure: Measure | None = None)
         placing = symptom.place(code_of(commit))
         log.info("%s is %s: %s", commit[:7], placing.side, placing.evidence)
         steps.append(Step(span.commits[commit], placing))
-        return placing.side
+        return {"good": "bad", "bad": "good"}.get(placing.side, placing.side) if span.fix else placing.side
 
-    candidates = search(span.parents, span.bad, side_of)
+    candidates = search(span.parents, span.good if span.fix else span.bad, side_of)
     unsure = [step.commit.id[:7] for step in steps if not step.placing.sure]
-    doubt = f"Too near the middle to place for certain: {', '.join(unsure)}. The regression may have come in parts."
+    doubt = f"Too near the middle to place for certain: {', '.join(unsure)}. The change may have come in parts."
     return replace(
         result,
         outcome="found" if len(candidates) == 1 else "ambiguous",

@@ -14,6 +14,7 @@ from rlrun.config.launcher import LauncherSettings
 from rlrun.release.record import Criteria
 from rlrun.runs.metrics import EVAL_RETURN
 
+MAX_SEEDS = 1000
 _SEED_RANGE = 1_000_000_007  # a prime that leaves room below 2**31 for scripts that add a rank
 
 

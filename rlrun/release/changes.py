@@ -1,7 +1,8 @@
 """What changed between two releases: commits, settings, packages, hardware, watched files, and where metrics part."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from rlrun.runs.folder import RunFolder, runs_home
 
 LISTED_COMMITS = 50
 DIFF_LINES = 200
+AXES = (metrics.FRAMES, metrics.UPDATES)
 
 
 def machine(hardware: Mapping[str, Any]) -> str:
@@ -68,21 +70,20 @@ def first_parting(old: Sequence[Trial], new: Sequence[Trial]) -> Parting | None:
     return Parting(step=min(steps), metric="score", exact=False) if steps else None
 
 
-def parting_of_rows(old: Sequence[metrics.Row], new: Sequence[metrics.Row]) -> Parting | None:
+def parting_of_rows(old: Iterable[metrics.Row], new: Iterable[metrics.Row]) -> Parting | None:
     """The first row in which a metric that both runs report differs."""
     for before, after in zip(old, new, strict=False):
-        for name, value in metrics.without_time(after).items():
-            if before.get(name, value) != value:
-                steps = [metrics.position(row) for row in (before, after)]
-                return Parting(step=min(steps), metric=name, exact=True)
+        shared = [name for name in metrics.without_time(after) if name in before]
+        if differing := [name for name in shared if before[name] != after[name]]:
+            # If only the step differs, the row's metrics were measured at another moment.
+            name = next((name for name in (*differing, *shared) if name not in AXES), "score")
+            return Parting(step=min(map(metrics.position, (before, after))), metric=name, exact=True)
     return None
 
 
-def _rows(trial: Trial) -> list[metrics.Row]:
-    try:
-        return metrics.read_rows(RunFolder(runs_home() / trial.folder).metrics_file) if trial.folder else []
-    except (OSError, ValueError):  # an old run's folder is no part of the record, and may be in any state
-        return []
+def _rows(trial: Trial) -> Iterator[metrics.Row]:
+    with contextlib.suppress(OSError, ValueError):  # an old run's folder may be in any state
+        yield from metrics.iter_rows(RunFolder(runs_home() / trial.folder).metrics_file) if trial.folder else ()
 
 
 def _with_exact_parting(comparison: Comparison | None, new: Case, olds: Iterable[Case]) -> Comparison | None:
@@ -92,7 +93,11 @@ def _with_exact_parting(comparison: Comparison | None, new: Case, olds: Iterable
     for trials in (recorded, comparison.old_replayed):
         partings = [parting_of_rows(_rows(a), _rows(b)) for a, b in paired_trials(trials, new.trials)]
         if found := [parting for parting in partings if parting]:
-            return replace(comparison, parting=min(found, key=lambda parting: parting.step))
+            comparison = replace(comparison, parting=min(found, key=lambda parting: parting.step))
+            break
+    if comparison.parting and "suite.command" in new.conditions.settings:  # its rows hold the score under our name
+        metric = new.conditions.task.get("score.key", "score")
+        comparison = replace(comparison, parting=replace(comparison.parting, metric=metric))
     return comparison
 
 

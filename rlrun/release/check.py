@@ -1,19 +1,20 @@
 """Carry out a plan: screen the release, line up the older ones, and have it judged."""
 
+import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from rlrun.errors import UsageError
 from rlrun.launch.job import Job
-from rlrun.release import conditions, rules
-from rlrun.release.cases import Case
+from rlrun.release import baselines, blame, conditions
 from rlrun.release.changes import explain
 from rlrun.release.decision import judge
 from rlrun.release.plan import Older, Plan
 from rlrun.release.recipes import Recipe
-from rlrun.release.record import Case as RecordedCase, Code, Record
+from rlrun.release.record import Case as RecordedCase, Code, Record, finished_scores
+from rlrun.release.storage import Store, can_name_release
 from rlrun.release.trials import TrialRunner
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ def prepare(plan: Plan, runner: TrialRunner, dry: bool = False) -> list[Recipe]:
 def first_jobs(plan: Plan, runner: TrialRunner) -> list[Job]:
     """The jobs that are certain to be needed: any setup, and the screening seeds. Nothing is built or run."""
     prepare(plan, runner, dry=True)
+    baselines.set_overrides(plan, runner)
     jobs: dict[object, Job] = {}
     for code in (code for code in (plan.baseline, plan.reference, plan.code) if isinstance(code, Code)):
         for case, recipe in zip(plan.cases, runner.prepare(code, [it.name for it in plan.cases], True), strict=True):
@@ -68,74 +70,69 @@ def run_check(
 ) -> Record:
     """The judged record. `screened` comes from shards. `keep` stores the record of an older tag that had none."""
     recipes = prepare(plan, runner)
+    baselines.set_overrides(plan, runner)
     olders = [_recorded(plan, runner, older, keep) for older in (plan.baseline, plan.reference)]
     new = screened or screen(plan, runner)
-    notes = [*plan.notes, *_repeats(new), *_leaks(recipes)]
-    baseline, reference = (older and _under_todays_suite(plan, runner, older, new, notes) for older in olders)
-    judged = judge(replace(new, notes=notes), baseline, runner, reference)
-    return explain(judged, [baseline, reference], plan.site.root if plan.code.commit else None)
+    notes = [*plan.notes, *_repeats(new), *_leaks(recipes), *_overridden(plan, new, olders)]
+    for place, older in enumerate(olders):
+        if older:
+            olders[place], done = baselines.LineUp(plan, runner, older, new).result()
+            notes += done
+    baseline, reference = olders
+    cases = {it.case.name: _completed(new.cases[it.case.name], it, baseline) for it in recipes}
+    judged = judge(replace(new, notes=notes, cases=cases), baseline, runner, reference)
+    judged = _with_old_trials(judged, baseline, plan.store)
+    return explain(judged, olders, plan.site.root if plan.code.commit else None)
 
 
 def _recorded(plan: Plan, runner: TrialRunner, older: Older, keep: Callable[[Record], object]) -> Record | None:
     """An older release's record. A git ref that has none is run now."""
     if not isinstance(older, Code):
-        for name, case in older.cases.items() if older else ():
-            runner.overrides[case.code, name] = conditions.recorded_overrides(case.conditions)
         return older
-    cases = [case for case in plan.cases if plan.site.case_in(older, case.name)]
-    for recipe in runner.prepare(older, [case.name for case in cases]):
-        if isinstance(recipe, UsageError):
-            raise UsageError(
-                f"{recipe}\nIf {older.tag} needs another command or lacks the case, see `before` and `since`."
-            )
-    log.info("%s has no record, so it is run first.", older.tag)
-    record = judge(record_of(plan, older, runner.screen(older, cases)), None, runner)
+    record = record_of(plan, older, baselines.run_unrecorded(plan, runner, older))
     # Any other ref moves on, and its record would then stand for the wrong code.
-    is_tag = plan.site.commit_of(f"refs/tags/{older.tag}") == older.commit
-    if is_tag and record.verdict != "incomplete" and not record.partial:
-        keep(record)
+    is_tag = plan.site.commit_of(f"refs/tags/{older.tag}") == older.commit and can_name_release(older.tag)
+    if is_tag and baselines.is_as_shipped(record) and plan.store.find(older.tag) is None:
+        keep(judge(record, None, runner))
     return record
 
 
-def _under_todays_suite(plan: Plan, runner: TrialRunner, older: Record, new: Record, notes: list[str]) -> Record:
-    """`older`, made fit to be held against `new` where the suite has changed since it was recorded."""
-    cases, stale = dict(older.cases), []
-    for case in plan.cases:
-        old, ours = cases.get(case.name), new.cases[case.name]
-        if not (old and old.trials and (theirs := plan.site.case_in(old.code, case.name))):
-            continue
-        cases[case.name] = old = _with_declared_scoring(old, theirs, ours)
-        overlay = plan.site.snapshot_of(plan.code).files
-        today = conditions.definition(plan.site.suite, theirs, overlay, ())
-        recorded = conditions.suite_settings(old.conditions.settings)
-        if recorded and recorded != today and rules.first_look(old, ours)[0].verdict != "not_comparable":
-            stale.append((old.code, case))
-    # Their recorded scores answer another question, and rerunning their seeds would seem to show a fault outside.
-    again = []
-    for code in dict.fromkeys(code for code, _ in stale):
-        for name, rerun in runner.screen(code, [case for own, case in stale if own == code]).items():
-            # If it cannot run today's case, its record stands: without scores, nothing would be compared.
-            unscored = [trial for trial in rerun.trials if trial.score is None]
-            if len(unscored) == len(rerun.trials) or any(trial.status == "lost" for trial in unscored):
-                notes.append(
-                    f"The suite's {name} has changed, and {code.tag} could not run it again, so its record is used. "
-                    f"If it needs another command, see `before`. {unscored[0].error}"
-                )
-            else:
-                cases[name] = _with_declared_scoring(rerun, plan.site.case_in(code, name), new.cases[name])
-                again.append(name)
-    if again:
-        notes.append(
-            f"The suite has changed since {older.tag} was recorded, so that ran again for: {', '.join(again)}."
-        )
-    return replace(older, cases=cases)
+def _completed(case: RecordedCase, recipe: Recipe, baseline: Record | None) -> RecordedCase:
+    """`case`, with what the baseline or the repository can add to its own runs."""
+    old = baseline.cases.get(recipe.case.name) if baseline else None
+    if old and recipe.case.train is not None and case.criteria.random is None:  # the preflight died
+        same_task = old.conditions.task == case.conditions.task
+        return replace(case, criteria=replace(case.criteria, random=old.criteria.random if same_task else None))
+    module = None if finished_scores(case.trials) else blame.missing_module(case.trials[0].error)
+    if old or module is None or module in recipe.release.held or recipe.release.environment:
+        return case
+    why = (
+        f"The repository does not hold {module}, so this is most likely the set-up. Install it for the Python that "
+        "runs the case, or name another Python under `python` in the suite, and repeat the command."
+    )
+    return replace(case, trials=blame.excused(case.trials, why))
 
 
-def _with_declared_scoring(old: RecordedCase, theirs: Case | None, ours: RecordedCase) -> RecordedCase:
-    """A file or key that the suite's `before` names for an older release is the same score under its old name."""
-    if theirs is None or theirs.command is None or old.conditions.task != conditions.scoring_task(theirs):
-        return old
-    return replace(old, conditions=replace(old.conditions, task=ours.conditions.task))
+def _with_old_trials(record: Record, baseline: Record | None, store: Store) -> Record:
+    """`record`, with the baseline's runs wherever no stored record has them, so that a report can draw them."""
+    stored = functools.cache(lambda tag: older.cases if (older := store.find(tag)) else {})
+    cases = dict(record.cases)
+    for name, case in record.cases.items():
+        if baseline and case.baseline:
+            old, kept = baseline.cases[name], stored(case.baseline.against).get(name)
+            if kept is None or kept.scores != old.scores:
+                cases[name] = replace(case, baseline=replace(case.baseline, old_trials=old.trials))
+    return replace(record, cases=cases)
+
+
+def _overridden(plan: Plan, new: Record, olders: Sequence[Record | None]) -> Iterator[str]:
+    for record in filter(None, (new, *olders)):
+        cases = [record.cases[case.name] for case in plan.cases if case.name in record.cases]
+        given = (override for case in cases for override in conditions.recorded_overrides(case.conditions))
+        if own := " ".join(dict.fromkeys(override for override in given if not conditions.is_shared(override))):
+            again = f"rlrun release-check --tag {record.tag}" + f" --ref {record.commit!s:.12}" * bool(record.commit)
+            fix = "" if record is new else f" To record it as it shipped, run: {again}"
+            yield f"{record.tag} ran with {own}, and so not as it shipped.{fix}"
 
 
 def _repeats(record: Record) -> Sequence[str]:

@@ -1,10 +1,10 @@
-"""The verdict on stored scores, when nothing can be run: Welch's test with Holm's correction."""
+"""The verdict on stored scores, when nothing can be run: a t-test with Holm's correction."""
 
 from dataclasses import replace
 
-from rlrun.release import pooling, rules, statistics, timing
+from rlrun.release import blame, pooling, rules, statistics, timing
 from rlrun.release.conclusion import conclude, conclude_case, judge_floors, removed_cases
-from rlrun.release.record import Case, Record, Timing
+from rlrun.release.record import Case, Record, Timing, finished_scores
 
 
 def compare(old: Record, new: Record) -> Record:
@@ -13,6 +13,8 @@ def compare(old: Record, new: Record) -> Record:
     olds = {name: case for name, case in old.cases.items() if case.trials and name in cases}
     # A CSV file has no criteria of its own.
     cases |= {name: replace(cases[name], criteria=olds[name].criteria) for name in olds if old.suite and not new.suite}
+    for name in [name for name in olds if blame.crash_alike(olds[name].trials, cases[name].trials)]:
+        cases[name] = replace(cases[name], trials=blame.excused(cases[name].trials, blame.shared_with(old.tag)))
     looks = {name: rules.first_look(olds[name], cases[name]) for name in olds}
     gaps = {name: gap for name, (_, gap) in looks.items() if gap}
 
@@ -32,7 +34,11 @@ def compare(old: Record, new: Record) -> Record:
     for name, stored in timing.judge_stored(timed).items():
         comparisons[name] = replace(comparisons[name], timing=_timed_in_turn(*timed[name]) or stored)
 
-    missed = judge_floors({name: case for name, case in cases.items() if case.criteria.floor is not None})
+    # A few stored seeds can all miss a floor by luck, so the old release's spread is allowed for as well.
+    errors = {
+        name: statistics.standard_error(scores) for name in olds if (scores := finished_scores(olds[name].trials))
+    }
+    missed = judge_floors({name: case for name, case in cases.items() if case.criteria.floor is not None}, errors)
     judged = {
         name: conclude_case(replace(case, baseline=comparisons.get(name), reference=None), missed.get(name))
         for name, case in cases.items()

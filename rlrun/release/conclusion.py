@@ -1,22 +1,36 @@
 """From the gates' findings to one verdict a case, one for the release, and an exit code."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from rlrun.errors import NoAnswerError, RlrunError
 from rlrun.release import statistics, timing
-from rlrun.release.record import Case, CaseVerdict, Code, Record, ReleaseVerdict, Trial, finished_scores
+from rlrun.release.record import (
+    NOT_STARTED,
+    Case,
+    CaseVerdict,
+    Code,
+    Comparison,
+    Record,
+    ReleaseVerdict,
+    Trial,
+    finished_scores,
+)
 from rlrun.release.rules import FLOORS_LEVEL, floor_shortfall, oriented, sentences
 
 Finding = tuple[CaseVerdict, str]
 
 _GRAVEST_FIRST = ("failed", "regressed", "incomplete", "inconclusive")
+_NONE_CLEARED = "No case was cleared, so this check has no answer."
 _COMPARED = ("identical", "pass", "improved", "inconclusive", "regressed")
 
 
-def judge_floors(cases: Mapping[str, Case]) -> dict[str, Finding]:
-    """Test the floors of `cases` together, each on its fresh seeds if it has any."""
-    tests = {name: floor_shortfall(case.fresh or case.trials, case.criteria) for name, case in cases.items()}
+def judge_floors(cases: Mapping[str, Case], errors: Mapping[str, float] | None = None) -> dict[str, Finding]:
+    """Test the floors of `cases` together, each on its fresh seeds if it has any. `errors` add to the means' own."""
+    tests = {
+        name: floor_shortfall(case.fresh or case.trials, case.criteria, (errors or {}).get(name, 0.0))
+        for name, case in cases.items()
+    }
     missed = statistics.holm([p for _, p in tests.values()], FLOORS_LEVEL)
     findings: dict[str, Finding] = {}
     for (name, case), significant in zip(cases.items(), missed, strict=True):
@@ -26,16 +40,34 @@ def judge_floors(cases: Mapping[str, Case]) -> dict[str, Finding]:
         [mean] = oriented([statistics.mean(scores)], case.criteria)
         seeds = f"{len(scores)} {'fresh ' if case.fresh else ''}seed{'s' * (len(scores) > 1)}"
         miss = f"The mean of {seeds}, {mean:.6g}, misses the floor of {case.criteria.floor:.6g}"
-        findings[name] = ("failed", f"{miss}.") if significant else ("inconclusive", f"{miss}, but within the noise.")
+        unsure = f"{miss}, but within the noise. A higher `max_confirm_seeds` or a lower `floor` would settle it."
+        findings[name] = ("failed", f"{miss}.") if significant else ("inconclusive", unsure)
     return findings
 
 
 def _without_score(trials: list[Trial], status: str, happened: str) -> str:
-    unscored = [trial for trial in trials if trial.status == status]
+    ran = [trial for trial in trials if trial.error != NOT_STARTED]
+    unscored = [trial for trial in ran if trial.status == status]
     if not unscored:
         return ""
     seed = "" if unscored[0].seed is None else f" (seed {unscored[0].seed})"
-    return f"{len(unscored)} of {len(trials)} runs {happened}{seed}: {unscored[0].error or 'no cause was recorded.'}"
+    count = f"{len(unscored)} of {len(ran)} runs {happened}"
+    if len(ran) < len(trials):
+        count = f"The first {'run' if len(unscored) == 1 else f'{len(unscored)} runs'} {happened}"
+        seed += f", so the other {len(trials) - len(ran)} did not start"
+    return f"{count}{seed}: {unscored[0].error or 'no cause was recorded.'}"
+
+
+def _doubt(case: Case, comparison: Comparison) -> str:
+    """Why scores that show no drop still do not clear the case."""
+    if (steps := comparison.final_steps) and steps[1] < steps[0] and case.criteria.expected_step is None:
+        return (
+            f"Every run stopped earlier than those of {comparison.against}, as if it had crashed and exited with 0. "
+            "If runs may stop early, set score.expected_step to the least that will do."
+        )
+    if "env.id" in case.conditions.task and case.criteria.random is None and case.criteria.scale is None:
+        return "A random policy's score could not be measured, so a drop has no scale. Give the case a `random`."
+    return ""
 
 
 def conclude_case(case: Case, floor: Finding | None = None) -> Case:
@@ -50,6 +82,8 @@ def conclude_case(case: Case, floor: Finding | None = None) -> Case:
         findings.append(("incomplete", losses))
     if floor:
         findings.append(floor)
+    if baseline and baseline.verdict in ("pass", "improved") and (doubt := _doubt(case, baseline)):
+        findings.append(("inconclusive", doubt))
     findings.append((baseline.verdict, baseline.reason) if baseline else ("new", ""))
     if reference and reference.verdict in ("regressed", "incomplete"):
         findings.append((reference.verdict, reference.reason))
@@ -62,7 +96,9 @@ def conclude_case(case: Case, floor: Finding | None = None) -> Case:
         time = time if time and time.verdict == "slower" else reference.timing
     if baseline and (crashed := baseline.old_scores.count(None) + sum(t.score is None for t in baseline.old_fresh)):
         reasons.append(f"{crashed} of {baseline.against}'s runs had no score." if verdict in _COMPARED else "")
-    if reference and reference.verdict == "not_comparable" and verdict != "failed":
+    if baseline and crashes and not finished_scores(case.trials) and finished_scores(baseline.old_replayed):
+        reasons.append(f"\n{baseline.against} still runs here, so the fault is in {case.code.tag}.")
+    if reference and reference.verdict == "not_comparable" and verdict not in ("failed", "incomplete"):
         reasons.append(f"Not compared with the reference, {reference.against}. {reference.reason}")
     return replace(
         case,
@@ -83,32 +119,37 @@ def removed_cases(new: Record, baseline: Record | None) -> dict[str, Case]:
     }
 
 
-def _release_verdict(record: Record, compared: bool) -> ReleaseVerdict:
+def _unearned(record: Record) -> str:
+    """Why nothing vouches for the release; empty if something does. A first release has only to run."""
+    cases = [case for name, case in record.cases.items() if name not in record.unchecked]
+    if any(case.cleared or case.fails or (case.verdict == "new" and record.baseline is None) for case in cases):
+        return ""
+    if any(case.verdict not in ("new", "removed") for case in cases) or record.baseline is None:
+        return _NONE_CLEARED
+    return f"No case could be compared with {record.baseline}."
+
+
+def _release_verdict(record: Record) -> ReleaseVerdict:
     cases = record.cases.values()
     pooled = [it.verdict for it in (record.pooled, record.pooled_reference) if it]
     if "regressed" in pooled or any(case.fails for case in cases):
         return "fail"
     untimed = any(timing.unanswered(it.timing) for case in cases for it in (case.baseline, case.reference) if it)
     unfinished = "incomplete" in pooled or any(case.verdict == "incomplete" for case in cases)
-    return "incomplete" if untimed or unfinished or not compared or not cases else "pass"
+    return "incomplete" if untimed or unfinished or _unearned(record) else "pass"
 
 
 def conclude(record: Record) -> Record:
     """`record` with the verdict that its cases and pooled tests add up to."""
-    compared = record.baseline is None or any(
-        case.baseline and case.baseline.verdict in _COMPARED for case in record.cases.values()
-    )
-    nothing = f"No case could be compared with {record.baseline}."
-    notes = [note for note in _unique(record.notes) if note != nothing] + ([] if compared else [nothing])
-    return replace(record, verdict=_release_verdict(record, compared), partial=bool(record.unchecked), notes=notes)
-
-
-def _unique(notes: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(notes))
+    verdict, outdated = _release_verdict(record), (_NONE_CLEARED, f"No case could be compared with {record.baseline}.")
+    notes = [note for note in dict.fromkeys(record.notes) if note not in outdated]
+    if verdict == "incomplete" and (why := _unearned(record)):
+        notes.append(why)
+    return replace(record, verdict=verdict, partial=bool(record.unchecked), notes=notes)
 
 
 def exit_code(record: Record, strict: bool = False) -> int:
     if record.verdict == "fail":
         return RlrunError.exit_code
-    doubtful = any("inconclusive" in (case.verdict, case.time_verdict) for case in record.cases.values())
-    return NoAnswerError.exit_code if record.verdict == "incomplete" or (strict and doubtful) else 0
+    unsettled = any(case.unsettled for case in record.cases.values())
+    return NoAnswerError.exit_code if record.verdict == "incomplete" or (strict and unsettled) else 0

@@ -1,11 +1,12 @@
 """What a record keeps about how a case was run, so that a later release can be held against it."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlrun.config.flat import flatten
+from rlrun.config.overrides import Assignment
 from rlrun.launch.sources import is_inside
 from rlrun.release.cases import Case, Suite, digest
 from rlrun.release.record import Conditions
@@ -20,6 +21,16 @@ _SUITE = "suite."
 _OVERRIDES = "overrides"
 
 
+def _is_under(key: str, parts: Collection[str]) -> bool:
+    return any(f"{key}.".startswith(f"{part}.") for part in parts)
+
+
+def is_shared(override: str) -> bool:
+    """Whether an override sets the task or how it is measured, and so has to be the same for every release."""
+    key = Assignment.parse(override).key
+    return key == "env" or _is_under(key, {*_TASK, "eval", "dataset", "compile"})
+
+
 def split_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """A train case's task, and its other settings."""
     flat = {key: value for key, value in flatten(redact(config)).items() if key.partition(".")[0] not in _OF_THE_RUN}
@@ -27,7 +38,7 @@ def split_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
         del flat["train.frames"]
     else:
         flat = {key: value for key, value in flat.items() if not key.startswith(("dataset.", "train.updates"))}
-    task = {key: value for key, value in flat.items() if any(f"{key}.".startswith(f"{part}.") for part in _TASK)}
+    task = {key: value for key, value in flat.items() if _is_under(key, _TASK)}
     return task, {key: value for key, value in flat.items() if key not in task}
 
 

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from rlrun.release import pooling, rules, statistics, timing
+from rlrun.release import blame, pooling, rules, statistics, timing
 from rlrun.release.changes import paired_trials
 from rlrun.release.conclusion import conclude, conclude_case, exit_code, judge_floors, removed_cases
 from rlrun.release.record import Case, Code, Comparison, Pooled, Record, Trial, finished_scores
@@ -108,13 +108,18 @@ def judge(new: Record, baseline: Record | None, runner: Runner, reference: Recor
                 order.add_match(side[name], seeds, replays=1)
     for name, seeds in floors.items():
         order.add(new.cases[name].code, name, _fresh_indices(seeds))
+    for match in matches:
+        if not finished_scores(match.new.trials):  # does the older release still run here?
+            crashed = [trial.index for trial in match.new.trials if trial.status == "failed"]
+            order.add(match.old.code, match.name, crashed[:1])
     order.run(runner)
 
     cases = {name: replace(case, fresh=order.results(case.code, name, True)) for name, case in new.cases.items()}
     for match in matches:
         fresh, replayed = (order.results(match.old.code, match.name, fresh) for fresh in (True, False))
-        match.new = cases[match.name]
         match.comparison = replace(match.comparison, old_fresh=fresh, old_replayed=replayed)
+    for match in matches:
+        cases[match.name] = match.new = _unless_shared_crash(cases[match.name], match.comparison)
     _confirm_suspects(suspects, tested=sum(match.gap is not None for match in matches))
     pools = [pooled and _confirm_pool(pooled, side) for pooled, side in zip(pools, sides, strict=True)]
     missed = judge_floors({name: cases[name] for name in floors if finished_scores(cases[name].fresh)})
@@ -145,6 +150,16 @@ def _screen(new: Record, old: Record | None) -> dict[str, _Match]:
     for name, comparison in zip(tested, rules.with_improvements(list(tested.values())), strict=True):
         matches[name].comparison = comparison
     return matches
+
+
+def _unless_shared_crash(case: Case, comparison: Comparison) -> Case:
+    """A crash is no fault of the release if nothing ran, and the older release crashes alike today."""
+    why = blame.shared_with(comparison.against)
+    if blame.crash_alike(comparison.old_replayed, case.trials):
+        return replace(case, trials=blame.excused(case.trials, why))
+    if blame.crash_alike(comparison.old_fresh, case.fresh):
+        return replace(case, fresh=blame.excused(case.fresh, why))
+    return case
 
 
 def _seeds_for_floor(case: Case) -> int:
@@ -202,7 +217,10 @@ def _test_against_record(match: _Match, tested: int) -> None:
         reason = rules.sentences(comparison.reason, _OUTSIDE.format(comparison.against))
         match.comparison = replace(comparison, outside=True, reason=reason)
     elif together.stark and not fell:
-        fix = f"{comparison.against} no longer gives its recorded scores either: find the cause, or check it again."
+        fix = (
+            f"{comparison.against} no longer gives its recorded scores either. Find the cause, or record it anew: "
+            f"rlrun release-check --tag {comparison.against} --fresh"
+        )
         match.comparison = rules.too_few_seeds(comparison, gap, fix)
     elif comparison.verdict == "pass":
         preface = f"{comparison.against} no longer gives its recorded scores."

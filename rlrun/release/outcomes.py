@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +11,12 @@ from typing import Any
 
 from rlrun.config.flat import flatten
 from rlrun.errors import UsageError
-from rlrun.launch.state import FAILED, JobStatus, open_output
+from rlrun.launch.outcome import last_words
+from rlrun.launch.state import FAILED, JobStatus, log_tail, open_output
 from rlrun.release.cases import Case, digest, seed_of
 from rlrun.release.changes import machine
+from rlrun.release.conditions import split_config
+from rlrun.release.early_stops import SHORT_BELOW, is_short
 from rlrun.release.record import Curve, Trial, thinned
 from rlrun.release.scores import NoScoreError, find_files, read_score
 from rlrun.runs import metrics
@@ -20,9 +24,13 @@ from rlrun.runs.files import write_text
 from rlrun.runs.folder import RunFolder, runs_home
 from rlrun.runs.redaction import redact
 
-# Without `expected_step`, a run has stopped short if it got less far than this share of another seed's steps.
-SHORT_BELOW = 0.95
 MAX_VIDEOS = 3
+
+# What Python or a shell prints when a program dies. An error that Python ignored while shutting down does not count.
+_CRASH = re.compile(
+    r"^Traceback \(most recent call last\)|\b(Segmentation fault|Killed|Aborted|core dumped)\b", re.MULTILINE
+)
+_IGNORED = re.compile(r"^Exception ignored.*\n.*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -30,10 +38,18 @@ class Outcome:
     trial: Trial
     curve: Curve = field(default_factory=list)  # unthinned
     found: dict[str, Any] = field(default_factory=dict)  # the fields of `Conditions` that only a run can tell
+    cause: str = ""  # why it failed, without the pointer to its log
+    unlogged: float = 0  # how far it may have trained past its last row
+    crash: str = ""  # an error at the end of the output of a command that exited with 0
 
 
 def unrun(case: Case, index: int, why: str) -> Trial:
     return Trial(index=index, seed=seed_of(case.name, index) if case.seeded else None, status="lost", error=redact(why))
+
+
+def exited_well(status: JobStatus) -> bool:
+    """Whether the job finished, even if it has been marked as failed since for want of a score."""
+    return status.state == "finished" or (status.state == "failed" and status.exit_code == 0 and not status.signalled)
 
 
 def read_outcome(case: Case, index: int, status: JobStatus) -> Outcome:
@@ -41,21 +57,30 @@ def read_outcome(case: Case, index: int, status: JobStatus) -> Outcome:
         unrun(case, index, f"{status.state}: {status.cause}. Repeat the command to run it again."),
         machine=machine(status.hardware) or None,
         folder=_relative(status.folder),
+        crashes=list(map(_portable, status.crashes)),
     )
+    if exited_well(status):
+        try:
+            return _read_training(trial, status) if case.command is None else _read_command(trial, case, status)
+        except (NoScoreError, UsageError) as error:
+            crash = _crash_in_output(status)
+            return _failed(trial, f"{error} Its output ends with: {crash}" if crash else str(error))
     if status.state in FAILED:
         result = RunFolder(status.folder).result() if case.command is None else None
-        return Outcome(_failed(trial, (result and result.error) or status.cause))
-    if status.state != "finished":
-        return Outcome(trial)
-    try:
-        return _read_training(trial, status) if case.command is None else _read_command(trial, case, status)
-    except (NoScoreError, UsageError) as error:
-        return Outcome(_failed(trial, str(error)))
+        return _failed(trial, (result and result.error) or status.cause)
+    return Outcome(trial)
 
 
-def _failed(trial: Trial, cause: str) -> Trial:
-    error = redact(f"{cause.rstrip('.')}. See: rlrun logs {_shown(trial.folder)}")
-    return dataclasses.replace(trial, status="failed", score=None, seconds=None, fingerprint=None, error=error)
+def _failed(trial: Trial, cause: str) -> Outcome:
+    cause = _portable(cause).rstrip(".")
+    error = f"{cause}{'' if cause.endswith('?') else '.'} See: rlrun logs {_shown(trial.folder)}"
+    trial = dataclasses.replace(trial, status="failed", score=None, seconds=None, fingerprint=None, error=error)
+    return Outcome(trial, cause=cause)
+
+
+def _crash_in_output(status: JobStatus) -> str:
+    tail = _IGNORED.sub("", log_tail(status.log, lines=100, start=status.output_start))
+    return last_words(tail) if _CRASH.search(tail) else ""
 
 
 def _finished(trial: Trial, curve: Curve, videos: Sequence[Path], **measured: Any) -> Trial:
@@ -68,7 +93,10 @@ def _read_training(trial: Trial, status: JobStatus) -> Outcome:
     result, manifest = folder.result(), folder.manifest()
     if result is None or result.score is None:
         raise NoScoreError("It exited with 0, and left no result.")
-    curve = metrics.evaluations(folder.metrics_file)
+    try:
+        curve = metrics.evaluations(folder.metrics_file)
+    except ValueError:  # the score is in the result, so a damaged log costs only the curve
+        curve = []
     # No final step: the budget is part of the task, and where a run ends past it depends on the rollout's length.
     trial = _finished(
         trial,
@@ -80,12 +108,12 @@ def _read_training(trial: Trial, status: JobStatus) -> Outcome:
         machine=machine(manifest.hardware) or None,
     )
     found = {"derived": flatten(manifest.derived), "packages": manifest.packages, "hardware": manifest.hardware}
-    return Outcome(trial, curve, found)
+    return Outcome(trial, curve, found | {"task": split_config(manifest.config)[0]})
 
 
 def _read_command(trial: Trial, case: Case, status: JobStatus) -> Outcome:
     folders = [status.out, status.view]
-    reading = read_score(case.score, folders, lambda: open_output(status))
+    reading = read_score(case.score, folders, lambda: open_output(status), alone=False)
     rows = ({metrics.FRAMES: step, metrics.EVAL_RETURN: value} for step, value in reading.curve)
     write_text(RunFolder(status.folder).metrics_file, "".join(f"{json.dumps(row)}\n" for row in rows))
     videos = [path for path in find_files(case.videos, folders) if path.is_file()]
@@ -100,18 +128,31 @@ def _read_command(trial: Trial, case: Case, status: JobStatus) -> Outcome:
         final_step=reading.final_step,
         fingerprint=digest(reading.curve) if telling else None,
     )
-    return Outcome(trial, reading.curve, {"hardware": status.hardware})
-
-
-def unless_short(trial: Trial, furthest: float) -> Trial:
-    """`trial`, failed if it ended well before the `furthest` step of its case: some scripts exit 0 after a crash."""
-    if trial.final_step is None or trial.final_step >= SHORT_BELOW * furthest:
-        return trial
-    return _failed(
-        trial,
-        f"It stopped at step {trial.final_step:,.0f}, and another seed reached {furthest:,.0f}. "
-        "If runs may differ in length, set score.expected_step to the least that will do",
+    return Outcome(
+        trial, reading.curve, {"hardware": status.hardware}, unlogged=reading.unlogged, crash=_crash_in_output(status)
     )
+
+
+def unless_short(outcomes: Sequence[Outcome], case: Case) -> list[Outcome]:
+    """The runs of one case and release, with those failed that ended early: some scripts exit 0 after a crash."""
+    expected = case.score.expected_step
+    furthest = max((it.trial.final_step or 0 for it in outcomes), default=0)
+    unlogged = max((it.unlogged for it in outcomes), default=0)
+    goal, enough = (furthest, SHORT_BELOW * furthest) if expected is None else (expected, expected)
+
+    def judged(outcome: Outcome) -> Outcome:
+        step = outcome.trial.final_step
+        if step is None or step >= enough or not (outcome.crash or is_short(step, unlogged, goal)):
+            return outcome
+        crash = f" Its output ends with: {outcome.crash.rstrip('.')}." if outcome.crash else ""
+        if expected is None:
+            fix = "" if crash else " If runs may differ in length, set score.expected_step to the least that will do"
+            cause = f"It stopped at step {step:,.0f}, and another seed reached {furthest:,.0f}.{crash}{fix}"
+        else:
+            cause = f"It stopped at step {step:,.0f}, short of the expected {expected:,}.{crash}"
+        return dataclasses.replace(_failed(outcome.trial, cause), curve=outcome.curve)
+
+    return list(map(judged, outcomes))
 
 
 def _relative(path: Path) -> str:
@@ -121,3 +162,11 @@ def _relative(path: Path) -> str:
 def _shown(folder: str | None) -> str:
     """A record travels, so it names no absolute path."""
     return f"{'$RLRUN_HOME' if os.environ.get('RLRUN_HOME') else 'runs'}/{folder}"
+
+
+def _portable(cause: str) -> str:
+    """`cause`, with paths into a run's copy of the code given from the repository's root."""
+    home = re.escape(f"{runs_home()}/")
+    return redact(
+        re.sub(rf"{home}(\S*/attempt-\d+/view|\.snapshots/\w+/code)/", "", cause).replace(f"{runs_home()}/", _shown(""))
+    )

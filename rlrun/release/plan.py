@@ -1,8 +1,11 @@
 """Settle what a release check is about before anything runs: which code, which cases, and against what."""
 
+import contextlib
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from rlrun.config.schema import release_name_problem
@@ -51,26 +54,31 @@ def make_plan(
         raise UsageError(f"{tag} cannot be its own baseline. Give the release under test another --tag.")
     chosen = select(site.suite, only, seeds)
     store = Store(site.root / "releases")
-    store.find(tag)  # a record that cannot be replaced is refused now, and not after the runs
+    store.find(tag)  # a record of a newer format is refused now, and not after the runs
     code = site.freeze(tag, _ref_of(site, tag) if ref is None else ref)
 
     existing = [name for name in site.suite.cases if site.case_in(code, name)]
     cases = [case for case in chosen if case.name in existing]
     if not cases:
         raise UsageError(f"No case to run: by their `since`, all that were chosen are newer than {tag}.")
+    names = [case.name for case in cases]
     older: Older
     if baseline is None:
-        older, notes = store.default_baseline(tag, [case.name for case in cases])
+        older, notes = _default_baseline(site, store, tag, names)
     else:
         older, notes = _older(site, store, baseline, "baseline"), []
+        if isinstance(older, Record) and older.verdict == "fail":
+            notes.append(f"The baseline {older.tag} failed its own check.")
     if skipped := [case.name for case in chosen if case.name not in existing]:
         notes.append(f"Newer than {tag}, and so not run: {', '.join(skipped)}.")
-    if (
-        isinstance(older, Record)
-        and older.commit
-        and site.commit_of(f"refs/tags/{older.tag}") not in (None, older.commit)
-    ):
-        notes.append(f"The record of {older.tag} is of commit {older.commit[:7]}, which is not where that git tag is.")
+    older, reference = (_as_tagged(site, it, notes) for it in (older, _reference(site, store, tag, older)))
+    if isinstance(older, Record):
+        notes += _unsettled(older, names)
+    for other, problem in store.damaged.items():
+        if other in (it.tag for it in (older, reference) if it):
+            notes.append(f"The record of {other} is damaged, so that release was run again.")
+        elif other != tag:
+            notes.append(f"{other} was passed over. {problem}")
     return Plan(
         site=site,
         store=store,
@@ -78,7 +86,7 @@ def make_plan(
         cases=cases,
         unchecked=[name for name in existing if name not in {case.name for case in chosen}],
         baseline=older,
-        reference=_reference(site, store, tag, older),
+        reference=reference,
         notes=notes,
     )
 
@@ -98,11 +106,61 @@ def _ref_of(site: Site, tag: str) -> str | None:
     return ref
 
 
+def _default_baseline(site: Site, store: Store, tag: str, names: Sequence[str]) -> tuple[Older, list[str]]:
+    older, notes = store.default_baseline(tag, names)
+    for other in takewhile(lambda it: older is None or it != older.tag, store.versions_below(tag)):
+        if other in store.damaged and site.commit_of(f"refs/tags/{other}"):
+            return site.freeze(other, f"refs/tags/{other}"), []
+        if other in store.damaged and older is None:  # going on would pass the release as a first one
+            raise UsageError(f"{store.damaged[other]} Or compare with any git ref: --baseline REF")
+    return older, notes
+
+
+def _as_tagged(site: Site, older: Older, notes: list[str]) -> Older:
+    """The git tag in place of its record, if what was tagged in the end is other code than was checked."""
+    if not isinstance(older, Record) or not older.commit:
+        return older
+    commit = site.commit_of(ref := f"refs/tags/{older.tag}")
+    if commit is None or (commit == older.commit and not older.dirty):
+        return older
+    tagged = site.freeze(older.tag, ref)
+    codes = {case.code for case in older.cases.values() if case.trials and case.code.tag == older.tag}
+    with contextlib.suppress(UsageError):  # the recorded code is gone
+        if all(_code_files(site, code) == _code_files(site, tagged) for code in codes):
+            return older
+    notes.append(
+        f"The record of {older.tag} is of other code than that git tag, so the git tag ran instead. "
+        f"To record it, run: rlrun release-check --tag {older.tag}"
+    )
+    return tagged
+
+
+def _code_files(site: Site, code: Code) -> dict[str, str]:
+    """Without what is commonly written between a check and its tag, and changes no run."""
+    files = site.snapshot_of(code).files.items()
+    others = (".md", ".rst", ".gitignore", site.suite.path.name)
+    return {path: hashed for path, hashed in files if not (path.endswith(others) or path.startswith(".github/"))}
+
+
+def _unsettled(baseline: Record, names: Sequence[str]) -> list[str]:
+    """A drop that the baseline's own check left open is otherwise never seen again."""
+    open_against: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name in names:
+        if (case := baseline.cases.get(name)) and case.baseline and case.verdict in ("inconclusive", "not_comparable"):
+            open_against[case.code.tag, case.baseline.against].append(f"{name} ({case.verdict})")
+    return [
+        f"The baseline {tag} was itself unsettled against {before} in {', '.join(cases)}, so a drop between those two "
+        f"does not show here. To judge against {before}, pass --baseline {before}."
+        for (tag, before), cases in open_against.items()
+    ]
+
+
 def _older(site: Site, store: Store, name: str, role: str) -> Record | Code:
     if record := store.find(name):
         return record
     if (commit := site.commit_of(name)) is None:
-        raise UsageError(f"{unknown(role, name, store.tags())} It has no record in {store.folder}, and is no git ref.")
+        missing = f"{unknown(role, name, store.tags())} It has no record in {store.folder}, and is no git ref."
+        raise UsageError(store.damaged.get(name, missing))
     return site.freeze(commit[:12] if release_name_problem(name) else name, name)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rlrun.release import statistics
 from rlrun.release.record import Criteria, Pooled
-from rlrun.release.rules import Gap, percent
+from rlrun.release.rules import Gap, p_text, percent
 
 MIN_CASES = 3
 SCREEN_LEVEL = 0.1
@@ -31,5 +31,5 @@ def pool(against: str, gaps: Mapping[str, Gap], level: float) -> Pooled | None:
     pooled = Pooled(against=against, verdict="pass", cases=list(gaps), drop=drop, p=p)
     if p > level or drop <= statistics.mean([gap.criteria.tolerance for gap in gaps.values()]) / 10:
         return replace(pooled, reason=f"No shared drop shows in the {len(gaps)} cases that differ from {against}.")
-    reason = f"Together, {len(gaps)} cases are {percent(drop)} worse than {against} (p = {p:.1g})."
+    reason = f"Together, {len(gaps)} cases are {percent(drop)} worse than {against} ({p_text(p)})."
     return replace(pooled, verdict="regressed", reason=reason)

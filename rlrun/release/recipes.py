@@ -14,6 +14,7 @@ from rlrun.errors import UsageError
 from rlrun.launch.job import OUT, VIEW, Job, training_job
 from rlrun.launch.preflight import Checked, PreflightError, preflight
 from rlrun.release import conditions, imports
+from rlrun.release.blame import cannot_start
 from rlrun.release.cases import Case, digest, fill, seed_of, with_resources
 from rlrun.release.environment import chosen_python, ensure_built, environment_of, setup_job, with_python
 from rlrun.release.record import Code, Conditions, Criteria
@@ -59,7 +60,10 @@ class Release:
             )
         except PreflightError as error:  # a fault of the release and not of its user, so its runs get to fail
             log.warning("%s", error)
-            return {}
+            if len(trains) == 1 or cannot_start(str(error)):
+                return {}
+            half = len(trains) // 2  # one case's environment may have killed the process
+            return self._preflight(trains[:half]) | self._preflight(trains[half:])
         return {recipe.case.name: answer for recipe, answer in zip(trains, answers, strict=True)}
 
     def _checked(self, recipe: "Recipe", answer: Checked | None) -> "Recipe | UsageError":
@@ -73,7 +77,7 @@ class Release:
         return dataclasses.replace(recipe, checked=answer, packages=packages)
 
     @functools.cached_property
-    def _held(self) -> dict[str, str]:
+    def held(self) -> dict[str, str]:
         return imports.own_packages(self.snapshot.code)
 
     def _check_imports(self, job: Job) -> dict[str, str]:
@@ -90,7 +94,7 @@ class Release:
         command = list(map(placed, job.command))
         interpreter, first_on_path = imports.python_of(command, self.python, code, environ["PATH"])
         if (key := digest([interpreter, first_on_path, variables])) not in self._probes:
-            names = list(self._held) if listed is None else listed
+            names = list(self.held) if listed is None else listed
             self._probes[key] = imports.probe(interpreter, names, first_on_path, code, environ)
         found = self._probes[key]
         for name, origins in found.origins.items():
@@ -99,12 +103,12 @@ class Release:
                 origins,
                 trees=[self.environment.source, code] if self.environment else [code],
                 env=self.environment.prefix if self.environment else None,
-                held_at=self._held.get(name) or imports.place_of(name, code),
+                held_at=self.held.get(name) or imports.place_of(name, code),
                 required=listed is not None,
             ):
                 raise UsageError(problem)
         # The version of an installed copy that the snapshot hides is not the version that runs.
-        hidden = set() if self.environment else {name.lower().replace("_", "-") for name in self._held}
+        hidden = set() if self.environment else {name.lower().replace("_", "-") for name in self.held}
         return {name: version for name, version in found.packages.items() if name not in hidden}
 
 
@@ -120,8 +124,9 @@ class Recipe:
 
     @property
     def criteria(self) -> Criteria:
+        criteria = dataclasses.replace(self.case.criteria, expected_step=self.case.score.expected_step)
         measured = self.checked.random if self.checked else None
-        return self.case.criteria if measured is None else dataclasses.replace(self.case.criteria, random=measured)
+        return criteria if measured is None else dataclasses.replace(criteria, random=measured)
 
     @functools.cached_property
     def conditions(self) -> Conditions:
@@ -140,10 +145,11 @@ class Recipe:
 
     @functools.cached_property
     def key(self) -> str:
-        """Equal for two recipes only if a finished run of one will do for the other."""
-        job, code = self.job(Path("/"), 0), self.release.code
-        about = [code.tag, code.commit, code.dirty, job.snapshot.id, self.case.name, job.launcher.name]
-        return digest([about, job.command, dict(job.variables), dict(job.prepend), dict(self.packages)])[:8]
+        """Equal for two recipes only if a finished run of one will do for the other, whatever their releases' names."""
+        job = self.job(Path("/"), 0)
+        command = [part for part in job.command if part != text_override("release", self.release.code.tag)]
+        about = [job.snapshot.id, self.case.name, job.launcher.name]
+        return digest([about, command, dict(job.variables), dict(job.prepend), dict(self.packages)])[:8]
 
     @property
     def names_working_tree(self) -> bool:

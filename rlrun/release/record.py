@@ -23,6 +23,7 @@ ReleaseVerdict = Literal["pass", "fail", "incomplete"]
 Curve = list[tuple[float, float]]  # (step, value), by rising step
 
 CURVE_POINTS = 40
+NOT_STARTED = "It was not started, since the case's first runs gave no score."  # the `error` of such a trial
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,7 @@ class Trial:
     final_step: float | None = None
     fingerprint: str | None = None  # of the final weights or, for a script, of every value that it reported
     error: str | None = None  # the cause, and for a lost trial the fix
+    crashes: list[str] = field(default_factory=list)  # the causes of earlier attempts at this run
     machine: str | None = None  # CPU and GPU model; times are compared only where these are equal
     curve: Curve = field(default_factory=list)  # see `thinned`
     folder: str | None = None  # relative to `runs_home()`; absent in a fresh clone
@@ -63,13 +65,14 @@ class Criteria:
     scale: float | None = None  # what a drop is a share of, instead of the baseline's distance from `random`
     lower_is_better: bool = False
     max_confirm_seeds: int = 40
+    expected_step: float | None = None  # set: a run may end anywhere from this step on
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conditions:
     """What a case ran under. Mappings are flat, with dotted keys."""
 
-    # Environment, budget and way of scoring. Releases that differ here, or in their final step, are not comparable.
+    # Environment, budget and way of scoring. Releases that differ here are not comparable.
     task: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)  # without those that vary by run: seed, run_dir, logger
     derived: dict[str, Any] = field(default_factory=dict)
@@ -114,7 +117,8 @@ class Comparison:
     against: str  # its tag
     verdict: CaseVerdict
     reason: str = ""  # whole sentences
-    old_scores: list[float | None] = field(default_factory=list)  # as recorded; None for a seed that crashed
+    old_scores: list[float | None] = field(default_factory=list)  # None for a seed that crashed
+    old_trials: list[Trial] = field(default_factory=list)  # behind `old_scores`, where no stored record has them
     old_mean: float | None = None  # these five come from the fresh seeds, if there were any
     new_mean: float | None = None
     drop: float | None = None  # a share; +0.2 is 20% worse, whichever direction is better
@@ -123,6 +127,7 @@ class Comparison:
     old_fresh: list[Trial] = field(default_factory=list)  # the new release's are `Case.fresh`
     old_replayed: list[Trial] = field(default_factory=list)  # its recorded seeds, run again today
     outside: bool = False  # the drop comes from outside the repository; the five figures are then against the record
+    final_steps: tuple[float, float] | None = None  # the old runs' and the new, if they differ
     parting: Parting | None = None
     changes: list[Change] = field(default_factory=list)
     timing: Timing = Timing()
@@ -154,6 +159,25 @@ class Case:
     @property
     def fails(self) -> bool:
         return self.verdict in ("regressed", "failed") or self.time_verdict == "slower"
+
+    @property
+    def cleared(self) -> bool:
+        return self.verdict in ("identical", "pass", "improved")
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether some question about it has no answer, although nothing fails it."""
+        return not self.fails and (
+            self.verdict in ("inconclusive", "not_comparable", "incomplete")
+            or self.time_verdict == "inconclusive"
+            or (self.reference is not None and self.reference.verdict == "not_comparable")
+        )
+
+    @property
+    def retried(self) -> list[Trial]:
+        """Its runs that crashed, and were then tried again."""
+        timed = [trial for it in (self.baseline, self.reference) if it for trial in it.timing.new_in_turn]
+        return [trial for trial in (*self.trials, *self.fresh, *timed) if trial.crashes]
 
 
 @dataclass(frozen=True, kw_only=True)

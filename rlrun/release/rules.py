@@ -5,7 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rlrun.release import statistics
+from rlrun.release.cases import MAX_SEEDS
 from rlrun.release.changes import first_parting, paired_trials, what_changed
+from rlrun.release.conditions import suite_settings
+from rlrun.release.early_stops import different_final_steps
 from rlrun.release.record import Case, Comparison, Criteria, Trial, finished_scores
 
 # Each gate's share of the 5% of healthy releases that may fail. The pooled gates, in pooling.py, take another 1%.
@@ -16,7 +19,6 @@ TIME_LEVEL = 0.005
 
 SCREEN_LEVEL = 0.2
 MIN_CONFIRM_SEEDS = 10
-FINAL_STEP_SLACK = 0.05  # for scripts that log at episodes' ends, whose final step varies by seed
 
 NEEDS_SCALE = (
     "The baseline is about zero or no better than random, so a drop is no share of it: give the case a `scale`."
@@ -30,7 +32,8 @@ class Gap:
     criteria: Criteria
     old: list[float]  # see `oriented`
     new: list[float]
-    p: float | None  # Welch's; None with a single seed
+    p: float | None  # of a fall; None with a single seed
+    gain_p: float | None
     drop: float | None
     bound: float | None
     noise: float | None  # of the difference between one old and one new seed
@@ -70,17 +73,31 @@ def _scale(old: Sequence[float], criteria: Criteria) -> float | None:
 def measure(old_trials: Iterable[Trial], new_trials: Iterable[Trial], criteria: Criteria) -> Gap:
     """Each side needs a finished trial."""
     old, new = (oriented(finished_scores(trials), criteria) for trials in (old_trials, new_trials))
-    p, fall = statistics.welch(old, new) if min(len(old), len(new)) > 1 else (None, None)
-    scale = _scale(old, criteria)
-    if scale is None:
-        return Gap(criteria=criteria, old=old, new=new, p=p, drop=None, bound=None, noise=None)
-    bound = None if fall is None else fall / scale
-    if bound is not None and min(new) == max(new) == max(old):
-        # Scores at a ceiling have no spread, which says nothing of the seeds that would collapse.
-        bound = max(bound, statistics.unseen_share(len(new)))
+    p, gain_p, fall = statistics.monotone_welch(old, new) if min(len(old), len(new)) > 1 else (None, None, None)
+    gap = Gap(criteria=criteria, old=old, new=new, p=p, gain_p=gain_p, drop=None, bound=None, noise=None)
+    if (scale := _scale(old, criteria)) is None:
+        return gap
     drop = (statistics.mean(old) - statistics.mean(new)) / scale
+    bound = None if fall is None else fall / scale
+    if bound is not None and _at_ceiling(old, new):
+        # Scores at a ceiling have no spread, which says nothing of the seeds that would collapse.
+        bound = max(bound, drop + (1 - drop) * statistics.unseen_share(len(new)))
     noise = math.sqrt(2) * max(statistics.spread(old), statistics.spread(new)) / scale
-    return Gap(criteria=criteria, old=old, new=new, p=p, drop=drop, bound=bound, noise=noise)
+    return replace(gap, drop=drop, bound=bound, noise=noise)
+
+
+def _at_ceiling(old: list[float], new: list[float]) -> bool:
+    """Whether most old seeds share their highest score, and the new ones have not all passed it."""
+    return 2 * old.count(max(old)) > len(old) and min(new) <= max(old)
+
+
+def _seeds_to_clear(gap: Gap) -> int:
+    """About how many seeds would rule out a drop of the tolerance, if the scores stay as they are."""
+    room = max(gap.criteria.tolerance - max(gap.drop or 0, 0), gap.criteria.tolerance / 4)
+    seeds = statistics.seeds_for(room, gap.noise or 0, 1 - statistics.CONFIDENCE, power=0.8)
+    if _at_ceiling(gap.old, gap.new) and room < 1:
+        seeds = max(seeds, math.log(1 - statistics.CONFIDENCE) / math.log(1 - room))
+    return 5 * math.ceil(min(max(seeds, 1.5 * len(gap.new)), MAX_SEEDS) / 5)
 
 
 def within_limits(seeds: float, criteria: Criteria) -> int:
@@ -99,7 +116,8 @@ def confirming_seeds(gap: Gap, suspects: int) -> int:
 
 def with_figures(comparison: Comparison, gap: Gap) -> Comparison:
     old_mean, new_mean = oriented([statistics.mean(gap.old), statistics.mean(gap.new)], gap.criteria)
-    return replace(comparison, old_mean=old_mean, new_mean=new_mean, drop=gap.drop, bound=gap.bound, p=gap.p)
+    p = None if gap.p is None else max(gap.p, statistics.smallest_p(len(gap.old), len(gap.new)))
+    return replace(comparison, old_mean=old_mean, new_mean=new_mean, drop=gap.drop, bound=gap.bound, p=p)
 
 
 def not_regressed(comparison: Comparison, gap: Gap, preface: str = "") -> Comparison:
@@ -109,20 +127,34 @@ def not_regressed(comparison: Comparison, gap: Gap, preface: str = "") -> Compar
     if gap.drop is None:
         reason = NEEDS_SCALE
     elif gap.bound is None:
-        reason = "A single seed rules out no drop: run more."
+        reason = "A single seed rules out no drop. Check again with --seeds 5."
     elif ruled_out:
         reason = f"A drop of over {percent(tolerance)} is ruled out."
     else:
-        reason = f"A drop of up to {percent(gap.bound)} is still possible: more seeds would narrow it."
+        reason = (
+            f"A drop of up to {percent(gap.bound)} is still possible. "
+            f"More seeds would narrow it: check again with --seeds {_seeds_to_clear(gap)}."
+        )
     verdict = "pass" if ruled_out else "inconclusive"
     return replace(with_figures(comparison, gap), verdict=verdict, reason=sentences(preface, reason))  # type: ignore[arg-type]
 
 
 def regressed(comparison: Comparison, gap: Gap, p: float, evidence: str) -> Comparison:
     size = "Worse" if gap.drop is None else f"{percent(gap.drop)} worse"
-    reason = f"{size} than {comparison.against} {evidence} (p = {p:.1g})."
+    least = statistics.smallest_p(len(gap.old), len(gap.new))
+    reason = f"{size} than {comparison.against} {evidence} ({p_text(p, least)})."
     reason = sentences(reason, NEEDS_SCALE if gap.drop is None else "")
-    return replace(with_figures(comparison, gap), verdict="regressed", p=p, reason=reason)
+    return replace(with_figures(comparison, gap), verdict="regressed", p=max(p, least), reason=reason)
+
+
+def p_text(p: float, least: float = 1 / statistics.SHUFFLES) -> str:
+    """A p below the `least` that the seeds can show rests on a model alone, and is given as a limit."""
+    return f"p = {p:.1g}" if p > least else f"p <= {_rounded_up(least):.1g}"
+
+
+def _rounded_up(value: float) -> float:
+    unit = 10 ** math.floor(math.log10(value))
+    return unit * math.ceil(round(value / unit, 6))
 
 
 def too_few_seeds(comparison: Comparison, gap: Gap, fix: str) -> Comparison:
@@ -146,20 +178,36 @@ def first_look(old: Case, new: Case) -> tuple[Comparison, Gap | None]:
         return replace(with_figures(comparison, gap), verdict="incomplete"), None
     if identical(old.trials, new.trials):
         return replace(with_figures(comparison, gap), verdict="identical", drop=0.0, bound=0.0, p=None), None
-    return not_regressed(replace(comparison, parting=first_parting(old.trials, new.trials)), gap), gap
+    steps, parting = different_final_steps(old.trials, new.trials), first_parting(old.trials, new.trials)
+    return not_regressed(replace(comparison, final_steps=steps, parting=parting), gap), gap
 
 
 def _obstacle(old: Case, new: Case, comparison: Comparison) -> str | None:
-    known = old.conditions.task and new.conditions.task  # a CSV file names no task
-    if known and (task := [change for change in comparison.changes if change.kind == "task"]):
-        return f"The task changed: {', '.join(f'{it.name} from {it.old} to {it.new}' for it in task)}."
-    for case in (old, new):
-        if not finished_scores(case.trials):
-            return f"No seed of {case.code.tag} has a score."
-    before, after = ([t.final_step for t in case.trials if t.final_step and t.score is not None] for case in (old, new))
-    slack = 0 if all(len(steps) > len(set(steps)) == 1 for steps in (before, after)) else FINAL_STEP_SLACK
-    if before and after and min(max(before), max(after)) < (1 - slack) * max(min(before), min(after)):
-        return f"The final step changed from {max(before):,.0f} to {max(after):,.0f}."
+    """Why the scores cannot be set side by side, and what to do about it."""
+    if not finished_scores(new.trials):
+        return f"No seed of {new.code.tag} has a score."
+    if not finished_scores(old.trials):
+        return (
+            f"The baseline is broken, and not {new.code.tag}: no seed of {old.code.tag} has a score. "
+            f"{old.trials[0].error or 'No cause was recorded.'}\nName another with --baseline. If {old.code.tag} lacks "
+            "the case or needs another command, give the case `since` or `before`."
+        )
+    check = f"rlrun release-check --tag {new.code.tag} --baseline {old.code.tag}"
+    if old.conditions.task and new.conditions.task:  # a CSV file names no task
+        if task := [change for change in comparison.changes if change.kind == "task"]:
+            changed = ", ".join(f"{it.name} from {it.old} to {it.new}" for it in task)
+            if "env.id" in new.conditions.task:
+                return f"The task changed: {changed}. To give both releases one task, set it in the case's `train`."
+            return f"The way of scoring changed: {changed}. If {old.code.tag} names its score otherwise, see `before`."
+    elif old.conditions.settings and new.conditions.settings:
+        return f"One of the records does not say which task was run. To find out, run: {check}"
+    # Under one command, the final step is the code's own choice, and so a part of its result.
+    same_command = suite_settings(old.conditions.settings) == suite_settings(new.conditions.settings)
+    if not same_command and (steps := different_final_steps(old.trials, new.trials)):
+        return (
+            f"The releases ran different commands, and the final step changed from {steps[0]:,.0f} to {steps[1]:,.0f}. "
+            f"Give both the same budget in the suite, and run: {check}"
+        )
     return None
 
 
@@ -174,7 +222,7 @@ def identical(old: Sequence[Trial], new: Sequence[Trial]) -> bool:
 
 def with_improvements(looks: Sequence[tuple[Comparison, Gap]]) -> list[Comparison]:
     """The comparisons, with `improved` for gains that are large enough and significant over all of them."""
-    gained = statistics.holm([1.0 if gap.p is None else 1 - gap.p for _, gap in looks], 1 - statistics.CONFIDENCE)
+    gained = statistics.holm([1.0 if gap.gain_p is None else gap.gain_p for _, gap in looks], 1 - statistics.CONFIDENCE)
     return [
         replace(comparison, verdict="improved", reason=f"{percent(-gap.drop)} better than {comparison.against}.")
         if significant and gap.drop is not None and -gap.drop > gap.criteria.tolerance / 4
@@ -183,13 +231,13 @@ def with_improvements(looks: Sequence[tuple[Comparison, Gap]]) -> list[Compariso
     ]
 
 
-def floor_shortfall(trials: Iterable[Trial], criteria: Criteria) -> tuple[float, float]:
-    """How far the mean score is on the wrong side of the floor, and the p of that."""
+def floor_shortfall(trials: Iterable[Trial], criteria: Criteria, error: float = 0.0) -> tuple[float, float]:
+    """How far the mean score is on the wrong side of the floor, and the p of that. `error` adds to the mean's own."""
     scores = oriented(finished_scores(trials), criteria)
     if criteria.floor is None or not scores:
         return -math.inf, 1.0
     [floor] = oriented([criteria.floor], criteria)
-    return floor - statistics.mean(scores), statistics.below_p(scores, floor)
+    return floor - statistics.mean(scores), statistics.monotone_below_p(scores, floor, error)
 
 
 def percent(share: float) -> str:

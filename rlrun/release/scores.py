@@ -33,8 +33,13 @@ class Reading:
     unlogged: float = 0  # how far the run may have trained past `final_step` without logging
 
 
-def read_score(scoring: Scoring, folders: Sequence[Path], output: Callable[[], str | TextIO]) -> Reading:
-    """`folders` are searched in order for the file. `output` gives what the command printed, or opens it."""
+def read_score(
+    scoring: Scoring, folders: Sequence[Path], output: Callable[[], str | TextIO], alone: bool = True
+) -> Reading:
+    """`folders` are searched in order for the file. `output` gives what the command printed, or opens it.
+
+    Unless the run stands `alone`, its caller holds it to `expected_step`, knowing how long other seeds' episodes are.
+    """
     source = "the output" if scoring.file is None else scoring.file
     try:
         series = _read_output(output(), scoring) if scoring.file is None else _read_file(scoring, folders)
@@ -60,7 +65,7 @@ def read_score(scoring: Scoring, folders: Sequence[Path], output: Callable[[], s
         return Reading(statistics.fmean(last), None, _curve(np.arange(1, len(values) + 1), values))
     # Each environment is in an episode of its own when the run ends.
     final_step, unlogged = float(steps[-1]), series.envs * unlogged_steps(map(float, steps[~np.isnan(steps)]))
-    if scoring.expected_step and is_short(final_step, unlogged, scoring.expected_step):
+    if alone and scoring.expected_step and is_short(final_step, unlogged, scoring.expected_step):
         raise NoScoreError(f"It stopped at step {final_step:,.0f}, short of the expected {scoring.expected_step:,}.")
     return Reading(statistics.fmean(last), final_step, _curve(steps, values), unlogged)
 

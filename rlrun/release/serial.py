@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rlrun.errors import UsageError
 from rlrun.release.record import Case, Record
-from rlrun.runs.files import read_versioned, write_text
+from rlrun.runs.files import DamagedError, read_versioned, write_text
 
 FORMAT = 1
 MAX_BYTES = 64 * 2**20
@@ -99,9 +99,9 @@ def read_record(path: Path) -> Record:
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
-        raise UsageError(f"{path} is not a usable record: {place}: {problem['msg'].lower()}.") from None
+        raise DamagedError(f"{path} is not a usable record: {place}: {problem['msg'].lower()}.") from None
     except ValueError as error:
-        raise UsageError(f"{path} is not a usable record: {error}.") from None
+        raise DamagedError(f"{path} is not a usable record: {error}.") from None
     return record
 
 

@@ -10,13 +10,11 @@ from typing import Any
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import Assignment
 from rlrun.errors import UsageError
-from rlrun.release.cases import Scoring, Setup, with_resources
+from rlrun.release.cases import MAX_SEEDS, Scoring, Setup, with_resources
 from rlrun.release.logs.series import NO_STEP
 from rlrun.release.score_formats import FORMATS
 from rlrun.release.suite_file import Entry
 from rlrun.runs.redaction import is_secret
-
-MAX_SEEDS = 1000
 
 # A check sets these for each run.
 RESERVED_KEYS = ("seed", "run_dir", "release", "case")

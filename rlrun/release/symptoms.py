@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 from rlrun.errors import NoAnswerError, UsageError
-from rlrun.release import rules, statistics, timing
-from rlrun.release.record import Code, Criteria, Timing, Trial, finished_scores
-from rlrun.release.runner import Request, Runner
+from rlrun.release import blame, rules, statistics, timing
+from rlrun.release.record import NOT_STARTED, Code, Criteria, Timing, Trial, finished_scores
+from rlrun.release.runner import FIRST_FRESH_INDEX, Request, Runner
 
 Measure = Literal["crash", "score", "time"]
 
@@ -33,15 +33,27 @@ class Symptom(Protocol):
 class Bench:
     """The runs of one case, each asked for once."""
 
-    def __init__(self, runner: Runner, case: str, criteria: Criteria) -> None:
-        self.runner, self.case, self.criteria = runner, case, criteria
+    def __init__(self, runner: Runner, case: str, criteria: Criteria, screening_seeds: int = 5) -> None:
+        self.runner, self.case, self.criteria, self._screening_seeds = runner, case, criteria, screening_seeds
         self._trials: dict[Request, Trial] = {}
 
-    def trials(self, codes: Sequence[Code], indices: Sequence[int]) -> list[list[Trial]]:
+    def trials(self, codes: Sequence[Code], places: Sequence[int]) -> list[list[Trial]]:
+        """The seeds come in a release check's order, screening and then fresh, so that its runs can be used."""
+        indices = [
+            it if it < self._screening_seeds else FIRST_FRESH_INDEX + it - self._screening_seeds for it in places
+        ]
         wanted = [[Request(code, self.case, index) for index in indices] for code in codes]
         if missing := [request for requests in wanted for request in requests if request not in self._trials]:
             self._trials.update(zip(missing, self.runner.run(missing), strict=True))
         return [[self._trials[request] for request in requests] for requests in wanted]
+
+    def looks_swapped(self, good: Code, bad: Code) -> bool:
+        """Whether the runs so far show `good` to be the worse one."""
+        worse, better = ([trial for it, trial in self._trials.items() if it.code == code] for code in (good, bad))
+        if not (finished_scores(worse) and finished_scores(better)):
+            return False
+        gap = rules.measure(better, worse, self.criteria)
+        return gap.matters and statistics.permutation_p(gap.old, gap.new) <= ENDS_LEVEL
 
     def scores(self, trials: Sequence[Trial]) -> list[float]:
         return rules.oriented(finished_scores(trials), self.criteria)
@@ -71,12 +83,12 @@ def _nearer_end(values: Sequence[float], good: float, bad: float, noise: float, 
 @dataclass
 class Crash:
     bench: Bench
-    index: int  # a seed that the bad end crashes on
+    seed: int  # the place of a seed that the bad end crashes on
     description: str
     measure: Measure = "crash"
 
     def place(self, code: Code) -> Placing:
-        [[trial]] = self.bench.trials([code], [self.index])
+        [[trial]] = self.bench.trials([code], [self.seed])
         if trial.status == "finished":
             return Placing("good", "runs")
         return Placing("bad" if trial.status == "failed" else "broken", trial.error or "")
@@ -170,12 +182,14 @@ def _diagnose_score(bench: Bench, good: Code, bad: Code, least_seeds: int) -> Sy
     for seeds in bench.growing(max(least_seeds, 5)):
         old, new = bench.trials([good, bad], range(seeds))
         for code, trials in ((good, old), (bad, new)):
-            if lost := next((trial for trial in trials if trial.status == "lost"), None):
+            if lost := next((trial for trial in trials if trial.status == "lost" and trial.error != NOT_STARTED), None):
                 raise NoAnswerError(f"{code.tag} gave no answer: {lost.error}")
+        if blame.crash_alike(old, new):
+            raise NoAnswerError(f"{bad.tag} fails: {new[0].error}\n{blame.shared_with(good.tag)}")
         if fault := _fault(old):
             raise UsageError(f"The good end, {good.tag}, fails: {fault.error}\nChoose a commit that runs.")
         if fault := _fault(new):
-            return Crash(bench, fault.index, f"{bad.tag} fails where {good.tag} runs: {fault.error}")
+            return Crash(bench, new.index(fault), f"{bad.tag} fails where {good.tag} runs: {fault.error}")
         if rules.identical(old, new):
             return "Their results are identical."
         gap = rules.measure(old, new, bench.criteria)

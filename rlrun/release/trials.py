@@ -1,21 +1,23 @@
 """Run any case of a suite, with any seed, in any release. Checks and bisections get their trials here."""
 
 import dataclasses
+import glob
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from rlrun.errors import UsageError
 from rlrun.launch.job import Job
-from rlrun.launch.launcher import run_jobs
+from rlrun.launch.launcher import run_jobs, runs_at_once
+from rlrun.launch.state import JobStatus, read_state, update_state
 from rlrun.launch.survey import Progress
-from rlrun.release import record
+from rlrun.release import canaries, record
 from rlrun.release.cases import Case, digest
-from rlrun.release.outcomes import Outcome, read_outcome, unless_short, unrun
+from rlrun.release.outcomes import Outcome, exited_well, read_outcome, unless_short, unrun
 from rlrun.release.recipes import Recipe, Release
-from rlrun.release.record import Code, Criteria, Trial
+from rlrun.release.record import NOT_STARTED, Code, Criteria, Trial
 from rlrun.release.runner import Request
 from rlrun.release.site import Site, open_site
 from rlrun.release.suite import find_suite, load_suite, select
@@ -31,14 +33,14 @@ Key = tuple[Code, str]
 class TrialRunner:
     """The `Runner` of real jobs. Their folders lie under `folder`, where finished ones are found again."""
 
-    def __init__(self, site: Site, folder: Path, display: Display = nullcontext) -> None:
-        self.site, self.folder, self._display = site, folder, display
-        self.overrides: dict[Key, Sequence[str]] = {}  # what a recorded release was given, in place of today's
+    def __init__(self, site: Site, folder: Path, display: Display = nullcontext, borrow: Path | None = None) -> None:
+        """`borrow` holds the folders of other runners, whose finished runs are used too."""
+        self.site, self.folder, self._display, self._borrow = site, folder, display, borrow
+        self.overrides: dict[Key, Sequence[str]] = {}  # what an older release is given, in place of today's
         self.retry_failed = True  # whether runs that crashed under an earlier command are tried again
         self.curves: list[Path] = []  # the folders whose curves are waiting to go to wandb
         self._recipes: dict[Key, Recipe | UsageError] = {}
-        self._outcomes: dict[Path, Outcome] = {}  # so that one process never tries a crashed seed twice
-        self._furthest: dict[Key, float] = defaultdict(float)
+        self._outcomes: dict[Key, dict[Path, Outcome]] = defaultdict(dict)  # so no crashed seed is tried twice
 
     def prepare(self, code: Code, names: Sequence[str], dry: bool = False) -> list[Recipe | UsageError]:
         """Each case's recipe in a release, or why it has none."""
@@ -55,37 +57,30 @@ class TrialRunner:
         return [self._recipes[code, name] for name in names]
 
     def job(self, recipe: Recipe, index: int, turn: str = "") -> Job:
-        case = f"{path_safe(recipe.case.name)}-{recipe.key}"
-        return recipe.job(self.folder / path_safe(recipe.release.code.tag) / case / f"{index}{turn}", index)
+        place = f"{path_safe(recipe.case.name)}-{recipe.key}/{index}{turn}"
+        folder = self.folder / path_safe(recipe.release.code.tag) / place
+        if self._borrow and not turn and not folder.exists():
+            others = sorted(self._borrow.glob(f"*/*/{glob.escape(place)}"), key=lambda it: -it.stat().st_mtime)
+            folder = next((it for it in others if (state := read_state(it)) and state.state == "finished"), folder)
+        return recipe.job(folder, index)
 
     def screen(self, code: Code, cases: Sequence[Case]) -> dict[str, record.Case]:
         """The cases of a release, with their screening trials."""
         requests = [Request(code, case.name, index) for case in cases for index in range(case.seeds)]
-        dead = self._dead_canaries(requests)
-        alive = [request for request in requests if request.index == 0 or request.case not in dead]
-        outcomes = dict(zip(alive, self._run(alive), strict=True))
+        outcomes = dict(zip(requests, self._run(requests, screening=True), strict=True))
         screened = {}
         for case, recipe in zip(cases, self.prepare(code, [case.name for case in cases]), strict=True):
-            own = [
-                outcomes.get(Request(code, case.name, index))
-                or Outcome(unrun(case, index, "It was not submitted, since the case's canary gave no score."))
-                for index in range(case.seeds)
-            ]
+            own = [outcomes[Request(code, case.name, index)] for index in range(case.seeds)]
             screened[case.name] = record.Case(code=code, criteria=case.criteria, trials=[it.trial for it in own])
             if isinstance(recipe, Recipe):
-                conditions = dataclasses.replace(recipe.conditions, **next((it.found for it in own if it.found), {}))
+                found = next((it.found for it in own if it.found), {})
+                # The preflight's task stands. Where the preflight died, the runs say what they were given.
+                task = recipe.conditions.task or found.get("task", {})
+                conditions = dataclasses.replace(recipe.conditions, **found | {"task": task})
                 screened[case.name] = dataclasses.replace(
                     screened[case.name], criteria=recipe.criteria, conditions=conditions
                 )
         return screened
-
-    def _dead_canaries(self, requests: Sequence[Request]) -> set[str]:
-        """Before a large array, run the first seed of each case, and name the cases in which it gave no score."""
-        canaries = [request for request in requests if request.index == 0]
-        if self.site.launcher.name != "slurm" or len(requests) <= max(self.site.suite.canary_above, len(canaries)):
-            return set()
-        log.info("Running one canary for each case before the other %d runs.", len(requests) - len(canaries))
-        return {it.case for it, trial in zip(canaries, self.run(canaries), strict=True) if trial.score is None}
 
     def run(self, requests: Sequence[Request]) -> list[Trial]:
         return [outcome.trial for outcome in self._run(requests)]
@@ -95,34 +90,81 @@ class TrialRunner:
         turn = "-" + digest([repr(request) for request in requests])[:6]
         return [outcome.trial for outcome in self._run(requests, turn)]
 
-    def _run(self, requests: Sequence[Request], turn: str = "") -> list[Outcome]:
+    def _run(self, requests: Sequence[Request], turn: str = "", screening: bool = False) -> list[Outcome]:
         for code in dict.fromkeys(request.code for request in requests):
             self.prepare(code, [request.case for request in requests if request.code == code])
         runnable = {it: recipe for it in requests if isinstance(recipe := self._recipes[it.code, it.case], Recipe)}
         jobs = {request: self.job(recipe, request.index, turn) for request, recipe in runnable.items()}
-        needed = [request for request, job in jobs.items() if job.folder not in self._outcomes]
-        # On Slurm a turn is one job, with one case's resources. Cases need not share it.
-        for group in _by_case(needed) if turn else [needed] * bool(needed):
-            with self._display() as progress:
-                batch = [jobs[request] for request in group]
-                statuses = run_jobs(batch, in_turn=bool(turn), retry_failed=self.retry_failed, progress=progress)
-            for request, status in zip(group, statuses, strict=True):
-                outcome = self._outcomes[status.folder] = read_outcome(runnable[request].case, request.index, status)
-                key = (request.code, request.case)
-                self._furthest[key] = max(self._furthest[key], outcome.trial.final_step or 0)
-        return [
-            self._settled(runnable[it], jobs[it].folder, publish=not turn)
-            if it in runnable
-            else Outcome(unrun(self.site.suite.cases[it.case], it.index, str(self._recipes[it.code, it.case])))
-            for it in requests
-        ]
 
-    def _settled(self, recipe: Recipe, folder: Path, publish: bool) -> Outcome:
-        """A run's outcome now that its case's other seeds are known. A command's curve is left for wandb."""
-        outcome, case, code = self._outcomes[folder], recipe.case, recipe.release.code
-        if case.score.expected_step is None:
-            outcome = dataclasses.replace(outcome, trial=unless_short(outcome.trial, self._furthest[code, case.name]))
-        if publish and case.command and (trial := outcome.trial).status != "lost":
+        def unread() -> list[Request]:
+            return [it for it, job in jobs.items() if job.folder not in self._outcomes[it.code, it.case]]
+
+        def read(request: Request, status: JobStatus) -> None:
+            outcome = read_outcome(runnable[request].case, request.index, status)
+            self._outcomes[request.code, request.case][jobs[request].folder] = outcome
+
+        # A run that left no score is read again before it is run again, since the fault may have been the suite's.
+        stored = {it: status for it in unread() if (status := read_state(jobs[it].folder)) and exited_well(status)}
+        if rejected := [it for it in stored if stored[it].state == "failed" and self.retry_failed]:
+            for request, status in stored.items():
+                read(request, status)
+            settled = self._settled(runnable)
+            for request in (it for it in rejected if settled[jobs[it].folder].trial.score is None):
+                del self._outcomes[request.code, request.case][jobs[request].folder]
+
+        for wave in filter(None, self._waves({it: jobs[it] for it in unread()}, turn, screening)):
+            with self._display() as progress:
+                batch = [jobs[request] for request in wave]
+                statuses = run_jobs(batch, in_turn=bool(turn), retry_failed=self.retry_failed, progress=progress)
+            for request, status in zip(wave, statuses, strict=True):
+                read(request, status)
+
+        settled, outcomes = self._settled(runnable), []
+        for request in requests:
+            if request in jobs and (outcome := settled.get(folder := jobs[request].folder)):
+                if folder.is_relative_to(self.folder.absolute()):
+                    self._keep(runnable[request], folder, outcome, publish=not turn)
+            else:
+                why = NOT_STARTED if request in jobs else str(self._recipes[request.code, request.case])
+                outcome = Outcome(unrun(self.site.suite.cases[request.case], request.index, why))
+            outcomes.append(outcome)
+        return outcomes
+
+    def _waves(self, jobs: dict[Request, Job], turn: str, screening: bool) -> Iterable[list[Request]]:
+        def known(request: Request) -> list[Trial]:
+            return [outcome.trial for outcome in self._outcomes[request.code, request.case].values()]
+
+        requests = list(jobs)
+        if turn or not jobs:  # on Slurm a turn is one job, with one case's resources
+            return [[it for it in requests if it.case == case] for case in dict.fromkeys(it.case for it in requests)]
+        if self.site.launcher.name != "slurm":
+            return canaries.local_waves(requests, known, runs_at_once(list(jobs.values())))
+        if screening and len(requests) > self.site.suite.canary_above:
+            log.info("Running one canary for each case before the other runs.")
+            return canaries.slurm_waves(requests, known)
+        return [requests]
+
+    def _settled(self, recipes: dict[Request, Recipe]) -> dict[Path, Outcome]:
+        """The outcomes of these cases by folder, each now that the case's other seeds are known."""
+        settled: dict[Path, Outcome] = {}
+        for key, case in {(it.code, it.case): recipe.case for it, recipe in recipes.items()}.items():
+            own = self._outcomes[key]
+            settled |= zip(own, unless_short(list(own.values()), case), strict=True)
+        return settled
+
+    def _keep(self, recipe: Recipe, folder: Path, outcome: Outcome, publish: bool) -> None:
+        """A job that exited with 0 counts as finished only if it has a score. A command's curve is left for wandb."""
+        trial, case, code = outcome.trial, recipe.case, recipe.release.code
+        if trial.status == "lost":
+            return
+        state = "finished" if trial.status == "finished" else "failed"
+
+        def marked(status: JobStatus | None) -> JobStatus | None:
+            is_wrong = status and exited_well(status) and status.state != state
+            return status.but(state=state, cause=outcome.cause) if status and is_wrong else None
+
+        update_state(folder, marked)
+        if publish and case.command:
             store_curve(
                 folder,
                 self.site.logger,
@@ -137,11 +179,6 @@ class TrialRunner:
                 config={"command": recipe.conditions.settings["suite.command"], "index": trial.index},
             )
             self.curves.append(folder)
-        return outcome
-
-
-def _by_case(requests: Sequence[Request]) -> list[list[Request]]:
-    return [[it for it in requests if it.case == case] for case in dict.fromkeys(it.case for it in requests)]
 
 
 def open_runner(
@@ -153,8 +190,11 @@ def open_runner(
     seeds: int | None = None,
     display: Display = nullcontext,
 ) -> tuple[TrialRunner, Criteria, int]:
-    """A runner for one case at any commit, with its criteria and number of seeds. One `label` shares finished runs."""
+    """A runner for one case at any commit, with its criteria and number of seeds. One `label` shares finished runs.
+
+    The finished runs of release checks are used too.
+    """
     site = open_site(load_suite(find_suite(suite, config_dirs)), overrides, config_dirs)
     [chosen] = select(site.suite, [case], seeds)
     folder = runs_home() / "bisections" / f"{path_safe(label)}-{digest(label)[:6]}"
-    return TrialRunner(site, folder, display), chosen.criteria, chosen.seeds
+    return TrialRunner(site, folder, display, borrow=runs_home() / "checks"), chosen.criteria, chosen.seeds

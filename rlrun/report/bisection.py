@@ -17,9 +17,10 @@ def bisection_json(result: Bisection) -> dict[str, Any]:
 
 def show_bisection(result: Bisection) -> None:
     stdout.print(printable(result.reason))
+    sought = "good" if result.fix else "bad"
     if result.outcome == "found":
-        stdout.print("The first bad commit is:")
+        stdout.print(f"The first {sought} commit is:")
     elif result.outcome == "ambiguous":
-        stdout.print("Commits that do not run hide the first bad one. It is one of:")
+        stdout.print(f"Commits that do not run hide the first {sought} one. It is one of:")
     for commit in result.candidates:
         stdout.print(f"  {commit.id} {printable(commit.subject)}", style="bold")

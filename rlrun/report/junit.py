@@ -47,6 +47,7 @@ def junit(record: Record, strict: bool = False) -> str:
     counts = {total: str(len(suite.findall(path))) for total, path in totals.items()}
     counts["time"] = f"{sum(float(test.attrib['time']) for test in suite.iter('testcase')):.3f}"
     suite.attrib |= counts
+    del counts["skipped"]  # Jenkins's schema has it on a suite only
     root = ElementTree.Element("testsuites", counts, name="rlrun")
     root.append(suite)
     ElementTree.indent(root)
@@ -56,6 +57,6 @@ def junit(record: Record, strict: bool = False) -> str:
 def _outcome(case: Case, strict: bool) -> str | None:
     if case.fails:
         return "failure"
-    if case.verdict == "incomplete" or (strict and "inconclusive" in (case.verdict, case.time_verdict)):
+    if case.verdict == "incomplete" or (strict and case.unsettled):
         return "error"
     return "skipped" if case.verdict in ("inconclusive", "not_comparable", "removed") else None

@@ -25,7 +25,7 @@ def escaped(text: str) -> str:
 def markdown(record: Record) -> str:
     """The verdict and the table, then what needs attention, with the rest folded away."""
     blocks = [
-        f"## {_mark(record.verdict)}{escaped(phrases.title(record))}: {record.verdict}",
+        f"## {_MARKS[phrases.tone(record)]}{escaped(phrases.title(record))}: {phrases.headline(record)}",
         escaped(" · ".join([phrases.tally_text(record), *phrases.origin(record)])),
         *(f"> {escaped(sentence)}" for sentence in phrases.remarks(record)),
         _table(phrases.table(record)),

@@ -2,13 +2,16 @@
 
 import json
 import math
+import re
+import shlex
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rlrun.release.record import Case, Change, Comparison, Record, finished_scores
+from rlrun.release.changes import AXES
+from rlrun.release.record import NOT_STARTED, Case, Change, Comparison, Record, finished_scores
 
 Tone = Literal["bad", "unsure", "good", "plain"]
 
@@ -104,7 +107,26 @@ def verdicts(case: Case) -> str:
 
 
 def needs_attention(case: Case) -> bool:
-    return case.fails or TONES[case.verdict] == "unsure" or case.time_verdict == "inconclusive"
+    return case.fails or case.unsettled or bool(case.retried)
+
+
+def tone(record: Record) -> Tone:
+    """Green only if nothing is left to look at."""
+    return "unsure" if record.verdict == "pass" and reservations(record) else TONES[record.verdict]
+
+
+def reservations(record: Record) -> str:
+    """What a verdict's one word leaves out, such as "2 cases unsettled"."""
+    counts = {
+        "unsettled": sum(case.unsettled for case in record.cases.values()),
+        "run again after a crash": sum(bool(case.retried) and not case.fails for case in record.cases.values()),
+    }
+    return " and ".join(f"{counted(count, 'case')} {what}" for what, count in counts.items() if count)
+
+
+def headline(record: Record) -> str:
+    left = "" if record.verdict == "fail" else reservations(record)
+    return record.verdict + (f", with {left}" if left else "")
 
 
 def median_seconds(case: Case) -> float | None:
@@ -192,6 +214,8 @@ def remarks(record: Record) -> list[str]:
     said = [pooled.reason for pooled in (record.pooled, record.pooled_reference) if pooled and pooled.reason]
     if record.partial:
         said.insert(0, f"This record is partial. Not checked on this code: {', '.join(record.unchecked) or 'unknown'}.")
+    if record.baseline is None and record.verdict == "pass":
+        said.append("There is no baseline, so only crashes and floors were checked.")
     return said + record.notes
 
 
@@ -200,16 +224,44 @@ def explanation(case: Case) -> list[str]:
     said = [case.reason]
     if (old := case.reference) and old.reason not in case.reason:
         said.append(f"Against the reference {old.against}: {old.verdict}. {old.reason}")
-    errors = dict.fromkeys(trial.error for trial in (*case.trials, *case.fresh) if trial.error)
-    said += [f"A seed ended with: {error}" for error in errors if error not in case.reason][:3]
-    return [sentence for sentence in (*said, parting(case)) if sentence]
+    errors = dict.fromkeys(trial.error for trial in (*case.trials, *case.fresh) if trial.error != NOT_STARTED)
+    said += [f"A seed ended with: {error}" for error in errors if error and error not in case.reason][:3]
+    return [sentence for sentence in (*said, *crashes(case), final_steps(case), parting(case)) if sentence]
+
+
+def crashes(case: Case) -> list[str]:
+    """The attempts that crashed before those that count."""
+    causes = Counter(cause.rstrip(".") for trial in case.retried for cause in trial.crashes)
+    return first_lines((f"{counted(count, 'earlier attempt')} crashed: {cause}." for cause, count in causes.items()), 5)
+
+
+def final_steps(case: Case) -> str:
+    if not (steps := (old := comparison(case)).final_steps):
+        return ""
+    return f"Its runs end at step {steps[1]:,.0f}, and those of {old.against} at {steps[0]:,.0f}."
 
 
 def parting(case: Case) -> str:
     if not (found := comparison(case).parting):
         return ""
     when = "at" if found.exact else "at or before"
-    return f"The releases first differ {when} step {found.step:,.12g}, in {found.metric}."
+    metric = "" if found.metric in AXES else f", in {'the score' if found.metric == 'score' else found.metric}"
+    return f"The releases first differ {when} step {found.step:,.12g}{metric}."
+
+
+def what_ran(case: Case) -> list[tuple[str, str]]:
+    """The command of a case and the metric that scores it, each with its title."""
+    settings, task = case.conditions.settings, case.conditions.task
+    if train := settings.get("suite.train"):
+        command = shlex.join(map(str, ["rlrun", "train", *train, *settings.get("overrides", ())]))
+        episodes = f", the mean of {task['eval.episodes']} final episodes" if "eval.episodes" in task else ""
+        return [("Command", command), ("Score", f"eval/return{episodes}")]
+    if not (arguments := settings.get("suite.command")):
+        return []
+    metric = task.get("score.key") or f"the number in the pattern {task.get('score.pattern')}"
+    last = "the last value" if task.get("score.last", 1) == 1 else f"the mean of the last {task['score.last']} values"
+    words = (word if re.fullmatch(r"[^\s'\"]+", word) else shlex.quote(word) for word in map(str, arguments))
+    return [("Command", " ".join(words)), ("Score", f"{metric} in {task.get('score.file', 'the output')}, {last}")]
 
 
 def changes(record: Record) -> tuple[list[Change], dict[str, list[Change]]]:

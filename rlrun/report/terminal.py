@@ -11,6 +11,7 @@ from rich.text import Text
 from rlrun.release import bench_table
 from rlrun.release.ranking import Setting
 from rlrun.release.record import Change, Record
+from rlrun.release.rules import sentences
 from rlrun.report import bench, phrases, ranking
 from rlrun.report.console import stdout
 
@@ -37,11 +38,13 @@ def show_record(record: Record, console: Console = stdout) -> None:
     settled = [
         (name, case)
         for name, case in phrases.ordered(record)
-        if not phrases.needs_attention(case) and (own.get(name) or phrases.parting(case))
+        if not phrases.needs_attention(case) and (own.get(name) or phrases.parting(case) or phrases.final_steps(case))
     ]
     console.line(bool(settled))
     for name, case in settled:
-        page.say(f"{name}: {phrases.verdicts(case)}. {phrases.parting(case)}".strip())
+        page.say(
+            f"{name}: {phrases.verdicts(case)}. {sentences(phrases.final_steps(case), phrases.parting(case))}".strip()
+        )
         page.changes(own.get(name, []))
     if shared or record.commits:
         console.print()
@@ -55,9 +58,8 @@ def show_record(record: Record, console: Console = stdout) -> None:
         console.print()
     for sentence in phrases.remarks(record):
         page.say(sentence)
-    console.print(
-        Text.assemble(page.text(record.tag), ": ", _verdict(record.verdict), f" ({phrases.tally_text(record)})")
-    )
+    headline = Text(phrases.headline(record), _STYLES[phrases.tone(record)])
+    console.print(Text.assemble(page.text(record.tag), ": ", headline, f" ({phrases.tally_text(record)})"))
 
 
 def show_bench(table: bench_table.Table, console: Console = stdout) -> None:

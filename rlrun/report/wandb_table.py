@@ -23,7 +23,11 @@ def store_comparison(folder: Path, settings: LoggerSettings, record: Record) -> 
         logger=dataclasses.asdict(settings),
         job_type="release-check",
         config={"baseline": record.baseline, "suite": record.suite, "partial": record.partial},
-        summary={"verdict": record.verdict, "baseline": record.baseline},
+        summary={
+            "verdict": record.verdict,
+            "unsettled": sum(case.unsettled for case in record.cases.values()),
+            "baseline": record.baseline,
+        },
         tables={"comparison": rows} if rows else {},
     )
     store(folder, entry)

@@ -71,3 +71,17 @@ def test_ends_that_do_not_differ_are_said_not_to():
 )
 def test_unusable_ends_are_refused(good, bad, cause):
     assert cause in rlrun(*BISECT, "--good", good, "--bad", bad, expect=2).stderr
+
+
+def test_with_the_good_commit_last_it_finds_the_fix():
+    for subject, mean in (("still", 60), ("fix", 100), ("later", 100)):
+        commit(subject, SCRIPT.format(mean=mean))
+    shown = rlrun(*BISECT, "--bad", "culprit", "--good", "later").stdout
+    assert shown.splitlines()[-2:] == ["The first good commit is:", f"  {git('rev-parse', 'fix')} fix"]
+
+
+def test_the_runs_of_a_check_serve_for_the_two_ends():
+    rlrun("release-check", "--tag", "next", "--baseline", "start", "logger=none", expect=1)
+    assert " culprit" in rlrun(*BISECT, "--good", "start", "--bad", "tip").stdout
+    ran = {folder.name for folder in Path("runs/bisections").glob("*/*")}
+    assert ran and ran.isdisjoint(git("rev-parse", "--short=7", end) for end in ("start", "tip"))

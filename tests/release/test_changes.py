@@ -7,7 +7,7 @@ from rlrun.config.flat import flatten
 from rlrun.release.changes import explain, what_changed
 from rlrun.release.decision import judge
 from rlrun.release.record import Change, Conditions, Parting
-from tests.support.releases import World, noisy, with_trials
+from tests.support.releases import World, noisy, with_case, with_trials
 
 
 def test_each_kind_of_change_is_listed_but_not_the_host():
@@ -46,6 +46,19 @@ def test_metrics_part_exactly_with_the_run_folders_and_roughly_without():
         Path("runs", tag).mkdir(parents=True)
         Path("runs", tag, "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     assert explain(record, [old], None).cases["a"].baseline.parting == Parting(step=200, metric="loss/q", exact=True)
+
+
+def test_a_parting_names_the_users_key_and_never_the_axis():
+    world = World(v1={"a": noisy(100)}, v2={"a": noisy(100)})
+    conditions = Conditions(task={"score.key": "charts/return"}, settings={"suite.command": ["train"]})
+    old, new = (
+        with_case(with_trials(world.screened(it), "a", folder=it), "a", conditions=conditions) for it in world.releases
+    )
+    for tag, step in (("v1", 576), ("v2", 600)):
+        Path("runs", tag).mkdir(parents=True)
+        Path("runs", tag, "metrics.jsonl").write_text(json.dumps({"frames": step, "eval/return": 9}) + "\n")
+    parting = explain(judge(new, old, world), [old], None).cases["a"].baseline.parting
+    assert parting == Parting(step=576, metric="charts/return", exact=True)
 
 
 def test_the_commits_since_the_baseline_are_listed_if_git_has_them():

@@ -117,12 +117,12 @@ def test_only_adds_to_a_record_which_says_while_it_is_partial(library):
     assert second["cases"]["toy"]["scores"] != second["cases"]["other"]["scores"]
 
 
-def test_strict_gives_no_answer_for_an_inconclusive_case(library):
+def test_a_check_whose_only_case_is_inconclusive_has_no_answer(library):
     library.write("rlrun-suite.yaml", f"{SUITE}    tolerance: 0.001\n")
     library.check("v0.1")
     library.set_mean(100.01)
-    assert library.check("v0.2")["cases"]["toy"]["verdict"] == "inconclusive"
-    library.run("v0.2", "--strict", expect=3)
+    record = library.check("v0.2", expect=3)
+    assert (record["verdict"], record["cases"]["toy"]["verdict"]) == ("incomplete", "inconclusive")
 
 
 def test_a_missed_floor_fails_without_a_baseline(library):

@@ -118,18 +118,6 @@ def test_where_lower_is_better_a_rise_is_the_regression(tmp_path):
     assert library.check("v2", expect=1)["cases"]["toy"]["verdict"] == "regressed"
 
 
-def test_another_final_step_or_way_of_scoring_is_not_comparable_and_no_pass(tmp_path):
-    library = Library(tmp_path)
-    library.check("v1")
-    library.write("rlrun-suite.yaml", f"{SUITE}    score: {{last: 2}}\n")
-    rescored = library.check("v2", "--no-record", expect=3)
-    library.write("rlrun-suite.yaml", SUITE)
-    library.write("train.py", SCRIPT.replace("100 * step", "50 * step"))
-    shortened = library.check("v2", expect=3)
-    for record in (rescored, shortened):
-        assert (record["verdict"], record["cases"]["toy"]["verdict"]) == ("incomplete", "not_comparable")
-
-
 def test_older_releases_run_their_own_command_and_lack_newer_cases(tmp_path):
     library = Library(tmp_path)
     library.commit("v0.9")

@@ -37,8 +37,18 @@ def test_a_pass_rules_out_a_drop_beyond_the_tolerance():
 def test_noisy_scores_are_inconclusive_with_the_drop_still_possible():
     record = one_case(at_first([60, 80, 100, 120, 140], None), at_first([140, 120, 100, 80, 61], None)).check()
     assert record.cases["a"].verdict == "inconclusive"
-    assert "up to 36.8%" in record.cases["a"].reason
-    assert (exit_code(record), exit_code(record, strict=True)) == (0, 3)
+    # Each mean has a standard error of about 14.1, and t(0.95, 4) is 2.13.
+    assert "up to 42.2%" in record.cases["a"].reason and "--seeds 35" in record.cases["a"].reason
+    assert (record.verdict, exit_code(record)) == ("incomplete", 3)
+
+
+def test_an_unsettled_case_beside_a_cleared_one_passes_unless_strict():
+    world = World(v1={"a": noisy(100), "b": noisy(500, 0)}, v2={"a": noisy(100), "b": noisy(500, 0)})
+    old, new = world.screened("v1"), world.screened("v2")
+    tasks = [with_case(it, "b", conditions=Conditions(task={"frames": n})) for it, n in ((new, 5), (old, 9))]
+    for pair, verdict in (((new, old), "inconclusive"), (tasks, "not_comparable")):
+        record = judge(*pair, world)
+        assert (record.cases["b"].verdict, exit_code(record), exit_code(record, strict=True)) == (verdict, 0, 3)
 
 
 def test_a_few_scores_at_a_ceiling_do_not_rule_out_collapsing_seeds():
@@ -226,15 +236,20 @@ def test_a_reference_release_catches_slow_drift():
     assert "worse than v0" in case.reason
 
 
-def test_another_task_or_final_step_is_not_comparable_and_nothing_compared_is_incomplete():
+def test_another_task_or_another_commands_final_step_is_not_comparable_and_nothing_compared_is_incomplete():
     world = one_case(noisy(100), noisy(50))
-    old, new = world.screened("v1"), world.screened("v2")
-    budgets = [with_case(it, "a", conditions=Conditions(task={"frames": n})) for it, n in ((new, 500), (old, 1000))]
-    steps = [with_trials(it, "a", final_step=n) for it, n in ((new, 990), (old, 1000))]
-    for pair, reason in ((budgets, "frames from 1000 to 500"), (steps, "from 1,000 to 990")):
+    sides = ((world.screened("v2"), 500), (world.screened("v1"), 1000))
+    budgets = [with_case(it, "a", conditions=Conditions(task={"frames": n})) for it, n in sides]
+    steps = [with_trials(it, "a", final_step=n) for it, n in sides]
+    commands = [
+        with_case(it, "a", conditions=Conditions(task={"score.last": 1}, settings={"suite.command": [it.tag]}))
+        for it in steps
+    ]
+    for pair, reason in ((budgets, "frames from 1000 to 500"), (commands, "from 1,000 to 500")):
         record = judge(*pair, world)
         assert (record.cases["a"].verdict, record.verdict) == ("not_comparable", "incomplete")
         assert reason in record.cases["a"].reason
+    assert judge(*steps, world).cases["a"].verdict == "regressed"
 
 
 def test_cases_come_and_go_but_an_unchecked_one_is_not_removed():

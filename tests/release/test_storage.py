@@ -22,7 +22,7 @@ def save(tag, cases=None, unchecked=(), snapshot="s1"):
     return STORE.save(judge(record, None, world), lambda saved: " ".join(sorted(saved.cases)), only=bool(unchecked))
 
 
-@pytest.mark.parametrize("tag", ["", "../v1", "a/b", ".hidden", "-v1", "v 1", "v1\n", "v" * 65])
+@pytest.mark.parametrize("tag", ["", "../v1", "a/b", ".hidden", "-v1", "v 1", "v1\n", "v" * 65, "\U00020000" * 64])
 def test_an_unusable_tag_is_refused(tag):
     with pytest.raises(UsageError, match="cannot name a release"):
         check_tag(tag)

@@ -24,7 +24,8 @@ def test_each_case_is_a_test_with_its_outcome_and_the_totals_add_up():
         **dict.fromkeys(["their_td3", "ppo_hopper", "a2c_cartpole"], "skipped"),
         **dict.fromkeys(["sac_ant", "ppo_cartpole", "dqn_pong", "all cases pooled, against v0.9"], "system-out"),
     }
-    assert [root.get(total) for total in ("tests", "failures", "errors", "skipped")] == ["10", "3", "0", "3"]
+    assert "skipped" not in root.attrib  # Jenkins's schema refuses it there
+    assert [root[0].get(total) for total in ("tests", "failures", "errors", "skipped")] == ["10", "3", "0", "3"]
     assert root.find(".//testcase[@name='dqn_acrobot']/failure").get("message").startswith("slower: ")
     assert "+lr: 0.01" in root.find(".//testcase[@name='their_td3']/system-out").text
 
@@ -37,6 +38,7 @@ def test_it_is_red_exactly_when_the_exit_code_is_not_zero(strict):
     records = [
         healthy,
         inconclusive,
+        replace(healthy, cases={"a": replace(healthy.cases["a"], verdict="not_comparable")}),
         replace(healthy, verdict="fail", pooled=shared_drop),
         World(v1={"a": noisy(100)}, v2={"a": lost}).check(),
         World(v1={"a": noisy(100)}, v2={"b": noisy(100)}).check(),  # nothing to compare

@@ -5,6 +5,10 @@ import subprocess
 import textwrap
 from pathlib import Path
 
+import pytest
+
+from rlrun.cli.app import build_app
+from rlrun.errors import RlrunError
 from tests.support.program import rlrun
 
 SCRIPT = """
@@ -80,3 +84,35 @@ class Library:
     def calls(self):
         """One "mean seed" for each time that the script has run."""
         return self._calls.read_text().splitlines() if self._calls.exists() else []
+
+
+class InProcess(Library):
+    """The same without a process for rlrun itself, which is most of a toy check's time."""
+
+    def __init__(self, root, monkeypatch, capsys, suite=SUITE):
+        super().__init__(root, suite)
+        self._monkeypatch, self._capsys = monkeypatch, capsys
+
+    def rlrun(self, *arguments, expect=0, env=None):
+        arguments, error = list(map(str, arguments)), ""
+        with self._monkeypatch.context() as patch:
+            patch.chdir(self.root)
+            for name, value in (self.environ | (env or {})).items():
+                patch.setenv(name, value)
+            try:
+                code = build_app(arguments)(args=arguments, standalone_mode=False) or 0
+            except RlrunError as refusal:
+                code, error = refusal.exit_code, str(refusal)
+        printed = self._capsys.readouterr()
+        assert expect is None or code == expect, f"exit {code}\n{printed.out}\n{printed.err}{error}"
+        return subprocess.CompletedProcess(arguments, code, printed.out, printed.err + error)
+
+    def run(self, tag, *arguments, expect=0, env=None, logger="none"):
+        """Runs go one at a time, so that their number does not depend on the machine's cores."""
+        place = [f"logger={logger}", "launcher.max_parallel=1"]
+        return self.rlrun("release-check", "--tag", tag, *arguments, *place, expect=expect, env=env)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, capsys):
+    return InProcess(tmp_path, monkeypatch, capsys)

@@ -28,6 +28,8 @@ def command(
 ) -> None:
     """Find the commit behind a regression in score or time. Run it again to resume.
 
+    If the good commit is the later one, this finds the commit that fixed it.
+
     Example: rlrun bisect --good v0.3 --bad v0.4 --case ppo_cartpole
     """
     from rlrun.release.bisection import bisect, code_of, find_span
@@ -47,7 +49,7 @@ def command(
     [recipe] = runner.prepare(code_of(span.good), [case])  # which also measures a random policy's score
     if isinstance(recipe, UsageError):
         raise UsageError(f"The good end, {span.good[:7]}, cannot run {case!r}. {recipe}")
-    result = bisect(span, Bench(runner, case, recipe.criteria), seeds, measure.value if measure else None)
+    result = bisect(span, Bench(runner, case, recipe.criteria, seeds), seeds, measure.value if measure else None)
     if as_json:
         show_json(bisection_json(result))
     else:

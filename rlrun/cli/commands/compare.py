@@ -16,7 +16,7 @@ _COLUMNS = (
 def command(
     old: Annotated[str, typer.Argument(metavar="OLD", help=_SOURCE, show_default=False)],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The same, for the release to judge.", show_default=False)],
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if a verdict is inconclusive.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if any case is unsettled.")] = False,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as Markdown.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")] = None,
     as_json: AsJson = False,
@@ -32,8 +32,11 @@ def command(
     from rlrun.report.junit import junit as as_junit
     from rlrun.report.markdown import markdown as as_markdown
     from rlrun.report.terminal import show_record
-    from rlrun.runs.files import write_output
+    from rlrun.runs.files import require_writable, write_output
 
+    for name, path in (("--markdown", markdown), ("--junit", junit)):
+        if path:
+            require_writable(path, name, make_folders=True)
     record = compare_sources(old, new, columns)
     if markdown:
         write_output(markdown, as_markdown(record))

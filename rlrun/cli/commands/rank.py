@@ -27,11 +27,14 @@ def command(
     from rlrun.report.console import show_json
     from rlrun.report.figures import check_figure_path
     from rlrun.report.terminal import show_ranking
-    from rlrun.runs.files import write_output
+    from rlrun.runs.files import require_writable, write_output
     from rlrun.runs.folder import RunFolder
 
     if plot:
         check_figure_path(plot)
+    for name, given in (("--csv", csv), ("--plot", plot)):
+        if given:
+            require_writable(given, name, make_folders=True)
     entries, folders = [], require_runs(folder)
     for path in (started := [path for path in folders if RunFolder(path).manifest_file.exists()]):
         try:

@@ -22,7 +22,7 @@ def command(
     seeds: Annotated[int | None, option("--seeds", "N", "Seeds for each case, in place of the suite's.")] = None,
     partition: Partition = None,
     detach: Annotated[bool, option("--detach", None, "Return at once, and let Slurm carry on to the verdict.")] = False,
-    strict: Annotated[bool, option("--strict", None, "Exit 3 if a case is inconclusive.")] = False,
+    strict: Annotated[bool, option("--strict", None, "Exit 3 if any case is unsettled.")] = False,
     bench: Annotated[bool, option("--bench", None, "Add the micro-benchmarks to the record.")] = False,
     bench_only: Annotated[list[str] | None, option("--bench-only", "PATTERN", "The same, for some of them.")] = None,
     dry_run: Annotated[bool, option("--dry-run", None, "Show what would be run, and run nothing.")] = False,

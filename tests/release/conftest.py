@@ -1,0 +1,1 @@
+from tests.support.library import project  # noqa: F401
