@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rlrun.release.record import Criteria, Curve, Trial, finished_scores
+from rlrun.release.record import NOT_STARTED, Criteria, Curve, Trial, finished_scores
 from rlrun.report import phrases
 from rlrun.report.history import Point
 
@@ -147,6 +147,8 @@ def seeds_chart(groups: Sequence[Seeds], criteria: Criteria) -> Chart | None:
             chart.line(f"mean {group.style}", centre - half - 5, centre + half + 5, mean, mean, f"mean {mean:.6g}")
         for j, trial in enumerate(group.trials):
             x = centre + half * ((2 * j + 1) / len(group.trials) - 1)
+            if trial.error == NOT_STARTED:
+                continue
             if trial.score is None:
                 chart.shapes.append(Shape("text", "middle bad", {"x": round(x, 1), "y": BOTTOM}, "✕", trial.status))
             else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from rlrun.release import rules, statistics
 from rlrun.release.record import Case, Record, finished_scores
+from rlrun.report import phrases
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,9 @@ class Point:
     mean: float | None = None  # interquartile; None without a score that can be set beside the newest release's
     interval: tuple[float, float] | None = None
     improvement: float | None = None  # the chance that a seed beats one of the release before
-    relative: list[float] = field(default_factory=list)  # each seed's score; the newest release's mean is 1
+    relative: list[float] = field(default_factory=list)  # each seed's score, where the yardstick's mean is 1
     cases: int = 1
+    unsettled: bool = False  # a release that passed, but not in every case
 
 
 def _with_scores(point: Point, scores: list[float]) -> Point:
@@ -29,20 +31,31 @@ def case_history(records: Sequence[Record], name: str) -> list[Point]:
     """A point for each of `records`, oldest first. Its verdict is empty where the release lacks the case."""
     cases = [record.cases.get(name) for record in records]
     newest = next((case for case in reversed(cases) if case and finished_scores(case.trials)), None)
+    scored = [case for case in cases if case and newest and finished_scores(case.trials) and _comparable(case, newest)]
     points: list[Point] = []
     before: list[float] = []
     for record, case in zip(records, cases, strict=True):
-        if not (case and newest and finished_scores(case.trials) and _comparable(case, newest)):
+        if not (case and newest and any(case is other for other in scored)):
             points.append(Point(record.tag, case.verdict if case else ""))
             continue
         scores = finished_scores(case.trials)
         lower = newest.criteria.lower_is_better
         chance = statistics.probability_of_improvement(before, scores, lower) if before else None
-        drops = [rules.measure(newest.trials, [t], newest.criteria).drop for t in case.trials if t.score is not None]
-        relative = [1 - drop for drop in drops if drop is not None]
+        relative = _relative(scores, scored[::-1])
         points.append(_with_scores(Point(record.tag, case.verdict, improvement=chance, relative=relative), scores))
         before = scores
     return points
+
+
+def _relative(scores: list[float], newest_first: Sequence[Case]) -> list[float]:
+    """As shares of the way from a random policy to the newest mean that lies above it. Without `random`, from 0."""
+    criteria = newest_first[0].criteria
+    zero = None if criteria.random is None else rules.oriented([criteria.random], criteria)[0]
+    means = [statistics.mean(rules.oriented(finished_scores(case.trials), criteria)) for case in newest_first]
+    scales = [(mean, criteria.scale or (abs(mean) if zero is None else mean - zero)) for mean in means]
+    scales += [(mean, abs(mean) or 1) for mean in means[:1]]  # no release has learned anything
+    mean, scale = next(pair for pair in scales if pair[1] > 1e-12 or pair is scales[-1])
+    return [1 + (score - mean) / scale for score in rules.oriented(scores, criteria)]
 
 
 def _comparable(case: Case, newest: Case) -> bool:
@@ -57,5 +70,6 @@ def overall_history(records: Sequence[Record], by_case: Sequence[list[Point]]) -
         chances = [case.improvement for case in cases if case.improvement is not None]
         chance = statistics.mean(chances) if chances else None
         point = Point(record.tag, record.verdict, improvement=chance, cases=sum(bool(it.relative) for it in cases))
+        point = replace(point, unsettled=phrases.tone(record) != phrases.TONES[record.verdict])
         points.append(_with_scores(point, [score for case in cases for score in case.relative]))
     return points

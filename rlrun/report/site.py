@@ -10,12 +10,13 @@ from typing import Any
 import jinja2
 
 from rlrun.errors import UsageError
-from rlrun.release.record import Case, Record, Trial
+from rlrun.release.record import NOT_STARTED, Case, Record, Trial
 from rlrun.report import bench, charts, phrases
 from rlrun.report.charts import Chart, Seeds
 from rlrun.report.history import Point, case_history, overall_history
 from rlrun.report.junit import junit
 from rlrun.report.markdown import markdown
+from rlrun.report.project import Project
 from rlrun.runs.files import replacing, write_text
 
 _MARK = '<meta name="generator" content="rlrun">'
@@ -43,12 +44,13 @@ class Section:
     history: list[Point]
 
 
-def write_site(records: Sequence[Record], out: Path, runs: Path) -> Path:
+def write_site(records: Sequence[Record], out: Path, runs: Path, project: Project | None = None) -> Path:
     """Write the pages of `records`, oldest first, and copy their videos from `runs`. Returns the first page."""
     index = out / "index.html"
     names = list(dict.fromkeys(name for record in reversed(records) for name in record.cases))
     histories = {name: case_history(records, name) for name in names}
-    shared = {"records": records, "histories": histories, "overall": overall_history(records, [*histories.values()])}
+    overall = overall_history(records, [*histories.values()])
+    shared = {"records": records, "histories": histories, "overall": overall, "project": project or Project()}
     template = _environment().get_template("release.html")
     by_tag = {record.tag: record for record in records}
     try:
@@ -88,7 +90,13 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"phrases": phrases, "bench": bench, "charts": charts, "share": "{:.0%}".format}
+    environment.globals |= {
+        "phrases": phrases,
+        "bench": bench,
+        "charts": charts,
+        "not_started": NOT_STARTED,
+        "share": "{:.0%}".format,
+    }
     return environment
 
 
@@ -99,7 +107,8 @@ def _section(
     groups, old_trials = [Seeds(record.tag, "new", "", case.trials)], []
     if old := case.baseline:
         stored = by_tag[old.against].cases.get(name) if old.against in by_tag else None
-        old_trials = stored.trials if stored and stored.scores == old.old_scores else []  # unless checked again since
+        unchanged = stored and stored.scores == old.old_scores  # it may have been checked again since
+        old_trials = old.old_trials or (stored.trials if stored and unchanged else [])
         recorded = [
             Trial(index=i, score=score, status="failed" if score is None else "finished")
             for i, score in enumerate(old.old_scores)

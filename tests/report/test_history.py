@@ -35,3 +35,13 @@ def test_cases_of_any_scale_and_direction_add_up():
     old, new = overall_history(records, [case_history(records, name) for name in "ab"])
     assert (old.mean, new.mean) == (pytest.approx(0.5), pytest.approx(1))
     assert (new.improvement, new.cases) == (1, 2)
+
+
+@pytest.mark.parametrize("newest", [[20, 21], [0, 0, 300]], ids=["no better than random", "mostly collapsed"])
+def test_a_bad_newest_release_leaves_every_release_its_scores(newest):
+    records = [
+        release("v1", criteria=Criteria(random=22), a=[100, 100]),
+        release("v2", criteria=Criteria(random=22), a=newest),
+    ]
+    old, new = overall_history(records, [case_history(records, "a")])
+    assert (old.mean, old.cases, new.cases) == (pytest.approx(1), 1, 1)

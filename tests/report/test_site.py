@@ -1,14 +1,18 @@
+import html
 import re
 import shutil
+import subprocess
 
 import pytest
 
 from rlrun.errors import UsageError
+from rlrun.release.record import Conditions
 from rlrun.release.storage import Store
 from rlrun.report.markdown import markdown
+from rlrun.report.project import Project, project_at
 from rlrun.report.site import write_site
 from tests.support.program import rlrun
-from tests.support.releases import World, crash, noisy, with_trials
+from tests.support.releases import World, crash, noisy, with_case, with_trials
 from tests.support.showcase import HOSTILE, showcase, write_clips
 
 
@@ -19,7 +23,7 @@ def test_the_command_reports_from_the_records_alone_and_again_with_videos(tmp_pa
     index = tmp_path / "runs/report/index.html"
     assert rlrun("report").stdout == f"{index}\n"
     page = index.read_text()
-    assert "<title>v0.10 against v0.9: fail</title>" in page
+    assert f"<title>{tmp_path.name} v0.10 against v0.9: fail</title>" in page
     assert ('class="band old"' in page, "<video" in page, "not on this machine" in page) == (True, False, True)
 
     write_clips(tmp_path / "runs", showcase())
@@ -73,3 +77,33 @@ def test_one_seed_without_a_curve_or_a_score_still_makes_a_page(tmp_path, score)
     page = write_site([world.check("v1", None, seeds=1), world.check(seeds=1)], tmp_path, tmp_path).read_text()
     assert "No curve was recorded" in page
     assert not re.search(r"\b(nan|None|inf)\b", page)
+
+
+def test_a_page_names_the_project_the_command_the_metric_and_each_crash(tmp_path):
+    conditions = Conditions(
+        task={"score.file": "log.csv", "score.key": "reward", "score.last": 3},
+        settings={"suite.command": ["python", "fit it.py", "{seed}"]},
+    )
+    record = with_case(showcase()[-1], "ppo_reacher", conditions=conditions)
+    page = write_site([record], tmp_path, tmp_path, Project("agents", "https://example.invalid/lab/agents")).read_text()
+    text = html.unescape(page)
+    assert "<title>agents v0.10" in text and "python 'fit it.py' {seed}" in text
+    assert "reward in log.csv, the mean of the last 3 values" in text
+    assert 'class="cause">ZeroDivisionError.' in text
+    assert f'<a href="https://example.invalid/lab/agents/commit/{"a" * 40}"' in text
+
+
+@pytest.mark.parametrize(
+    ("remote", "address"),
+    [
+        ("https://me:secret@example.invalid/lab/agents.git", "https://example.invalid/lab/agents"),
+        ("git@example.invalid:lab/agents.git", "https://example.invalid/lab/agents"),
+        ("ssh://git@example.invalid:2222/lab/agents/", "https://example.invalid/lab/agents"),
+        ("/srv/git/agents.git", None),
+        ("javascript:alert(1)", None),
+    ],
+)
+def test_commits_link_to_the_remotes_web_page(tmp_path, remote, address):
+    subprocess.run(["git", "init", "-q"], check=True)
+    subprocess.run(["git", "remote", "add", "origin", remote], check=True)
+    assert project_at(tmp_path) == Project("agents" if address else tmp_path.name, address)

@@ -96,6 +96,8 @@ def test_the_videos_stand_side_by_side_and_play(page):
 
 
 def test_a_watched_file_is_a_diff_and_earlier_releases_are_a_click_away(page):
+    assert not find(case(page, "their_td3"), ".added")[0].is_displayed()  # folded, and below the curves
+    find(page, ":target .diff summary")[0].click()
     diff = find(case(page, "their_td3"), ".diff")[0]
     assert [line.text for line in find(diff, ".deleted, .added")] == ["-lr: 0.001", "+lr: 0.01"]
     assert "</pre>" in diff.text

@@ -1,10 +1,13 @@
 import io
 import re
+from pathlib import Path
 
 import pytest
 from rich.console import Console
 
 from rlrun.release.record import Record
+from rlrun.report.markdown import markdown
+from rlrun.report.site import write_site
 from rlrun.report.terminal import show_record
 from tests.support.releases import World, at_first, noisy
 from tests.support.showcase import HOSTILE, showcase
@@ -27,8 +30,8 @@ def test_score_and_time_stand_beside_the_previous_release():
     world.seconds = lambda request, _: {"v1": 20.0, "v2": 20.5}[request.code.tag]
     text = shown(world.check(seeds=3))
     assert row(text, "Case")[3:] == ["v1", "v2", "Change", "At worst", "Time v1", "Time v2", "Time verdict"]
-    # Welch: a fall of -1, with a standard error of 1.29 and t(0.95, 2.94) = 2.37.
-    assert row(text, "a") == ["a", "pass", "3", "100 ± 2", "101 ± 1", "+1.0%", "-2.1%", "20.0 s", "20.5 s", "same"]
+    # A fall of -1, with a standard error of 1.29 and t(0.95, 2) = 2.92. Winsorising the 102 gains under 0.05.
+    assert row(text, "a") == ["a", "pass", "3", "100 ± 2", "101 ± 1", "+1.0%", "-2.8%", "20.0 s", "20.5 s", "same"]
     assert text.splitlines()[-1] == "v2: pass (1 case: 1 pass)"
 
 
@@ -70,3 +73,12 @@ def test_a_name_cannot_steer_the_terminal(encoding):
 
 def test_a_partial_record_says_so():
     assert "partial. Not checked on this code: b" in shown(Record(tag="v1", partial=True, unchecked=["b"]))
+
+
+def test_unsettled_cases_are_in_the_headline_which_is_then_not_green():
+    record = World(v1={"a": noisy(100), "b": noisy(500, 0)}, v2={"a": noisy(100), "b": noisy(500, 0)}).check()
+    last = shown(record, force_terminal=True, color_system="standard", no_color=False, width=200).splitlines()[-1]
+    assert last.startswith("v2: \x1b[33mpass, with 1 case unsettled\x1b[0m")
+    assert markdown(record).startswith("## ⚠️ v2 against v1: pass, with 1 case unsettled\n")
+    page = write_site([record], Path("site"), Path("runs")).read_text()
+    assert '<span class="badge unsure">pass, with 1 case unsettled</span>' in page and "headline good" not in page

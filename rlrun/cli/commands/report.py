@@ -1,5 +1,6 @@
 """`rlrun report`: a static site of all recorded releases."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -19,11 +20,15 @@ def command(
     Example: rlrun report --out site
     """
     from rlrun.release.storage import Store
+    from rlrun.report.project import project_at
     from rlrun.report.site import write_site
     from rlrun.runs.folder import runs_home
     from rlrun.runs.provenance import repository_root
 
-    store = Store((repository_root(Path.cwd()) or Path.cwd()) / "releases")
-    if not (records := store.history()):
+    root = repository_root(Path.cwd()) or Path.cwd()
+    records = (store := Store(root / "releases")).history()
+    for tag, problem in store.damaged.items():
+        logging.getLogger(__name__).warning("%s is left out. %s", tag, problem)
+    if not records:
         raise UsageError(f"{store.folder} has no record. Make the first with: rlrun release-check --tag v0.1")
-    stdout.print(str(write_site(records, out or runs_home() / "report", runs_home())))
+    stdout.print(str(write_site(records, out or runs_home() / "report", runs_home(), project_at(root))))
