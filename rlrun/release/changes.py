@@ -27,10 +27,13 @@ def what_changed(old: Conditions, new: Conditions) -> list[Change]:
     groups: list[tuple[Any, Mapping[str, Any], Mapping[str, Any]]] = [
         ("task", old.task, new.task),
         ("setting", old.settings, new.settings),
-        ("derived", old.derived, new.derived),
         ("package", old.packages, new.packages),
-        ("hardware", old.hardware | {"host": None}, new.hardware | {"host": None}),  # on a cluster it always differs
     ]
+    # Only a run that finished can tell these.
+    if old.derived and new.derived:
+        groups.insert(2, ("derived", old.derived, new.derived))
+    if old.hardware and new.hardware:  # on a cluster the host always differs
+        groups.append(("hardware", old.hardware | {"host": None}, new.hardware | {"host": None}))
     changes = [
         Change(kind=kind, name=name, old=before.get(name), new=after.get(name))
         for kind, before, after in groups

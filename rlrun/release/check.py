@@ -2,13 +2,13 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from rlrun.errors import UsageError
 from rlrun.launch.job import Job
-from rlrun.release import baselines, blame, conditions
+from rlrun.release import baselines, blame, remarks
 from rlrun.release.changes import explain
 from rlrun.release.decision import judge
 from rlrun.release.plan import Older, Plan
@@ -73,7 +73,7 @@ def run_check(
     baselines.set_overrides(plan, runner)
     olders = [_recorded(plan, runner, older, keep) for older in (plan.baseline, plan.reference)]
     new = screened or screen(plan, runner)
-    notes = [*plan.notes, *_repeats(new), *_leaks(recipes), *_overridden(plan, new, olders)]
+    notes = [*plan.notes, *remarks.repeats(new), *remarks.leaks(recipes), *remarks.overridden(plan, new, olders)]
     for place, older in enumerate(olders):
         if older:
             olders[place], done = baselines.LineUp(plan, runner, older, new).result()
@@ -82,7 +82,8 @@ def run_check(
     cases = {it.case.name: _completed(new.cases[it.case.name], it, baseline) for it in recipes}
     judged = judge(replace(new, notes=notes, cases=cases), baseline, runner, reference)
     judged = _with_old_trials(judged, baseline, plan.store)
-    return explain(judged, olders, plan.site.root if plan.code.commit else None)
+    judged = explain(judged, olders, plan.site.root if plan.code.commit else None)
+    return replace(judged, notes=[*judged.notes, *remarks.bisection(plan, judged, baseline)])
 
 
 def _recorded(plan: Plan, runner: TrialRunner, older: Older, keep: Callable[[Record], object]) -> Record | None:
@@ -123,31 +124,3 @@ def _with_old_trials(record: Record, baseline: Record | None, store: Store) -> R
             if kept is None or kept.scores != old.scores:
                 cases[name] = replace(case, baseline=replace(case.baseline, old_trials=old.trials))
     return replace(record, cases=cases)
-
-
-def _overridden(plan: Plan, new: Record, olders: Sequence[Record | None]) -> Iterator[str]:
-    for record in filter(None, (new, *olders)):
-        cases = [record.cases[case.name] for case in plan.cases if case.name in record.cases]
-        given = (override for case in cases for override in conditions.recorded_overrides(case.conditions))
-        if own := " ".join(dict.fromkeys(override for override in given if not conditions.is_shared(override))):
-            again = f"rlrun release-check --tag {record.tag}" + f" --ref {record.commit!s:.12}" * bool(record.commit)
-            fix = "" if record is new else f" To record it as it shipped, run: {again}"
-            yield f"{record.tag} ran with {own}, and so not as it shipped.{fix}"
-
-
-def _repeats(record: Record) -> Sequence[str]:
-    """A script that ignores its seed gives one run several times, whose lack of spread would pass for certainty."""
-    same = [
-        name
-        for name, case in record.cases.items()
-        if len(case.trials) > 1 and all(trial.fingerprint for trial in case.trials)
-        if len({trial.fingerprint for trial in case.trials}) == 1
-    ]
-    hint = "Unless nothing in it is random, pass it {seed}: any change to its random numbers will look real."
-    return [f"Every seed gave the very same run in {', '.join(same)}. {hint}"] if same else []
-
-
-def _leaks(recipes: Sequence[Recipe]) -> Sequence[str]:
-    names = [recipe.case.name for recipe in recipes if recipe.names_working_tree]
-    hint = "Every release gets today's files from there. Write {snapshot} for the repository's root."
-    return [f"A full path leads into the working tree in {', '.join(names)}. {hint}"] if names else []

@@ -69,7 +69,7 @@ class _Order:
     def run(self, runner: Runner) -> None:
         requests = [Request(code, case, index) for (code, case), indices in self.trials.items() for index in indices]
         if requests:
-            log.info("Confirming with %d more runs: %s", len(requests), ", ".join({r.case: 0 for r in requests}))
+            log.info("Confirming with more runs (%d): %s", len(requests), ", ".join({r.case: 0 for r in requests}))
             for request, trial in zip(requests, runner.run(requests), strict=True):
                 self.trials[request.code, request.case][request.index] = trial
 

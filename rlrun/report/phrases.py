@@ -221,7 +221,7 @@ def remarks(record: Record) -> list[str]:
 
 def explanation(case: Case) -> list[str]:
     """Sentences about one case: why its verdicts, how its seeds failed, and where its runs part from the baseline's."""
-    said = [case.reason]
+    said = [line.strip() for line in case.reason.splitlines()]
     if (old := case.reference) and old.reason not in case.reason:
         said.append(f"Against the reference {old.against}: {old.verdict}. {old.reason}")
     errors = dict.fromkeys(trial.error for trial in (*case.trials, *case.fresh) if trial.error != NOT_STARTED)

@@ -81,7 +81,8 @@ def test_with_the_good_commit_last_it_finds_the_fix():
 
 
 def test_the_runs_of_a_check_serve_for_the_two_ends():
-    rlrun("release-check", "--tag", "next", "--baseline", "start", "logger=none", expect=1)
-    assert " culprit" in rlrun(*BISECT, "--good", "start", "--bad", "tip").stdout
+    shown = rlrun("release-check", "--tag", "next", "--baseline", "start", "logger=none", expect=1).stdout
+    offered = shown.partition("To find the commit: rlrun ")[2].splitlines()[0]
+    assert " culprit" in rlrun(*offered.split()).stdout
     ran = {folder.name for folder in Path("runs/bisections").glob("*/*")}
     assert ran and ran.isdisjoint(git("rev-parse", "--short=7", end) for end in ("start", "tip"))
