@@ -105,11 +105,11 @@ def load_metrics(run_dir: Place) -> dict[str, NDArray[np.float64]]:
     return load_run(run_dir).metrics()
 
 
-def compare(old: Place, new: Place) -> "Record":
-    """Judge stored scores. Each side is a recorded tag, a record file or a CSV file."""
+def compare(old: Place, new: Place, columns: str | Sequence[str] | None = None) -> "Record":
+    """Judge stored scores. Each side is a recorded tag, a record file or a CSV file with these `columns`."""
     from rlrun.release.sources import compare_sources
 
-    return compare_sources(str(old), str(new))
+    return compare_sources(str(old), str(new), columns)
 
 
 def make_env(

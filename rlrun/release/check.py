@@ -73,7 +73,13 @@ def run_check(
     baselines.set_overrides(plan, runner)
     olders = [_recorded(plan, runner, older, keep) for older in (plan.baseline, plan.reference)]
     new = screened or screen(plan, runner)
-    notes = [*plan.notes, *remarks.repeats(new), *remarks.leaks(recipes), *remarks.overridden(plan, new, olders)]
+    notes = [
+        *plan.notes,
+        *remarks.repeats(new),
+        *remarks.leaks(recipes),
+        *remarks.warnings(new),
+        *remarks.overridden(plan, new, olders),
+    ]
     for place, older in enumerate(olders):
         if older:
             olders[place], done = baselines.LineUp(plan, runner, older, new).result()

@@ -258,5 +258,12 @@ def _judge_times(matches: list[_Match], runner: Runner) -> None:
     ]
     rivals = [timing.Rivals(match.name, match.old.code, match.new.code) for match in timed]
     screened = [timing.screen(match.old, match.new) for match in timed]
+    # A case that learns worse does other work, and fails already, so no runs are spent on its time.
+    screened = [
+        replace(it, verdict="not_comparable")
+        if match.comparison.verdict == "regressed" and it.verdict != "same"
+        else it
+        for match, it in zip(timed, screened, strict=True)
+    ]
     for match, judged in zip(timed, timing.confirm(runner, rivals, screened), strict=True):
         match.comparison = replace(match.comparison, timing=judged)

@@ -105,6 +105,7 @@ def _read_training(trial: Trial, status: JobStatus) -> Outcome:
         score=result.score,
         seconds=round(result.seconds, 3),
         fingerprint=result.fingerprint,
+        warning=result.warning,
         machine=machine(manifest.hardware) or None,
     )
     found = {"derived": flatten(manifest.derived), "packages": manifest.packages, "hardware": manifest.hardware}

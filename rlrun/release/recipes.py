@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -201,7 +202,7 @@ class Recipe:
             variables=variables,
             prepend=prepend,
             private=True,
-            host_packages=release.environment is None and release.site.suite.python is None,
+            host_packages=release.environment is None and release.python == sys.executable,
         )
 
     def _in_view(self, argument: str) -> str:

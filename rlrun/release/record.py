@@ -48,6 +48,7 @@ class Trial:
     final_step: float | None = None
     fingerprint: str | None = None  # of the final weights or, for a script, of every value that it reported
     error: str | None = None  # the cause, and for a lost trial the fix
+    warning: str | None = None  # about its score
     crashes: list[str] = field(default_factory=list)  # the causes of earlier attempts at this run
     machine: str | None = None  # CPU and GPU model; times are compared only where these are equal
     curve: Curve = field(default_factory=list)  # see `thinned`

@@ -58,3 +58,9 @@ def leaks(recipes: Sequence[Recipe]) -> Sequence[str]:
     names = [recipe.case.name for recipe in recipes if recipe.names_working_tree]
     hint = "Every release gets today's files from there. Write {snapshot} for the repository's root."
     return [f"A full path leads into the working tree in {', '.join(names)}. {hint}"] if names else []
+
+
+def warnings(record: Record) -> Sequence[str]:
+    """The first that each case's runs gave about their scores, which is otherwise only in a run's log."""
+    firsts = {name: next((it.warning for it in case.trials if it.warning), None) for name, case in record.cases.items()}
+    return [f"In {name}: {warning}" for name, warning in firsts.items() if warning]

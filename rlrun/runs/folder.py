@@ -53,6 +53,7 @@ class Result:
     seconds: float = 0.0
     fingerprint: str | None = None
     error: str | None = None
+    warning: str | None = None  # why the score may not mean what it seems to
 
 
 Stored = TypeVar("Stored", Manifest, Result)

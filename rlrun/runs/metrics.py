@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from rlrun.runs.files import DamagedError
+
 Row = dict[str, float]
 
 FRAMES = "frames"
@@ -59,7 +61,10 @@ def iter_rows(path: Path) -> Iterator[Row]:
 
 
 def read_rows(path: Path) -> list[Row]:
-    return list(iter_rows(path))
+    try:
+        return list(iter_rows(path))
+    except ValueError as error:
+        raise DamagedError(f"{path} is damaged: {error}.") from None
 
 
 def last_row(path: Path) -> Row | None:

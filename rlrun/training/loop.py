@@ -46,6 +46,7 @@ class Loop:
     on_clip_due: Callable[[], None] = lambda: None
     saved_failure: bool = field(default=False, init=False)  # an evaluation failed, and a checkpoint holds all training
     _alone: bool = field(default=False, init=False)  # the environment allows no second copy while it trains
+    score_warning: str | None = field(default=None, init=False)  # about the final evaluation
     _warned_of_cut: bool = field(default=False, init=False)
 
     def run(self) -> None:
@@ -116,6 +117,7 @@ class Loop:
             if final or not self._warned_of_cut:
                 log.warning("%s", message)
             self._warned_of_cut = True
+            self.score_warning = message if final else None
 
         try:
             return evaluate(self.trainer.agent, config, config.eval.episodes, self.stop.poll, warn)

@@ -252,4 +252,5 @@ def _result(loop: Loop, error: str | None = None) -> Result:
         seconds=loop.tally.train_seconds,
         fingerprint=None if error else trainer.agent.fingerprint(),
         error=error,
+        warning=loop.score_warning,
     )

@@ -85,6 +85,13 @@ def test_a_drop_is_confirmed_and_measured_as_a_share(old, new, criteria, drop):
     assert (comparison.drop, comparison.new_mean) == pytest.approx((drop, new), rel=0.05)
 
 
+def test_no_runs_are_spent_on_the_time_of_a_case_that_regressed():
+    world = one_case(noisy(100), noisy(50))
+    world.seconds = lambda request, _: 10 if request.code.tag == "v1" else 30
+    case = world.check().cases["a"]
+    assert (case.verdict, case.time_verdict, world.timed) == ("regressed", "not_comparable", [])
+
+
 def test_a_gain_is_improved_in_either_direction():
     assert one_case(noisy(100), noisy(130)).check().cases["a"].verdict == "improved"
     assert one_case(noisy(100), noisy(70)).check(lower_is_better=True).cases["a"].verdict == "improved"

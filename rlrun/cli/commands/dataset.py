@@ -99,9 +99,11 @@ def render(
     from rlrun.datasets.filming import Clip, film_dataset, frames_key, sampled_slices
     from rlrun.datasets.opening import open_dataset
     from rlrun.report.dataset import show_film
+    from rlrun.runs.files import require_writable
 
     if key and replay:
         raise UsageError("--key names stored frames, and --replay ignores them. Give one of the two.")
+    require_writable(out, "--out", make_folders=True)
     dataset = open_dataset(name)
     chosen = _numbers(episodes, dataset.episodes) if episodes else list(range(dataset.episodes if slices else 1))
     clips = sampled_slices(dataset, chosen, slices, slice_steps, seed) if slices else [Clip(each) for each in chosen]

@@ -24,8 +24,11 @@ def command(
     """
     from rlrun.report.run import show_evaluation
     from rlrun.runs.continuity import stored_config
+    from rlrun.runs.files import require_writable
     from rlrun.runs.folder import RunFolder
 
+    if out:
+        require_writable(out, "--out", make_folders=True)
     folder = RunFolder(run_dir)
     episodes = episodes or stored_config(folder, overrides or []).eval.episodes
     clip = out or (folder.videos / "eval.mp4" if video else None)

@@ -31,9 +31,11 @@ def command(
     from rlrun.report.console import show_json, stdout
     from rlrun.report.figures import check_figure_path
     from rlrun.report.tree import parting_summary, plot_tree
+    from rlrun.runs.files import require_writable
     from rlrun.runs.folder import RunFolder
 
     check_figure_path(out)
+    require_writable(out, "--out", make_folders=True)
     from rlrun.training.parting import find_partings
 
     found = find_partings([RunFolder(path) for path in run_dirs], starts, tolerance, max_steps)
