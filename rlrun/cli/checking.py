@@ -11,9 +11,10 @@ from rlrun.bench.sides import targets_in
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.launch.launcher import describe
 from rlrun.release import check, detach, shards
+from rlrun.release.blame import missing_module
 from rlrun.release.decision import exit_code
 from rlrun.release.plan import Plan, make_plan
-from rlrun.release.record import Code, Record
+from rlrun.release.record import NOT_STARTED, Code, Record
 from rlrun.release.serial import to_json
 from rlrun.release.site import open_site
 from rlrun.release.storage import check_tag
@@ -172,7 +173,12 @@ def _dry_run(options: Options, plan: Plan, runner: TrialRunner) -> int:
 def _shard(options: Options, plan: Plan, runner: TrialRunner, shard: tuple[int, int]) -> int:
     record = check.screen(plan, runner)
     path = shards.write_shard(record, *shard)
-    unscored = [(name, trial) for name, case in record.cases.items() for trial in case.trials if trial.score is None]
+    unscored = [
+        (name, trial)
+        for name, case in record.cases.items()
+        for trial in case.trials
+        if trial.score is None and trial.error != NOT_STARTED
+    ]
     for name, trial in unscored:
         log.warning("%s, run %d: %s", name, trial.index, trial.error)
     if options.as_json:
@@ -182,7 +188,7 @@ def _shard(options: Options, plan: Plan, runner: TrialRunner, shard: tuple[int, 
             f"Screened {counted(len(record.cases), 'case')} into {os.path.relpath(path)}. --merge judges them."
         )
     publish(list(dict.fromkeys(runner.curves)), plan.site.logger)
-    if any(trial.status == "failed" for _, trial in unscored):
+    if any(trial.status == "failed" and not missing_module(trial.error) for _, trial in unscored):
         return RlrunError.exit_code
     return NoAnswerError.exit_code if unscored else 0
 

@@ -13,6 +13,7 @@ from rlrun.errors import UsageError
 from rlrun.launch.state import read_state
 from rlrun.release import conditions, rules
 from rlrun.release.cases import Case
+from rlrun.release.early_stops import different_final_steps
 from rlrun.release.outcomes import exited_well, read_outcome, unless_short
 from rlrun.release.plan import Plan
 from rlrun.release.recipes import Recipe
@@ -25,13 +26,14 @@ log = logging.getLogger(__name__)
 
 
 def set_overrides(plan: Plan, runner: TrialRunner) -> None:
-    """An older release gets today's task, and otherwise runs as it shipped or as it was recorded."""
+    """An older release gets today's task. It keeps its recorded overrides only if today's release has its own."""
     shared = list(filter(conditions.is_shared, plan.site.release_overrides))
+    is_experiment = len(shared) < len(plan.site.release_overrides)
     for older in filter(None, (plan.baseline, plan.reference)):
         for case in plan.cases:
             old = older.cases.get(case.name) if isinstance(older, Record) else None
             recorded = conditions.recorded_overrides(old.conditions) if old else []
-            own = [override for override in recorded if not conditions.is_shared(override)]
+            own = [override for override in recorded if is_experiment and not conditions.is_shared(override)]
             code = older if isinstance(older, Code) else old.code if old and old.trials else _code_of(older)
             runner.overrides[code, case.name] = [*shared, *own]
 
@@ -70,11 +72,15 @@ class LineUp:
         self._problems: list[str] = []
         # A case without scores needs none from the older release. The verdict asks whether that one runs at all.
         self._cases = [case for case in plan.cases if finished_scores(new.cases[case.name].trials)]
+        # Where a case has left the suite, a new one may be the same under another name.
+        replaced = any(name not in plan.site.suite.cases for name in self._old)
+        known = (*self._old, *older.unchecked)
+        self.newcomers = [case.name for case in self._cases if replaced and case.name not in known]
 
     def result(self) -> tuple[Record, list[str]]:
         """The older release, and what its user should know about it."""
-        for name in filter(self._was_left_out, (case.name for case in self._cases)):
-            self._old[name] = RecordedCase(code=_code_of(self._older))
+        for name in (case.name for case in self._cases if case.name in (*self._older.unchecked, *self.newcomers)):
+            self._old.setdefault(name, RecordedCase(code=_code_of(self._older)))
         cases = [
             it for it in self._cases if it.name in self._old and self._site.case_in(self._old[it.name].code, it.name)
         ]
@@ -89,16 +95,6 @@ class LineUp:
         for code in dict.fromkeys(self._old[case.name].code for case in cases):
             action(code, [case for case in cases if self._old[case.name].code == code])
 
-    def _was_left_out(self, name: str) -> bool:
-        """Whether the older release had the case without a record of it: not run then, or under another name."""
-        if name in self._old:
-            return False
-        ours = conditions.suite_settings(self._new.cases[name].conditions.settings)
-        gone = [it for other, it in self._older.cases.items() if other not in self._site.suite.cases]
-        return name in self._older.unchecked or ours in [
-            conditions.suite_settings(it.conditions.settings) for it in gone
-        ]
-
     def _why_run_again(self, case: Case) -> str:
         old, ours = self._old[case.name], self._new.cases[case.name]
         theirs, tag = self._site.case_in(old.code, case.name), old.code.tag
@@ -108,22 +104,24 @@ class LineUp:
         today = conditions.definition(self._site.suite, theirs, self._site.snapshot_of(ours.code).files, ())
         if conditions.suite_settings(old.conditions.settings) not in ({}, today):
             return f"The suite has changed since {tag} was recorded"
-        if theirs.command is None:
-            shared = [
-                list(filter(conditions.is_shared, conditions.recorded_overrides(it.conditions))) for it in (old, ours)
-            ]
-            same = shared[0] == shared[1] and old.conditions.task == ours.conditions.task
-            return "" if same or not old.conditions.settings else f"{tag} was recorded on another task"
-        if old.conditions.task not in ({}, conditions.scoring_task(theirs)) and not self._read_again(theirs):
+        if theirs.command is None and old.conditions.settings:
+            if set(conditions.recorded_overrides(old.conditions)) != set(self._runner.overrides[old.code, case.name]):
+                return f"{tag} was recorded with other overrides"
+            if old.conditions.task != ours.conditions.task:
+                return f"{tag} was recorded on another task"
+        elif old.conditions.task not in ({}, conditions.scoring_task(theirs)) and not self._read_again(theirs):
             return f"The score is now read in another way, and the files of {tag} do not have it"
-        self._call_it_one_score(case.name)
+        self._call_it_one_case(case.name)
         return ""
 
-    def _call_it_one_score(self, name: str) -> None:
-        """A file or key that the suite's `before` names for an older release is the same score under its old name."""
-        old, ours = self._old[name], self._new.cases[name]
-        if "suite.command" in old.conditions.settings and "suite.command" in ours.conditions.settings:
-            self._old[name] = replace(old, conditions=replace(old.conditions, task=ours.conditions.task))
+    def _call_it_one_case(self, name: str) -> None:
+        """It ran as today's suite says, so any other command or key is the same one as `before` spells it."""
+        old, ours = self._old[name].conditions, self._new.cases[name].conditions
+        if theirs := conditions.suite_settings(old.settings):
+            settings = {key: value for key, value in old.settings.items() if key not in theirs}
+            task = ours.task if "suite.command" in theirs and "suite.command" in ours.settings else old.task
+            lined_up = replace(old, task=task, settings=settings | conditions.suite_settings(ours.settings))
+            self._old[name] = replace(self._old[name], conditions=lined_up)
 
     def _read_again(self, theirs: Case) -> bool:
         """Take today's score from the files that the older release's runs left. False unless they all have it."""
@@ -149,14 +147,14 @@ class LineUp:
             unscored = [trial for trial in rerun.trials if trial.score is None]
             if len(unscored) < len(rerun.trials) and all(trial.status == "failed" for trial in unscored):
                 self._old[name] = rerun
-                self._call_it_one_score(name)
+                self._call_it_one_case(name)
                 self._done[f"{reasons[name]}, so it ran again for"].append(name)
             elif finished_scores(self._old[name].trials):  # its record stands: without scores, nothing is compared
                 self._problems.append(
                     f"{reasons[name]}, but it could not run {name} again, so its record is used. "
                     f"If it needs another command, see `before`. {unscored[0].error}"
                 )
-            else:
+            elif name not in self.newcomers:
                 self._old[name] = rerun
 
     def _would_compare(self, case: Case, recipe: Recipe | UsageError) -> bool:
@@ -176,8 +174,12 @@ class LineUp:
         if requests:
             log.info("Running %d seeds that %s has no score for.", len(requests), code.tag)
         for request, trial in zip(requests, self._runner.run(requests), strict=True):
-            if trial.score is not None:
-                old = self._old[request.case]
+            old = self._old[request.case]
+            steps = different_final_steps(old.trials, [trial])
+            stopped_early = (
+                steps and steps[1] < steps[0] and self._new.cases[request.case].criteria.expected_step is None
+            )
+            if trial.score is not None and not stopped_early:
                 trials = {it.index: it for it in (*old.trials, trial)}
                 self._old[request.case] = replace(old, trials=[trials[index] for index in sorted(trials)])
                 if request.case not in (names := self._done[f"{code.tag} ran the seeds that its record lacks for"]):

@@ -1,9 +1,10 @@
 """Tell a broken set-up from a broken release, by how their runs crashed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from rlrun.release.early_stops import MAY_DIFFER
 from rlrun.release.record import Trial, finished_scores
 
 # A run that ends like this had not yet used its seed, so no other seed would do better.
@@ -30,18 +31,28 @@ def cannot_run(trials: Sequence[Trial]) -> bool:
     return not finished_scores(trials) and (len(errors) > 1 or any(map(cannot_start, errors)))
 
 
-def _causes(trials: Sequence[Trial]) -> set[str]:
+def causes(trials: Iterable[Trial]) -> set[str]:
+    """Why these runs failed, without what varies from run to run."""
     return {_VARIES_BY_RUN.sub("", trial.error or "") for trial in trials if trial.status == "failed"}
 
 
 def crash_alike(old: Sequence[Trial], new: Sequence[Trial]) -> bool:
     """Whether neither release gave a score, and the old one crashed in a way in which the new one did."""
-    return not finished_scores([*old, *new]) and not _causes(old).isdisjoint(_causes(new))
+    return not finished_scores([*old, *new]) and not causes(old).isdisjoint(causes(new))
+
+
+def vary_in_length(old: Sequence[Trial], new: Sequence[Trial]) -> bool:
+    """Whether all that is held against the new runs is that some are shorter, as some of the old ones are."""
+    return bool(causes(new)) and causes(new) <= causes(old) and all(MAY_DIFFER in cause for cause in causes(new))
+
+
+def explained(trials: Sequence[Trial], more: str) -> list[Trial]:
+    return [replace(it, error=f"{it.error}\n{more}") if it.status == "failed" else it for it in trials]
 
 
 def excused(trials: Sequence[Trial], why: str) -> list[Trial]:
     """`trials`, with each crash as a run that gave no answer about the code."""
-    return [replace(it, status="lost", error=f"{it.error}\n{why}") if it.status == "failed" else it for it in trials]
+    return [replace(it, status="lost") if it.status == "failed" else it for it in explained(trials, why)]
 
 
 def shared_with(tag: str) -> str:

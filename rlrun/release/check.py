@@ -58,6 +58,7 @@ def record_of(plan: Plan, code: Code, cases: dict[str, RecordedCase]) -> Record:
         tag=code.tag,
         commit=code.commit,
         dirty=code.dirty,
+        code_hash=plan.site.code_hash(code),
         suite=plan.site.suite.path.stem,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         unchecked=list(plan.unchecked),
@@ -78,15 +79,18 @@ def run_check(
         *remarks.repeats(new),
         *remarks.leaks(recipes),
         *remarks.warnings(new),
-        *remarks.overridden(plan, new, olders),
     ]
-    for place, older in enumerate(olders):
-        if older:
-            olders[place], done = baselines.LineUp(plan, runner, older, new).result()
+    line_ups = [older and baselines.LineUp(plan, runner, older, new) for older in olders]
+    for place, line_up in enumerate(line_ups):
+        if line_up:
+            olders[place], done = line_up.result()
             notes += done
+    notes += remarks.overridden(plan, new, olders)
     baseline, reference = olders
     cases = {it.case.name: _completed(new.cases[it.case.name], it, baseline) for it in recipes}
     judged = judge(replace(new, notes=notes, cases=cases), baseline, runner, reference)
+    for name in line_ups[0].newcomers if line_ups[0] else ():  # the baseline ran these only in case they hide a drop
+        judged.cases[name] = replace(case, verdict="new") if (case := judged.cases[name]).cleared else case
     judged = _with_old_trials(judged, baseline, plan.store)
     judged = explain(judged, olders, plan.site.root if plan.code.commit else None)
     return replace(judged, notes=[*judged.notes, *remarks.bisection(plan, judged, baseline)])
@@ -99,7 +103,9 @@ def _recorded(plan: Plan, runner: TrialRunner, older: Older, keep: Callable[[Rec
     record = record_of(plan, older, baselines.run_unrecorded(plan, runner, older))
     # Any other ref moves on, and its record would then stand for the wrong code.
     is_tag = plan.site.commit_of(f"refs/tags/{older.tag}") == older.commit and can_name_release(older.tag)
-    if is_tag and baselines.is_as_shipped(record) and plan.store.find(older.tag) is None:
+    # It is judged against nothing, so it can stand only as a first release.
+    is_first = not (older.tag in plan.store.tags() or plan.store.versions_below(older.tag))
+    if is_tag and is_first and baselines.is_as_shipped(record):
         keep(judge(record, None, runner))
     return record
 
@@ -111,13 +117,15 @@ def _completed(case: RecordedCase, recipe: Recipe, baseline: Record | None) -> R
         same_task = old.conditions.task == case.conditions.task
         return replace(case, criteria=replace(case.criteria, random=old.criteria.random if same_task else None))
     module = None if finished_scores(case.trials) else blame.missing_module(case.trials[0].error)
-    if old or module is None or module in recipe.release.held or recipe.release.environment:
+    if module is None or module in recipe.release.held or recipe.release.environment:
         return case
-    why = (
-        f"The repository does not hold {module}, so this is most likely the set-up. Install it for the Python that "
-        "runs the case, or name another Python under `python` in the suite, and repeat the command."
+    fix = (
+        f"The repository does not hold {module}. If it is a package, install it for the Python that runs the case, "
+        "or name another Python under `python` in the suite, and repeat the command."
     )
-    return replace(case, trials=blame.excused(case.trials, why))
+    if old:  # which will show whether the import is new
+        return replace(case, trials=blame.explained(case.trials, fix))
+    return replace(case, trials=blame.excused(case.trials, f"This is most likely the set-up. {fix}"))
 
 
 def _with_old_trials(record: Record, baseline: Record | None, store: Store) -> Record:

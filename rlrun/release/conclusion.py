@@ -16,7 +16,7 @@ from rlrun.release.record import (
     Trial,
     finished_scores,
 )
-from rlrun.release.rules import FLOORS_LEVEL, floor_shortfall, oriented, sentences
+from rlrun.release.rules import FLOORS_LEVEL, floor_shortfall, oriented
 
 Finding = tuple[CaseVerdict, str]
 
@@ -97,14 +97,19 @@ def conclude_case(case: Case, floor: Finding | None = None) -> Case:
     if baseline and (crashed := baseline.old_scores.count(None) + sum(t.score is None for t in baseline.old_fresh)):
         reasons.append(f"{crashed} of {baseline.against}'s runs had no score." if verdict in _COMPARED else "")
     if baseline and crashes and not finished_scores(case.trials) and finished_scores(baseline.old_replayed):
-        reasons.append(f"\n{baseline.against} still runs here, so the fault is in {case.code.tag}.")
+        reasons.append(f"{baseline.against} still runs here, so the cause is a change in {case.code.tag}.")
     if reference and reference.verdict == "not_comparable" and verdict not in ("failed", "incomplete"):
         reasons.append(f"Not compared with the reference, {reference.against}. {reference.reason}")
+    if words := next((trial.traceback for trial in case.trials if trial.traceback), None):
+        reasons.append(
+            f"A run exited with 0, but its output ends with: {words}\n"
+            "Set score.expected_step to the step that a whole run reaches, which tells a crash from a harmless error."
+        )
     return replace(
         case,
         verdict=verdict,
         time_verdict=time.verdict if time else "not_comparable",
-        reason=sentences(*reasons, time.reason if time else ""),
+        reason="\n".join(filter(None, (*reasons, time.reason if time else ""))),
     )
 
 
@@ -122,11 +127,18 @@ def removed_cases(new: Record, baseline: Record | None) -> dict[str, Case]:
 def _unearned(record: Record) -> str:
     """Why nothing vouches for the release; empty if something does. A first release has only to run."""
     cases = [case for name, case in record.cases.items() if name not in record.unchecked]
-    if any(case.cleared or case.fails or (case.verdict == "new" and record.baseline is None) for case in cases):
+    vouched = (it.verdict == "new" and (record.baseline is None or it.baseline is not None) for it in cases)
+    if any(case.cleared or case.fails for case in cases) or any(vouched):
         return ""
     if any(case.verdict not in ("new", "removed") for case in cases) or record.baseline is None:
         return _NONE_CLEARED
-    return f"No case could be compared with {record.baseline}."
+    return _none_compared(record)
+
+
+def _none_compared(record: Record) -> str:
+    return (
+        f"No case could be compared with {record.baseline}. To run it on today's cases, pass its commit as --baseline."
+    )
 
 
 def _release_verdict(record: Record) -> ReleaseVerdict:
@@ -141,7 +153,7 @@ def _release_verdict(record: Record) -> ReleaseVerdict:
 
 def conclude(record: Record) -> Record:
     """`record` with the verdict that its cases and pooled tests add up to."""
-    verdict, outdated = _release_verdict(record), (_NONE_CLEARED, f"No case could be compared with {record.baseline}.")
+    verdict, outdated = _release_verdict(record), (_NONE_CLEARED, _none_compared(record))
     notes = [note for note in dict.fromkeys(record.notes) if note not in outdated]
     if verdict == "incomplete" and (why := _unearned(record)):
         notes.append(why)
@@ -151,5 +163,5 @@ def conclude(record: Record) -> Record:
 def exit_code(record: Record, strict: bool = False) -> int:
     if record.verdict == "fail":
         return RlrunError.exit_code
-    unsettled = any(case.unsettled for case in record.cases.values())
+    unsettled = record.lacks_baseline or any(case.unsettled for case in record.cases.values())
     return NoAnswerError.exit_code if record.verdict == "incomplete" or (strict and unsettled) else 0

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from rlrun.release import blame, pooling, rules, statistics, timing
 from rlrun.release.changes import paired_trials
 from rlrun.release.conclusion import conclude, conclude_case, exit_code, judge_floors, removed_cases
+from rlrun.release.conditions import suite_settings
 from rlrun.release.record import Case, Code, Comparison, Pooled, Record, Trial, finished_scores
 from rlrun.release.rules import Gap
 from rlrun.release.runner import FIRST_FRESH_INDEX, Request, Runner
@@ -118,9 +119,12 @@ def judge(new: Record, baseline: Record | None, runner: Runner, reference: Recor
     for match in matches:
         fresh, replayed = (order.results(match.old.code, match.name, fresh) for fresh in (True, False))
         match.comparison = replace(match.comparison, old_fresh=fresh, old_replayed=replayed)
+    cases = _without_shared_crashes(cases, matches)
     for match in matches:
-        cases[match.name] = match.new = _unless_shared_crash(cases[match.name], match.comparison)
+        match.new = cases[match.name]
     _confirm_suspects(suspects, tested=sum(match.gap is not None for match in matches))
+    for match in matches:
+        match.comparison = _unless_other_command(match.comparison)
     pools = [pooled and _confirm_pool(pooled, side) for pooled, side in zip(pools, sides, strict=True)]
     missed = judge_floors({name: cases[name] for name in floors if finished_scores(cases[name].fresh)})
     _judge_times(matches, runner)
@@ -152,14 +156,39 @@ def _screen(new: Record, old: Record | None) -> dict[str, _Match]:
     return matches
 
 
-def _unless_shared_crash(case: Case, comparison: Comparison) -> Case:
-    """A crash is no fault of the release if nothing ran, and the older release crashes alike today."""
-    why = blame.shared_with(comparison.against)
-    if blame.crash_alike(comparison.old_replayed, case.trials):
-        return replace(case, trials=blame.excused(case.trials, why))
-    if blame.crash_alike(comparison.old_fresh, case.fresh):
-        return replace(case, fresh=blame.excused(case.fresh, why))
-    return case
+def _without_shared_crashes(cases: dict[str, Case], matches: list[_Match]) -> dict[str, Case]:
+    """A crash is no fault of the release if nothing ran, and an older release crashes alike today in any case."""
+    cases = dict(cases)
+    for match in matches:
+        old, name, why = match.comparison, match.name, blame.shared_with(match.comparison.against)
+        if blame.crash_alike(old.old_replayed, match.new.trials):
+            lone = [other for other in cases if all(it.name != other for it in matches)]
+            for other in (it for it in (name, *lone) if blame.crash_alike(old.old_replayed, cases[it].trials)):
+                cases[other] = replace(cases[other], trials=blame.excused(cases[other].trials, why))
+        elif blame.crash_alike(old.old_fresh, cases[name].fresh):
+            cases[name] = replace(cases[name], fresh=blame.excused(cases[name].fresh, why))
+        elif blame.vary_in_length(match.old.trials, cases[name].trials):
+            why = f"The runs of {old.against} differ in length too."
+            cases[name] = replace(cases[name], trials=blame.excused(cases[name].trials, why))
+        elif finished_scores(match.old.trials) and blame.causes(match.old.trials) & blame.causes(cases[name].trials):
+            why = f"Some runs of {old.against} failed in the same way, so the fault is older than this release."
+            cases[name] = replace(cases[name], trials=blame.explained(cases[name].trials, why))
+    return cases
+
+
+def _unless_other_command(comparison: Comparison) -> Comparison:
+    """Scores that an older release gave under another suite neither clear a case nor fail it."""
+    if comparison.verdict not in ("pass", "improved", "regressed"):
+        return comparison
+    if not suite_settings({change.name: change for change in comparison.changes}):
+        return comparison
+    reason = (
+        f"The scores of {comparison.against} are from the suite as it was then, since it cannot run today's. "
+        "Give the case a `before` with a command that it can run."
+    )
+    if comparison.verdict == "regressed":
+        return replace(comparison, verdict="incomplete", reason=f"It looks worse. {reason}")
+    return replace(comparison, verdict="inconclusive", reason=reason)
 
 
 def _seeds_for_floor(case: Case) -> int:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from rlrun.release.record import Trial
 
+MAY_DIFFER = "If runs may differ in length, set score.expected_step to the least that will do"
 SHORT_BELOW = 0.95  # of another run's final step: a smaller difference is never held against a run
 
 

@@ -11,12 +11,11 @@ from typing import Any
 
 from rlrun.config.flat import flatten
 from rlrun.errors import UsageError
-from rlrun.launch.outcome import last_words
 from rlrun.launch.state import FAILED, JobStatus, log_tail, open_output
 from rlrun.release.cases import Case, digest, seed_of
 from rlrun.release.changes import machine
 from rlrun.release.conditions import split_config
-from rlrun.release.early_stops import SHORT_BELOW, is_short
+from rlrun.release.early_stops import MAY_DIFFER, SHORT_BELOW, is_short
 from rlrun.release.record import Curve, Trial, thinned
 from rlrun.release.scores import NoScoreError, find_files, read_score
 from rlrun.runs import metrics
@@ -26,11 +25,14 @@ from rlrun.runs.redaction import redact
 
 MAX_VIDEOS = 3
 
-# What Python or a shell prints when a program dies. An error that Python ignored while shutting down does not count.
+# What Python or a shell prints when a program dies, and the tracebacks that do not end one.
 _CRASH = re.compile(
-    r"^Traceback \(most recent call last\)|\b(Segmentation fault|Killed|Aborted|core dumped)\b", re.MULTILINE
+    r"^Traceback \(most recent call last\)"
+    r"|(^|line \d+: +\d+ )(Segmentation fault|Bus error|Killed|Aborted)( \(core dumped\))?($|  | .*python)",
+    re.MULTILINE,
 )
-_IGNORED = re.compile(r"^Exception ignored.*\n.*", re.MULTILINE)
+_SURVIVED = re.compile(r"^(Exception ignored|Exception in thread|Error in atexit).*\n.*", re.MULTILINE)
+_LAST_LINES = 3  # a wrapper may add a word or two
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,12 @@ def _failed(trial: Trial, cause: str) -> Outcome:
 
 
 def _crash_in_output(status: JobStatus) -> str:
-    tail = _IGNORED.sub("", log_tail(status.log, lines=100, start=status.output_start))
-    return last_words(tail) if _CRASH.search(tail) else ""
+    tail = _SURVIVED.sub("", log_tail(status.log, lines=100, start=status.output_start))
+    if not (found := list(_CRASH.finditer(tail))):
+        return ""
+    after = tail[tail.rfind("\n", 0, found[-1].start()) + 1 :].splitlines()
+    ending = [line for line in after if not line.startswith((" ", "Traceback"))]  # the error, and what came after it
+    return _portable(ending[0][:300]) if 0 < len(ending) <= _LAST_LINES + 1 else ""
 
 
 def _finished(trial: Trial, curve: Curve, videos: Sequence[Path], **measured: Any) -> Trial:
@@ -144,10 +150,12 @@ def unless_short(outcomes: Sequence[Outcome], case: Case) -> list[Outcome]:
     def judged(outcome: Outcome) -> Outcome:
         step = outcome.trial.final_step
         if step is None or step >= enough or not (outcome.crash or is_short(step, unlogged, goal)):
-            return outcome
+            # If every seed crashed at one step, only `expected_step` can say whether that was the end.
+            doubt = outcome.crash if expected is None else ""
+            return dataclasses.replace(outcome, trial=dataclasses.replace(outcome.trial, traceback=doubt or None))
         crash = f" Its output ends with: {outcome.crash.rstrip('.')}." if outcome.crash else ""
         if expected is None:
-            fix = "" if crash else " If runs may differ in length, set score.expected_step to the least that will do"
+            fix = "" if crash else f" {MAY_DIFFER}"
             cause = f"It stopped at step {step:,.0f}, and another seed reached {furthest:,.0f}.{crash}{fix}"
         else:
             cause = f"It stopped at step {step:,.0f}, short of the expected {expected:,}.{crash}"

@@ -69,6 +69,10 @@ def make_plan(
         older, notes = _older(site, store, baseline, "baseline"), []
         if isinstance(older, Record) and older.verdict == "fail":
             notes.append(f"The baseline {older.tag} failed its own check.")
+        if isinstance(older, Code) and store.versions_below(older.tag) and version_of(older.tag):
+            notes.append(
+                f"The baseline was never judged itself. To judge it, run: rlrun release-check --tag {older.tag}"
+            )
     if skipped := [case.name for case in chosen if case.name not in existing]:
         notes.append(f"Newer than {tag}, and so not run: {', '.join(skipped)}.")
     older, reference = (_as_tagged(site, it, notes) for it in (older, _reference(site, store, tag, older)))
@@ -76,7 +80,7 @@ def make_plan(
         notes += _unsettled(older, names)
     for other, problem in store.damaged.items():
         if other in (it.tag for it in (older, reference) if it):
-            notes.append(f"The record of {other} is damaged, so that release was run again.")
+            notes.append(f"{other} was run from git, and its own verdict is unknown. {problem}")
         elif other != tag:
             notes.append(f"{other} was passed over. {problem}")
     return Plan(
@@ -126,20 +130,13 @@ def _as_tagged(site: Site, older: Older, notes: list[str]) -> Older:
     tagged = site.freeze(older.tag, ref)
     codes = {case.code for case in older.cases.values() if case.trials and case.code.tag == older.tag}
     with contextlib.suppress(UsageError):  # the recorded code is gone
-        if all(_code_files(site, code) == _code_files(site, tagged) for code in codes):
+        if all(site.code_hash(code) == site.code_hash(tagged) for code in codes):
             return older
     notes.append(
         f"The record of {older.tag} is of other code than that git tag, so the git tag ran instead. "
-        f"To record it, run: rlrun release-check --tag {older.tag}"
+        f"That code was never judged itself. To judge and record it, run: rlrun release-check --tag {older.tag}"
     )
     return tagged
-
-
-def _code_files(site: Site, code: Code) -> dict[str, str]:
-    """Without what is commonly written between a check and its tag, and changes no run."""
-    files = site.snapshot_of(code).files.items()
-    others = (".md", ".rst", ".gitignore", site.suite.path.name)
-    return {path: hashed for path, hashed in files if not (path.endswith(others) or path.startswith(".github/"))}
 
 
 def _unsettled(baseline: Record, names: Sequence[str]) -> list[str]:

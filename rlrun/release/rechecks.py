@@ -3,17 +3,36 @@
 from dataclasses import replace
 
 from rlrun.release.conclusion import conclude
-from rlrun.release.conditions import recorded_overrides
+from rlrun.release.conditions import recorded_overrides, suite_settings
 from rlrun.release.record import Case, Pooled, Record
 
 _FAILED_BEFORE = "An earlier check of this same code failed"
 
 
-def _same_release(one: Case, other: Case) -> bool:
+def _same_release(earlier: Record, later: Record, name: str) -> bool:
+    one, other = earlier.cases[name], later.cases[name]
     a, b = one.code, other.code
     same_commit = a.commit is not None and a.commit == b.commit and not (a.dirty or b.dirty)
-    same_code = same_commit or (a.snapshot is not None and a.snapshot == b.snapshot)
-    return same_code and recorded_overrides(one.conditions) == recorded_overrides(other.conditions)
+    same_files = (
+        earlier.code_hash is not None and earlier.code_hash == later.code_hash and name not in earlier.unchecked
+    )
+    same_code = same_commit or same_files or (a.snapshot is not None and a.snapshot == b.snapshot)
+    asked = [(suite_settings(it.conditions.settings), recorded_overrides(it.conditions)) for it in (one, other)]
+    return same_code and asked[0] == asked[1]
+
+
+def _with_crashes(case: Case, earlier: Case) -> Case:
+    """`case`, with the crashes of the same seeds in other folders, as before --fresh. A folder keeps its own."""
+    before = {trial.index: trial for trial in earlier.trials}
+    trials = []
+    for trial in case.trials:
+        old = before.get(trial.index, trial)
+        if old.folder == trial.folder:
+            crashes = max(old.crashes, trial.crashes, key=len)
+        else:
+            crashes = [*old.crashes, *[old.error or "no cause was recorded"] * (old.status == "failed"), *trial.crashes]
+        trials.append(replace(trial, crashes=crashes))
+    return replace(case, trials=trials)
 
 
 def with_earlier_failures(earlier: Record, later: Record) -> Record:
@@ -21,12 +40,14 @@ def with_earlier_failures(earlier: Record, later: Record) -> Record:
     same = {
         name: case
         for name, case in earlier.cases.items()
-        if name in later.cases and later.cases[name].trials and _same_release(case, later.cases[name])
+        if name in later.cases and later.cases[name].trials and _same_release(earlier, later, name)
     }
     if not same:
         return later
     fewer = [name for name, case in same.items() if len(later.cases[name].trials) < len(case.trials)]
     gone = [name for name, case in same.items() if case.fails and not later.cases[name].fails]
+    if earlier.baseline != later.baseline:  # only a crash or a missed floor answers the new question
+        fewer = [name for name in fewer if same[name].verdict == "failed"]
     stand = {name: same[name] for name in gone if name in fewer}
     pools = {
         field: before
@@ -43,7 +64,8 @@ def with_earlier_failures(earlier: Record, later: Record) -> Record:
         )
     if cleared := [name for name in gone if name not in stand]:
         notes.append(f"{_FAILED_BEFORE} in {', '.join(cleared)}. Its record is in releases/replaced/.")
-    return conclude(replace(later, cases=later.cases | stand, notes=later.notes + notes, **pools))
+    cases = later.cases | {name: _with_crashes(later.cases[name], case) for name, case in same.items()} | stand
+    return conclude(replace(later, cases=cases, notes=later.notes + notes, **pools))
 
 
 def merged(earlier: Record, later: Record) -> Record:

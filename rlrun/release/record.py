@@ -23,6 +23,7 @@ ReleaseVerdict = Literal["pass", "fail", "incomplete"]
 Curve = list[tuple[float, float]]  # (step, value), by rising step
 
 CURVE_POINTS = 40
+NO_BASELINE = "No recorded version is below"  # how the note begins where there are records, and none was chosen
 NOT_STARTED = "It was not started, since the case's first runs gave no score."  # the `error` of such a trial
 
 
@@ -49,6 +50,7 @@ class Trial:
     fingerprint: str | None = None  # of the final weights or, for a script, of every value that it reported
     error: str | None = None  # the cause, and for a lost trial the fix
     warning: str | None = None  # about its score
+    traceback: str | None = None  # the last line of one that ended its output, although it exited with 0
     crashes: list[str] = field(default_factory=list)  # the causes of earlier attempts at this run
     machine: str | None = None  # CPU and GPU model; times are compared only where these are equal
     curve: Curve = field(default_factory=list)  # see `thinned`
@@ -171,7 +173,8 @@ class Case:
         return not self.fails and (
             self.verdict in ("inconclusive", "not_comparable", "incomplete")
             or self.time_verdict == "inconclusive"
-            or (self.reference is not None and self.reference.verdict == "not_comparable")
+            or (self.reference is not None and self.reference.verdict in ("inconclusive", "not_comparable"))
+            or any(trial.traceback for trial in self.trials)
         )
 
     @property
@@ -205,6 +208,7 @@ class Record:
     tag: str
     commit: str | None = None
     dirty: bool = False
+    code_hash: str | None = None  # of the files that can change a run: not the suite, the documents or the workflows
     suite: str | None = None
     created: str | None = None  # ISO 8601, UTC
     baseline: str | None = None
@@ -219,6 +223,11 @@ class Record:
     commit_count: int = 0
     bench: Table | None = None  # shown with the verdict, and no part of it
     cases: dict[str, Case] = field(default_factory=dict)
+
+    @property
+    def lacks_baseline(self) -> bool:
+        """Whether it was compared with nothing, although it is not the first release."""
+        return self.baseline is None and any(note.startswith(NO_BASELINE) for note in self.notes)
 
 
 def finished_scores(trials: Iterable[Trial]) -> list[float]:

@@ -17,9 +17,7 @@ def overridden(plan: Plan, new: Record, olders: Sequence[Record | None]) -> Iter
         cases = [record.cases[case.name] for case in plan.cases if case.name in record.cases]
         given = (override for case in cases for override in conditions.recorded_overrides(case.conditions))
         if own := " ".join(dict.fromkeys(override for override in given if not conditions.is_shared(override))):
-            again = f"rlrun release-check --tag {record.tag}" + f" --ref {record.commit!s:.12}" * bool(record.commit)
-            fix = "" if record is new else f" To record it as it shipped, run: {again}"
-            yield f"{record.tag} ran with {own}, and so not as it shipped.{fix}"
+            yield f"{record.tag} ran with {own}, and so not as it shipped."
 
 
 def bisection(plan: Plan, record: Record, baseline: Record | None) -> Sequence[str]:

@@ -92,8 +92,8 @@ def _at_ceiling(old: list[float], new: list[float]) -> bool:
 
 
 def _seeds_to_clear(gap: Gap) -> int:
-    """About how many seeds would rule out a drop of the tolerance, if the scores stay as they are."""
-    room = max(gap.criteria.tolerance - max(gap.drop or 0, 0), gap.criteria.tolerance / 4)
+    """About how many seeds would confirm the drop or rule out one of the tolerance, if the scores stay as they are."""
+    room = max(gap.criteria.tolerance - max(gap.drop or 0, 0), gap.drop or 0)
     seeds = statistics.seeds_for(room, gap.noise or 0, 1 - statistics.CONFIDENCE, power=0.8)
     if _at_ceiling(gap.old, gap.new) and room < 1:
         seeds = max(seeds, math.log(1 - statistics.CONFIDENCE) / math.log(1 - room))
@@ -108,10 +108,11 @@ def within_limits(seeds: float, criteria: Criteria) -> int:
 
 def confirming_seeds(gap: Gap, suspects: int) -> int:
     """Enough to see a drop of the tolerance or, where the screen saw a far larger one, half of that."""
+    asked = len(gap.new) if len(gap.new) > MIN_CONFIRM_SEEDS else 0  # so that --seeds can settle a suspect too
     if gap.drop is None or gap.noise is None:
-        return within_limits(2 * MIN_CONFIRM_SEEDS, gap.criteria)
+        return max(within_limits(2 * MIN_CONFIRM_SEEDS, gap.criteria), asked)
     effect = max(gap.criteria.tolerance, gap.drop / 2)
-    return within_limits(statistics.seeds_for(effect, gap.noise, CASES_LEVEL / suspects), gap.criteria)
+    return max(within_limits(statistics.seeds_for(effect, gap.noise, CASES_LEVEL / suspects), gap.criteria), asked)
 
 
 def with_figures(comparison: Comparison, gap: Gap) -> Comparison:
@@ -198,7 +199,10 @@ def _obstacle(old: Case, new: Case, comparison: Comparison) -> str | None:
             changed = ", ".join(f"{it.name} from {it.old} to {it.new}" for it in task)
             if "env.id" in new.conditions.task:
                 return f"The task changed: {changed}. To give both releases one task, set it in the case's `train`."
-            return f"The way of scoring changed: {changed}. If {old.code.tag} names its score otherwise, see `before`."
+            return (
+                f"The way of scoring changed: {changed}. If {old.code.tag} names its score otherwise, see `before`. "
+                f"To read both in today's way, run: {check}"
+            )
     elif old.conditions.settings and new.conditions.settings:
         return f"One of the records does not say which task was run. To find out, run: {check}"
     # Under one command, the final step is the code's own choice, and so a part of its result.

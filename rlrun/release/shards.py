@@ -1,5 +1,6 @@
 """Split a check's screening runs over several CI jobs, and join them for the one judgement that sees every case."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +13,10 @@ from rlrun.release.plan import Plan
 from rlrun.release.record import Case, Record
 from rlrun.release.serial import read_record, write_record
 from rlrun.release.trials import TrialRunner
+from rlrun.runs.files import DamagedError
 from rlrun.runs.folder import runs_home
+
+log = logging.getLogger(__name__)
 
 _SUFFIX = ".shard.json"
 
@@ -46,13 +50,20 @@ def merge_shards(plan: Plan, runner: TrialRunner, places: Sequence[Path]) -> Rec
     files = {file for place in places for file in (place.rglob(f"*{_SUFFIX}") if place.is_dir() else [place])}
     found: dict[str, tuple[Path, Case]] = {}
     for file in sorted(files):
-        record = read_record(file)
+        try:
+            record = read_record(file)
+        except DamagedError as error:  # if its cases are needed, they are found missing below
+            log.warning("%s It is left out.", error)
+            continue
         for name, case in record.cases.items() if record.tag == plan.code.tag else ():
             if name in found:
-                raise UsageError(f"The case {name!r} is in both {found[name][0]} and {file}. Merge one set of shards.")
+                raise UsageError(
+                    f"The case {name!r} is in both {found[name][0]} and {file}. "
+                    f"Name the files of one set of shards: --merge FILE --merge FILE ..."
+                )
             found[name] = file, case
     if missing := [case.name for case in plan.cases if case.name not in found]:
-        raise UsageError(f"No shard of {plan.code.tag} has {', '.join(missing)}. Did every shard's job finish?")
+        raise UsageError(f"No shard of {plan.code.tag} has {', '.join(missing)}. Run its --shard again.")
     cases = {}
     for wanted, recipe in zip(plan.cases, prepare(plan, runner), strict=True):
         file, case = found[wanted.name]

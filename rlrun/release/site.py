@@ -15,7 +15,7 @@ from rlrun.config.overrides import Assignment
 from rlrun.errors import UsageError
 from rlrun.launch import snapshot as snapshots
 from rlrun.launch.snapshot import Snapshot
-from rlrun.release.cases import Case, Suite
+from rlrun.release.cases import Case, Suite, digest
 from rlrun.release.history import merge_base
 from rlrun.release.record import Code
 from rlrun.release.storage import version_of
@@ -67,6 +67,13 @@ class Site:
                     f"Check it again from a commit: rlrun release-check --tag {code.tag} --ref COMMIT"
                 )
         return self.taken[repr(code)]
+
+    def code_hash(self, code: Code) -> str:
+        """Of a release's files, without those that are commonly written between a check and its tag."""
+        files, others = self.snapshot_of(code).files, (".md", ".rst", ".gitignore", self.suite.path.name)
+        return digest(
+            {path: files[path] for path in files if not (path.endswith(others) or path.startswith(".github/"))}
+        )
 
     def _take(self, ref: str | None = None, base: Snapshot | None = None) -> Snapshot:
         return snapshots.take_snapshot(

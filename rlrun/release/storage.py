@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion, Version
 
 from rlrun.errors import UsageError, unknown
 from rlrun.release.rechecks import merged, with_earlier_failures
-from rlrun.release.record import Case, Record
+from rlrun.release.record import NO_BASELINE, Case, Record
 from rlrun.release.serial import read_record, to_json, write_record
 from rlrun.runs.files import DamagedError, write_text
 
@@ -104,7 +104,7 @@ class Store:
     def default_baseline(self, tag: str, wanted: Collection[str] = ()) -> tuple[Record | None, list[str]]:
         """The highest version below `tag` that did not fail, and what its user should know about that choice.
 
-        Earlier releases fill in the cases that it gave no answer for, and those of `wanted` that it lacks.
+        Other releases fill in the cases that it gave no answer for, and those of `wanted` that it lacks.
         """
         earlier = filter(None, map(self.find, self.versions_below(tag)))
         failed = []
@@ -116,7 +116,7 @@ class Store:
             if failed:
                 return failed[0], [f"The baseline {failed[0].tag} failed its own check, and no earlier release passed."]
             others = [other for other in self.tags() if other != tag]
-            hint = f"No recorded version is below {tag}. To compare with one of {', '.join(others)}, pass --baseline."
+            hint = f"{NO_BASELINE} {tag}. To compare with one of {', '.join(others)}, pass --baseline."
             return None, [hint] if others else []
 
         notes = [
@@ -128,7 +128,8 @@ class Store:
         # Otherwise these cases would count as new, or a drop that was never settled would become the standard.
         lacking = {*baseline.unchecked, *wanted, *(name for name, case in baseline.cases.items() if case.trials)}
         lacking -= _answered(baseline).keys()
-        while lacking and (older := next(earlier, None)):
+        sources = itertools.chain(failed, earlier)  # a release that failed may have been the first to have a case
+        while lacking and (older := next(sources, None)):
             if found := {name: case for name, case in _answered(older).items() if name in lacking}:
                 why = "is partial" if found.keys() <= set(baseline.unchecked) else "has no verdict on them"
                 notes.append(f"{older.tag} is the baseline of {', '.join(found)}, since {baseline.tag} {why}.")

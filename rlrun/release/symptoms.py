@@ -83,12 +83,12 @@ def _nearer_end(values: Sequence[float], good: float, bad: float, noise: float, 
 @dataclass
 class Crash:
     bench: Bench
-    seed: int  # the place of a seed that the bad end crashes on
+    seeds: list[int]  # the place of one that the bad end crashes on and, if it stops early there, of one that does not
     description: str
     measure: Measure = "crash"
 
     def place(self, code: Code) -> Placing:
-        [[trial]] = self.bench.trials([code], [self.seed])
+        [[trial, *_]] = self.bench.trials([code], self.seeds)
         if trial.status == "finished":
             return Placing("good", "runs")
         return Placing("bad" if trial.status == "failed" else "broken", trial.error or "")
@@ -189,7 +189,9 @@ def _diagnose_score(bench: Bench, good: Code, bad: Code, least_seeds: int) -> Sy
         if fault := _fault(old):
             raise UsageError(f"The good end, {good.tag}, fails: {fault.error}\nChoose a commit that runs.")
         if fault := _fault(new):
-            return Crash(bench, new.index(fault), f"{bad.tag} fails where {good.tag} runs: {fault.error}")
+            whole = [new.index(max(new, key=lambda it: it.final_step or 0))] if fault.final_step else []
+            places = list(dict.fromkeys([new.index(fault), *whole]))
+            return Crash(bench, places, f"{bad.tag} fails where {good.tag} runs: {fault.error}")
         if rules.identical(old, new):
             return "Their results are identical."
         gap = rules.measure(old, new, bench.criteria)

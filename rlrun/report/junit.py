@@ -2,6 +2,7 @@
 
 from xml.etree import ElementTree
 
+from rlrun.release.conclusion import exit_code
 from rlrun.release.record import Case, Record
 from rlrun.report import phrases
 
@@ -40,7 +41,7 @@ def junit(record: Record, strict: bool = False) -> str:
                 pooled.verdict,
                 [pooled.reason],
             )
-    if record.verdict != "pass" and suite.find("*/failure") is None and suite.find("*/error") is None:
+    if exit_code(record, strict) and suite.find("*/failure") is None and suite.find("*/error") is None:
         add("the release", "failure" if record.verdict == "fail" else "error", record.verdict, phrases.remarks(record))
 
     totals = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}

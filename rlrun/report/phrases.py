@@ -120,8 +120,10 @@ def reservations(record: Record) -> str:
     counts = {
         "unsettled": sum(case.unsettled for case in record.cases.values()),
         "run again after a crash": sum(bool(case.retried) and not case.fails for case in record.cases.values()),
+        "unchecked": len(record.unchecked),
     }
-    return " and ".join(f"{counted(count, 'case')} {what}" for what, count in counts.items() if count)
+    said = [f"{counted(count, 'case')} {what}" for what, count in counts.items() if count]
+    return " and ".join(said + ["no baseline"] * record.lacks_baseline)
 
 
 def headline(record: Record) -> str:
@@ -225,7 +227,9 @@ def explanation(case: Case) -> list[str]:
     if (old := case.reference) and old.reason not in case.reason:
         said.append(f"Against the reference {old.against}: {old.verdict}. {old.reason}")
     errors = dict.fromkeys(trial.error for trial in (*case.trials, *case.fresh) if trial.error != NOT_STARTED)
-    said += [f"A seed ended with: {error}" for error in errors if error and error not in case.reason][:3]
+    said += [
+        f"A seed ended with: {error}" for error in errors if error and error.partition(" See: ")[0] not in case.reason
+    ][:3]
     return [sentence for sentence in (*said, *crashes(case), final_steps(case), parting(case)) if sentence]
 
 

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from rlrun.errors import UsageError
+from rlrun.release.cases import seed_of
 from rlrun.release.storage import Store
 from tests.support.library import SCRIPT, SUITE
 
@@ -85,12 +86,58 @@ def test_more_seeds_are_run_on_the_baseline_too(project):
     assert len(project.calls()) == 8
 
 
-def test_a_renamed_case_is_still_held_against_the_baseline(project):
+@pytest.mark.parametrize(("mean", "verdict"), [(50, "regressed"), (100, "new")])
+def test_a_renamed_case_is_still_held_against_the_baseline(project, mean, verdict):
     project.check("v1")
-    project.write("rlrun-suite.yaml", SUITE.replace("toy:", "game:"))
+    project.write("rlrun-suite.yaml", SUITE.replace("toy:", "game:").replace("python,", "python, -u,"))
+    project.set_mean(mean)
+    cases = project.check("v2", expect=int(mean == 50))["cases"]
+    assert (cases["game"]["verdict"], cases["toy"]["verdict"]) == (verdict, "removed")
+
+
+def test_a_case_that_a_failed_release_added_has_that_release_as_its_baseline(project):
+    project.check("v1")
+    both = SUITE + '  other:\n    command: [python, train.py, "{seed}", "{out}"]\n'
+    project.write("rlrun-suite.yaml", both.replace("  other:", "    floor: 500\n  other:"))
+    project.check("v2", expect=1)
+    project.write("rlrun-suite.yaml", both)
+    cases = project.check("v3")["cases"]
+    assert [(case["verdict"], case["baseline"]["against"]) for case in cases.values()] == [
+        ("identical", "v1"),
+        ("identical", "v2"),
+    ]
+
+
+def test_a_tag_that_was_never_judged_gets_no_record_above_an_earlier_one(project):
+    project.check("v1")
     project.set_mean(50)
-    cases = project.check("v2", expect=1)["cases"]
-    assert (cases["game"]["verdict"], cases["toy"]["verdict"]) == ("regressed", "removed")
+    project.commit("v2")
+    assert "never judged" in project.check("pr", "--baseline", "v2")["notes"][0]
+    assert project.check("v3", expect=1)["baseline"] == "v1"
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "inconclusive"), (0.5, "incomplete")])
+def test_scores_from_a_command_that_the_baseline_rejects_settle_nothing(project, factor, verdict):
+    project.write("train.py", f"import sys\nassert len(sys.argv) == 3{SCRIPT}")
+    project.check("v1", "--seeds", 5)
+    project.write("train.py", SCRIPT.replace("toylib.MEAN *", "toylib.MEAN * float(sys.argv[3]) *"))
+    project.write("rlrun-suite.yaml", SUITE.replace('"{out}"', f'"{{out}}", {factor}'))
+    case = project.check("v2", "--seeds", 5, expect=3)["cases"]["toy"]
+    assert case["verdict"] == verdict and "`before`" in case["reason"]
+
+
+def test_other_records_but_no_baseline_is_no_green_pass(project):
+    project.check("first")
+    assert "second: pass, with no baseline" in project.run("second", "--strict", expect=3).stdout
+
+
+def test_fewer_seeds_in_the_suite_or_fresh_runs_forget_no_crash(project):
+    project.write("train.py", SCRIPT + f"assert seed != {seed_of('toy', 2)} or os.environ.get('LUCKY')")
+    project.check("v1", expect=1)
+    project.write("rlrun-suite.yaml", SUITE.replace("seeds: 3", "seeds: 2"))
+    assert project.check("v1", expect=1)["cases"]["toy"]["scores"][2] is None
+    trials = project.check("v1", "--seeds", 3, "--fresh", env={"LUCKY": "1"})["cases"]["toy"]["trials"]
+    assert "AssertionError" in trials[2]["crashes"][0]
 
 
 def test_the_git_tag_runs_if_its_record_is_of_other_code(project):
@@ -132,8 +179,9 @@ def test_the_only_baseline_is_run_from_its_git_tag_if_its_record_is_damaged(proj
     assert "--baseline REF" in project.run("v2", expect=2).stderr
     project.git("tag", "v1")
     project.set_mean(50)
-    assert project.check("v2", expect=1)["baseline"] == "v1"
-    assert project.record("v1")["verdict"] == "pass"
+    record = project.check("v2", expect=1)
+    assert record["baseline"] == "v1" and "git restore releases/v1.json" in record["notes"][0]
+    assert (project.root / "releases/v1.json").read_text() == "{"  # it may have been a failure
 
 
 def test_fewer_seeds_do_not_replace_a_failure(project):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from rlrun.release.canaries import local_waves
+from rlrun.release.cases import seed_of
 from rlrun.release.record import Code, Trial
 from rlrun.release.runner import Request
 from tests.support.library import SCRIPT, SUITE
@@ -29,7 +30,7 @@ def test_a_recorded_baseline_is_asked_whether_it_still_runs(project):
     assert "v1 crashes in the same way" in project.check("v2", expect=3)["cases"]["toy"]["reason"]
     project.write("toylib/__init__.py", "import plotting_kit")
     case = project.check("v2", env=data, expect=1)["cases"]["toy"]
-    assert case["verdict"] == "failed" and "v1 still runs here, so the fault is in v2" in case["reason"]
+    assert case["verdict"] == "failed" and "v1 still runs here" in case["reason"] and "install it" in case["reason"]
 
 
 @pytest.mark.parametrize(("module", "verdict"), [("plotting_kit", "incomplete"), ("toylib.gone", "fail")])
@@ -89,7 +90,7 @@ WHOLE = [300, 700, 1500, 2400, 3100, 3950, "pass"]
     ("other", "fails"),
     [
         ([200, 500, 1300, 2200, 3150, "pass"], False),  # in a long last episode
-        ([100, 200, 300, 2900, 2950, "pass"], False),
+        ([100, 200, 300, 2900, 2950, "print('Killed 3 enemies')"], False),
         ([100, 200, 300, 400, 2900, "pass"], False),
         ([200, 500, 1300, 2200, 3150, "1 / 0"], True),  # a wrapper hides the crash
         ([200, 500, 900, "pass"], True),
@@ -128,6 +129,50 @@ def test_a_final_step_that_the_code_chose_is_a_result(project, gain, expected_st
     project.set_mean(gain)
     shown = project.run("v2", expect={"regressed": 1, "pass": 0, "inconclusive": 3}[verdict]).stdout
     assert f"toy: {verdict}" in shown and "and those of v1 at 400" in shown
+
+
+def test_a_moved_script_that_no_longer_stops_early_has_regressed(project):
+    score = {"pattern": r"(?P<step>\d+): (\S+)", "expected_step": 100}
+    case = {"command": ["python", "train.py", "{seed}"], "score": score, "seeds": 3}
+    project.write("train.py", STOPS_WHEN_SOLVED)
+    project.write("rlrun-suite.yaml", json.dumps({"cases": {"toy": case}}))
+    project.check("v1")
+    project.write("fit.py", STOPS_WHEN_SOLVED)
+    moved = case | {"command": ["python", "fit.py", "{seed}"], "before": {"v2": {"command": case["command"]}}}
+    project.write("rlrun-suite.yaml", json.dumps({"cases": {"toy": moved}}))
+    project.set_mean(1)
+    assert project.check("v2", expect=1)["cases"]["toy"]["verdict"] == "regressed"
+
+
+# The second seed stops after its first row if toylib says so. The script exits with 0 all the same.
+DIES_QUIETLY = SCRIPT.replace("range(1, 5)", f"range(1, 2 if toylib.DIES and seed == {seed_of('toy', 1)} else 5)")
+
+
+def test_a_seed_that_stops_early_is_bisected_and_never_becomes_a_baselines_score(project):
+    project.write("train.py", DIES_QUIETLY)
+    commits = []
+    for number, dies in enumerate([False, False, True, True, True]):
+        project.write("toylib/__init__.py", f"MEAN = 100\nDIES = {dies}\n# {number}")
+        commits.append(project.commit())
+    ends = ["--good", commits[0], "--bad", commits[-1]]
+    assert (
+        json.loads(project.rlrun("bisect", *ends, "--case", "toy", "--json", "logger=none").stdout)["commit"]
+        == commits[2]
+    )
+
+    project.check("v1", expect=1)
+    assert "differ in length too" in project.check("v2", "--baseline", "v1", expect=3)["cases"]["toy"]["reason"]
+    project.write("toylib/__init__.py", "MEAN = 101\nDIES = False")
+    assert project.check("v2", "--baseline", "v1")["cases"]["toy"]["baseline"]["old_scores"][1] is None
+
+
+def test_a_traceback_at_the_end_of_every_run_leaves_the_case_unsettled_until_the_suite_names_the_step(project):
+    project.write("train.py", SCRIPT + "1 / 0")
+    wrapped = SUITE.replace("[python, train.py,", """[sh, -c, 'python train.py "$0" "$1"; echo done',""")
+    project.write("rlrun-suite.yaml", wrapped)
+    assert "its output ends with: ZeroDivisionError" in project.run("v1", "--strict", expect=3).stdout
+    project.write("rlrun-suite.yaml", f"{wrapped}    score: {{expected_step: 400}}\n")
+    project.run("v1", "--strict")
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 4, 16])

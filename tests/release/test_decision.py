@@ -126,6 +126,18 @@ def test_noisier_cases_get_more_seeds_up_to_the_cap():
     assert [fresh_seeds(2), fresh_seeds(16), fresh_seeds(40), fresh_seeds(40, max_confirm_seeds=12)] == [10, 20, 40, 12]
 
 
+def test_more_screening_seeds_settle_a_suspect_whatever_its_cap():
+    world = one_case(noisy(100, 30), noisy(72, 30))
+    assert world.check(seeds=60, max_confirm_seeds=10).cases["a"].verdict == "regressed"
+
+
+def test_a_case_that_the_reference_leaves_open_is_unsettled():
+    world = World(v0={"a": noisy(500, 0)}, v1={"a": noisy(500, 0)}, v2={"a": noisy(500, 0)})
+    world.same_as["v2"] = "v1"
+    record = judge(world.screened("v2"), world.screened("v1"), world, world.screened("v0"))
+    assert (record.cases["a"].verdict, exit_code(record), exit_code(record, strict=True)) == ("identical", 0, 3)
+
+
 def test_a_collapse_that_too_few_seeds_cannot_confirm_is_no_answer():
     record = World(v1=dict.fromkeys("ab", noisy(100)), v2=dict.fromkeys("ab", noisy(30))).check(max_confirm_seeds=4)
     assert (record.cases["a"].verdict, exit_code(record)) == ("incomplete", 3)
