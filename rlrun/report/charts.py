@@ -56,6 +56,10 @@ def _tick(value: float) -> str:
     return f"{value:z.6g}"
 
 
+def percent_tick(share: float) -> str:
+    return f"{100 * share:z.4g}%"
+
+
 @dataclass
 class Chart:
     y: Scale
@@ -154,7 +158,7 @@ def seeds_chart(groups: Sequence[Seeds], criteria: Criteria) -> Chart | None:
             else:
                 seed = "" if trial.seed is None else f"seed {trial.seed}: "
                 chart.dot(group.style, x, trial.score, f"{seed}{trial.score:.6g}")
-        chart.label("middle", centre, BOTTOM + 16, group.tag, room)
+        chart.label("middle", centre, BOTTOM + 16, group.tag, room - _CHARACTER)
         chart.label("middle", centre, BOTTOM + 31, group.kind, room)
     return chart
 
