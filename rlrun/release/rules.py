@@ -177,7 +177,8 @@ def first_look(old: Case, new: Case) -> tuple[Comparison, Gap | None]:
     gap = measure(old.trials, new.trials, new.criteria)
     if len(gap.new) < len(new.trials):
         return replace(with_figures(comparison, gap), verdict="incomplete"), None
-    if identical(old.trials, new.trials):
+    unchanged = old.code.snapshot is not None and old.code.snapshot == new.code.snapshot and not changes
+    if identical(old.trials, new.trials, unchanged):
         return replace(with_figures(comparison, gap), verdict="identical", drop=0.0, bound=0.0, p=None), None
     steps, parting = different_final_steps(old.trials, new.trials), first_parting(old.trials, new.trials)
     return not_regressed(replace(comparison, final_steps=steps, parting=parting), gap), gap
@@ -215,13 +216,14 @@ def _obstacle(old: Case, new: Case, comparison: Comparison) -> str | None:
     return None
 
 
-def identical(old: Sequence[Trial], new: Sequence[Trial]) -> bool:
-    """Whether every seed that both have gave the same fingerprint and score."""
+def identical(old: Sequence[Trial], new: Sequence[Trial], unchanged: bool = False) -> bool:
+    """Whether every seed that both have gave the same fingerprint and score. `unchanged`: code and conditions are."""
     pairs = paired_trials(old, new)
     if not pairs or any(a.score is None or (a.score, a.fingerprint) != (b.score, b.fingerprint) for a, b in pairs):
         return False
     # Without fingerprints, equal scores could be a ceiling that both reach, unless they vary by seed.
-    return pairs[0][0].fingerprint is not None or (len(pairs) == len(new) and len({a.score for a, _ in pairs}) > 2)
+    telling = unchanged or len({a.score for a, _ in pairs}) > 2
+    return pairs[0][0].fingerprint is not None or (len(pairs) == len(new) and telling)
 
 
 def with_improvements(looks: Sequence[tuple[Comparison, Gap]]) -> list[Comparison]:

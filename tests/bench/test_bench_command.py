@@ -147,8 +147,8 @@ def pytest_in_new_process(*arguments):
 
 
 def test_a_release_check_keeps_the_table_in_its_record_and_report(tmp_path):
-    case = {"command": ["python", "-c", "print('score 1')"], "score": {"pattern": r"score (\S+)"}}
-    Path("rlrun-suite.yaml").write_text(yaml.safe_dump({"seeds": 2, "cases": {"it": case}}))
+    case = {"command": ["python", "-c", "print('score {seed}')"], "score": {"pattern": r"score (\S+)"}}
+    Path("rlrun-suite.yaml").write_text(yaml.safe_dump({"seeds": 3, "cases": {"it": case}}))
     write({"one": 0.01})
     commit("v1")
     write({"one": 0.02})

@@ -40,6 +40,14 @@ def test_without_a_baseline_only_the_repositorys_own_module_is_its_fault(project
     assert len(project.calls()) == 1
 
 
+def test_a_constant_score_clears_unchanged_code_but_no_other(project):
+    project.write("train.py", SCRIPT.replace("score * step / 4", "500"))
+    project.check("v1")
+    assert project.check("v2")["cases"]["toy"]["verdict"] == "identical"
+    project.set_mean(99)
+    assert project.check("v3", expect=3)["cases"]["toy"]["verdict"] == "inconclusive"
+
+
 def test_a_crash_of_the_first_seed_alone_stops_no_other(project, tmp_path):
     project.write(
         "train.py", f"import os\nif not os.path.isdir('{tmp_path}/x'): os.mkdir('{tmp_path}/x'); 1 / 0{SCRIPT}"
