@@ -45,7 +45,7 @@ def test_a_baseline_shares_the_task_but_no_other_override_and_is_then_not_record
     assert not (project.root / "releases/v1.json").exists()
 
     later = project.check("v3", "--baseline", "v2", "train.frames=256")  # against v2 as it shipped
-    assert later["cases"]["tiny"]["verdict"] == "identical" and "recorded with other overrides" in later["notes"][0]
+    assert later["cases"]["tiny"]["verdict"] == "identical" and "recorded with other overrides" in later["notes"][-1]
 
 
 def test_a_changed_task_shows_although_the_preflight_died(project, monkeypatch):

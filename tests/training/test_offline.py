@@ -103,14 +103,16 @@ def test_the_transformer_acts_on_the_very_windows_that_it_learns_from():
     torch.testing.assert_close(output[:2, -1].tanh(), torch.stack([chosen[1], chosen[4]]))
 
 
-def test_a_release_on_other_data_is_not_comparable():
+def test_a_baseline_that_was_recorded_on_other_data_runs_again_on_todays():
     case = small("bc", f"dataset.id={Path(d4rl_file()).absolute()}", "train.updates=2", "env.max_episode_steps=5")
     Path("rlrun-suite.yaml").write_text(json.dumps({"seeds": 1, "cases": {"bc": {"train": case}}}))
     first = json.loads(rlrun("release-check", "--tag", "v1", "logger=none", "--json").stdout)["cases"]["bc"]
     d4rl_file(rewards=np.zeros(12))
-    second = json.loads(rlrun("release-check", "--tag", "v2", "logger=none", "--json", expect=3).stdout)["cases"]["bc"]
-    assert second["verdict"] == "not_comparable"
-    assert f"dataset.hash from {first['conditions']['task']['dataset.hash']}" in second["reason"]
+    record = json.loads(rlrun("release-check", "--tag", "v2", "logger=none", "--json").stdout)
+    assert record["cases"]["bc"]["verdict"] == "identical" and "another task, so it ran again" in record["notes"][0]
+    stored = json.loads(rlrun("compare", "v1", "v2", "--json", expect=3).stdout)["cases"]["bc"]
+    assert stored["verdict"] == "not_comparable"
+    assert f"dataset.hash from {first['conditions']['task']['dataset.hash']}" in stored["reason"]
 
 
 def test_offline_learning_beats_the_data_that_it_is_given():
