@@ -3,14 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PINS := pyproject.toml constraints.txt
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+# One worker more than there are cores, since the tests on Slurm mostly wait.
+PYTEST := $(BIN)/python -m pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 4 --dist loadgroup
 
 .PHONY: run test test-slow lint install constraints
 
 run: $(VENV)/.core
 	$(BIN)/rlrun train algo=ppo
 
+# The tests start rlrun hundreds of times, which would compile it each time under PYTHONDONTWRITEBYTECODE.
 test: $(VENV)/.test
+	$(BIN)/python -m compileall -q rlrun
 	$(PYTEST)
 
 test-slow: $(VENV)/.test
