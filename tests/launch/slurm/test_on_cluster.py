@@ -1,5 +1,7 @@
 """Against a real Slurm without sacct, unless a test starts its own."""
 
+import contextlib
+import fcntl
 import json
 import re
 import sys
@@ -15,6 +17,7 @@ from rlrun.launch.cancel import cancel_jobs
 from rlrun.launch.job import OUT, driver_job
 from rlrun.launch.launcher import describe, run_jobs, submit_jobs
 from rlrun.launch.snapshot import take_snapshot
+from rlrun.launch.state import LOCK_FILE
 from rlrun.launch.survey import survey, wait_for
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import last_row, read_rows, without_time
@@ -140,12 +143,17 @@ def test_a_run_goes_on_after_its_node_is_lost(cluster):
     (job,) = script_jobs({"job": GATED}, slurm(), resumable=True)
     submit_jobs([job])
     process = psutil.Process(wait_for_start(job))
-    family, (node,) = [process.parent(), process], cluster.queue("%N")
-    for member in family:
-        member.suspend()  # as on a dead node, neither gets to write a word
-    cluster.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
-    for member in family:
-        member.kill()
+    keeper, supervisor = process.parents()[:2]
+    family, (node,) = [supervisor, keeper, process], cluster.queue("%N")
+    # As on a dead node, none gets to write a word. Slurm's SIGCONT wakes them, so the state's lock is held too.
+    with (job.folder / LOCK_FILE).open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for member in family:
+            member.suspend()
+        cluster.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+        for member in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
     open_gate()
     try:  # the node stays down meanwhile: Slurm would hold a job that it sent back to what is left of itself there
         wait_until(lambda: states([job]) == ["finished"])
