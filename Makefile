@@ -11,9 +11,10 @@ PYTEST := $(BIN)/python -m pytest --numprocesses $$(($$(nproc) + 1)) --maxproces
 run: $(VENV)/.core
 	$(BIN)/rlrun train algo=ppo
 
-# The tests start rlrun hundreds of times, which would compile it each time under PYTHONDONTWRITEBYTECODE.
+# The tests start rlrun and pytest many times, and each would be compiled anew under PYTHONDONTWRITEBYTECODE.
 test: $(VENV)/.test
 	$(BIN)/python -m compileall -q rlrun
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --help >/dev/null
 	$(PYTEST)
 
 test-slow: $(VENV)/.test
