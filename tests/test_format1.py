@@ -5,20 +5,24 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 import rlrun
 from rlrun.release.ranking import rank, read_entry
 from rlrun.release.serial import read_record, to_json
 from rlrun.report.site import write_site
-from rlrun.runs.continuity import stored_config
+from rlrun.runs.continuity import setting_changes, stored_config
 from rlrun.runs.folder import RunFolder
 from rlrun.training.run import Run
 from tests.support.program import CHECKOUT
 
+FIXTURES = CHECKOUT / "tests/fixtures/format1"
+
 
 @pytest.fixture(autouse=True)
 def copied(tmp_path):
-    shutil.copytree(CHECKOUT / "tests/fixtures/format1", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(FIXTURES, tmp_path, ignore=shutil.ignore_patterns("algorithms"), dirs_exist_ok=True)
 
 
 def test_a_finished_run_gives_its_metrics_and_its_policy_earns_its_score():
@@ -38,6 +42,25 @@ def test_a_stopped_run_goes_on_from_its_checkpoint_to_the_same_weights(caplog):
     assert "at frame 160" in caplog.text
     resumed, whole = (rlrun.load_metrics(name) for name in ("stopped", "finished"))
     assert resumed["loss/q"] == pytest.approx(whole["loss/q"], rel=1e-3)  # the last bits depend on the CPU
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (FIXTURES / "algorithms").iterdir()))
+def test_each_algorithm_loads_its_stored_policy_and_resumes_to_the_stored_weights(name, caplog):
+    caplog.set_level("INFO", "rlrun")
+    shutil.copytree(FIXTURES / "algorithms" / name, name)
+    finished, stopped = (RunFolder(Path(name, kind)) for kind in ("finished", "stopped"))
+    assert rlrun.load_run(finished.path).evaluate() == pytest.approx(finished.result().score, rel=1e-4)
+
+    config = stored_config(stopped, [f"run_dir={stopped.path}"])
+    assert setting_changes(stopped.manifest().config, config.to_dict()) == []
+    Run(config, force=True).execute()
+    assert "Resuming" in caplog.text
+    resumed, whole = (load_file(it.checkpoints / "policy.safetensors") for it in (stopped, finished))
+    torch.testing.assert_close(resumed, whole, rtol=1e-3, atol=1e-4)  # the last bits depend on the CPU
+    resumed, whole = (rlrun.load_metrics(it.path) for it in (stopped, finished))
+    assert resumed.keys() == whole.keys()
+    for metric in (it for it in whole if not it.startswith("time/")):
+        assert resumed[metric] == pytest.approx(whole[metric], rel=1e-3, abs=1e-4, nan_ok=True), metric
 
 
 def test_records_are_read_whole_and_compared_and_reported(tmp_path):
