@@ -10,8 +10,8 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "api": ("Run", "compare", "load_metrics", "load_policy", "load_run", "make_env", "train"),
-    "training.raw_policy": ("Policy",),
-    "release.record": ("Record",),
+    "training.inference.policy": ("Policy",),
+    "release.record.model": ("Record",),
     "errors": ("NoAnswerError", "RlrunError", "UsageError"),
     "algorithms.base": ("Algorithm", "Noise", "OfflineSettings", "OnPolicySettings", "ReplaySettings", "Task"),
     "config.checking": ("settings",),
@@ -76,9 +76,9 @@ if TYPE_CHECKING:
     from rlrun.errors import NoAnswerError as NoAnswerError, RlrunError as RlrunError, UsageError as UsageError
     from rlrun.nn.adam import Adam as Adam
     from rlrun.nn.networks import Network as Network, follow as follow, target_of as target_of
-    from rlrun.release.record import Record as Record
+    from rlrun.release.record.model import Record as Record
     from rlrun.report.tree import plot_tree as plot_tree
-    from rlrun.training.raw_policy import Policy as Policy
+    from rlrun.training.inference.policy import Policy as Policy
 else:
     __all__ = sorted(_MODULES)
 

@@ -14,8 +14,8 @@ from rlrun.runs.metrics import EVAL_RETURN, read_rows
 
 if TYPE_CHECKING:
     from rlrun.envs.batched import BatchedEnv, Transform
-    from rlrun.release.record import Record
-    from rlrun.training.raw_policy import Policy
+    from rlrun.release.record.model import Record
+    from rlrun.training.inference.policy import Policy
 
 Place = str | Path
 
@@ -43,14 +43,14 @@ class Run:
         return {name: np.array([row.get(name, np.nan) for row in rows], np.float64) for name in names}
 
     def policy(self, *overrides: str) -> "Policy":
-        from rlrun.training.raw_policy import Policy
+        from rlrun.training.inference.policy import Policy
 
         return Policy(RunFolder(self.path), overrides)
 
     def evaluate(self, *overrides: str, episodes: int | None = None, video: Place | None = None) -> float:
         """The mean return, as `rlrun eval` gives it."""
-        from rlrun.training.randomness import separate_globals
-        from rlrun.training.trained import evaluate_run
+        from rlrun.training.inference.load import evaluate_run
+        from rlrun.training.rng import separate_globals
 
         if episodes is not None and episodes < 1:
             raise UsageError(f"episodes={episodes}: should be at least 1.")
@@ -75,9 +75,9 @@ def train(*overrides: str, config_dirs: Place | Sequence[Place] = (), **values: 
     """One run in this process, as `train("algo=ppo", "train.frames=1e4", seed=1)`. An unfinished `run_dir` goes on."""
     from rlrun.report.progress import training_progress
     from rlrun.training import run
-    from rlrun.training.configuring import complete_config
-    from rlrun.training.randomness import separate_globals
-    from rlrun.training.signals import catching_signals
+    from rlrun.training.resume.signals import catching_signals
+    from rlrun.training.rng import separate_globals
+    from rlrun.training.setup.config import complete_config
 
     config = complete_config(_arguments(overrides, values), _folders(config_dirs))
     if config.launcher.name != "local":
@@ -88,7 +88,7 @@ def train(*overrides: str, config_dirs: Place | Sequence[Place] = (), **values: 
         training_progress(config.budget, config.offline) as show_row,
     ):
         stop.at_once = False
-        (started := run.Run(config, stop=stop, on_row=show_row)).execute()
+        (started := run.TrainingRun(config, stop=stop, on_row=show_row)).execute()
     return Run(started.folder.path)
 
 
@@ -107,7 +107,7 @@ def load_metrics(run_dir: Place) -> dict[str, NDArray[np.float64]]:
 
 def compare(old: Place, new: Place, columns: str | Sequence[str] | None = None) -> "Record":
     """Judge stored scores. Each side is a recorded tag, a record file or a CSV file with these `columns`."""
-    from rlrun.release.sources import compare_sources
+    from rlrun.release.check.load import compare_sources
 
     return compare_sources(str(old), str(new), columns)
 

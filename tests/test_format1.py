@@ -9,12 +9,12 @@ import torch
 from safetensors.torch import load_file
 
 import rlrun
-from rlrun.release.ranking import rank, read_entry
-from rlrun.release.serial import read_record, to_json
+from rlrun.release.record.json_format import read_record, to_json
 from rlrun.report.site import write_site
 from rlrun.runs.continuity import setting_changes, stored_config
 from rlrun.runs.folder import RunFolder
-from rlrun.training.run import Run
+from rlrun.training.run import TrainingRun
+from rlrun.tuning.ranking import rank, read_run_score
 from tests.support.program import CHECKOUT
 
 FIXTURES = CHECKOUT / "tests/fixtures/format1"
@@ -29,16 +29,16 @@ def test_a_finished_run_gives_its_metrics_and_its_policy_earns_its_score():
     run = rlrun.load_run("finished")
     assert run.metrics()["frames"].tolist() == [80, 160, 240, 320]
     assert run.evaluate() == run.score == run.metrics()["eval/return"][-1]
-    assert rank([read_entry(run.path)])[0].scores == [run.score]
+    assert rank([read_run_score(run.path)])[0].scores == [run.score]
 
 
 def test_a_stopped_run_goes_on_from_its_checkpoint_to_the_same_weights(caplog):
     caplog.set_level("INFO", "rlrun")
     config = stored_config(RunFolder(Path("stopped")), ["run_dir=stopped"])
     with pytest.raises(rlrun.UsageError, match="other code") as refusal:
-        Run(config).execute()
+        TrainingRun(config).execute()
     assert "absent" not in str(refusal.value)  # no key that came later counts as a change
-    Run(config, force=True).execute()
+    TrainingRun(config, force=True).execute()
     assert "at frame 160" in caplog.text
     resumed, whole = (rlrun.load_metrics(name) for name in ("stopped", "finished"))
     assert resumed["loss/q"] == pytest.approx(whole["loss/q"], rel=1e-3)  # the last bits depend on the CPU
@@ -53,7 +53,7 @@ def test_each_algorithm_loads_its_stored_policy_and_resumes_to_the_stored_weight
 
     config = stored_config(stopped, [f"run_dir={stopped.path}"])
     assert setting_changes(stopped.manifest().config, config.to_dict()) == []
-    Run(config, force=True).execute()
+    TrainingRun(config, force=True).execute()
     assert "Resuming" in caplog.text
     resumed, whole = (load_file(it.checkpoints / "policy.safetensors") for it in (stopped, finished))
     torch.testing.assert_close(resumed, whole, rtol=1e-3, atol=1e-4)  # the last bits depend on the CPU

@@ -6,8 +6,8 @@ from dataclasses import replace
 from rlrun.bench.sides import snapshot_side, targets_in
 from rlrun.bench.timing import run_benchmarks
 from rlrun.errors import UsageError
-from rlrun.release.plan import Plan
-from rlrun.release.record import Code, Record
+from rlrun.release.check.plan import Plan
+from rlrun.release.record.model import Record, Revision
 
 
 def with_benchmarks(record: Record, plan: Plan, patterns: Sequence[str], overrides: Sequence[str]) -> Record:
@@ -15,7 +15,7 @@ def with_benchmarks(record: Record, plan: Plan, patterns: Sequence[str], overrid
     site, baseline = plan.site, plan.baseline
     if isinstance(baseline, Record):
         codes = (case.code for case in baseline.cases.values() if case.code.tag == baseline.tag)
-        older: Code | None = next(codes, Code(tag=baseline.tag, commit=baseline.commit, dirty=baseline.dirty))
+        older: Revision | None = next(codes, Revision(tag=baseline.tag, commit=baseline.commit, dirty=baseline.dirty))
     else:
         older = baseline
     device = ["cpu", *(each.removeprefix("device=") for each in overrides if each.startswith("device="))][-1]

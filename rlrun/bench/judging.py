@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from scipy import special
 
-from rlrun.release.statistics import holm
+from rlrun.stats import holm
 
 THRESHOLD = 0.05  # a smaller change is never flagged
 LEVEL = 0.04  # the chance of any flag in a table in which nothing changed, even without the threshold

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from rlrun.bench.process import Side
 from rlrun.errors import UsageError, require_extra
-from rlrun.launch.snapshot import Snapshot
-from rlrun.release import imports
+from rlrun.launch.snapshot.freeze import Snapshot
+from rlrun.release.trials import imports
 from rlrun.runs.provenance import code_version, repository_root
 
 log = logging.getLogger(__name__)

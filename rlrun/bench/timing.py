@@ -14,7 +14,7 @@ from typing import Any
 from rlrun.bench import judging
 from rlrun.bench.process import TIMEOUT_SECONDS, Process, Side, StartError
 from rlrun.errors import UsageError, unknown
-from rlrun.release.bench_table import Figures, Row, Table, Verdict
+from rlrun.release.record.bench_table import BenchRow, BenchTable, Figures, Verdict
 from rlrun.runs.provenance import hardware
 
 log = logging.getLogger(__name__)
@@ -140,7 +140,7 @@ class Timer:
 
 def run_benchmarks(
     new: Side, old: Side | None, patterns: Sequence[str] = (), device: str = "cpu", timeout: float = TIMEOUT_SECONDS
-) -> Table:
+) -> BenchTable:
     with Timer([new, old] if old else [new], timeout) as timer:
         known = dict.fromkeys(name for names in timer.names for name in names)
         names = [name for name in known if matches(name, patterns)]
@@ -160,7 +160,7 @@ def run_benchmarks(
         rows = {name: _row(timer, name, findings.get(name)) for name in [*names, *unread]}
     if skipped := [name for name, row in rows.items() if row is None]:
         log.warning("Skipped, or never called `benchmark`: %s", ", ".join(skipped))
-    return Table(
+    return BenchTable(
         commit=new.commit,
         against=old.name if old else None,
         against_commit=old.commit if old else None,
@@ -170,15 +170,15 @@ def run_benchmarks(
     )
 
 
-def _row(timer: Timer, name: str, finding: judging.Finding | None) -> Row | None:
+def _row(timer: Timer, name: str, finding: judging.Finding | None) -> BenchRow | None:
     """None for a benchmark that skipped itself on every side."""
     new, old = timer.figures(NEW, name), timer.figures(OLD, name)
     error, old_error = timer.error(NEW, name), timer.error(OLD, name)
     if finding and not error:
         change, low, high = (None if it is None else round(it, 4) for it in (finding.change, finding.low, finding.high))
         measured = {"change": change, "low": low, "high": high}
-        return Row(verdict=finding.verdict, new=new, old=old, pairs=finding.pairs, old_error=old_error, **measured)  # type: ignore[arg-type]
+        return BenchRow(verdict=finding.verdict, new=new, old=old, pairs=finding.pairs, old_error=old_error, **measured)  # type: ignore[arg-type]
     if not (new or old or error or old_error):
         return None
     verdict: Verdict = "crashed" if error else "new" if new else "removed"
-    return Row(verdict=verdict, new=new, old=old, error=error, old_error=old_error)
+    return BenchRow(verdict=verdict, new=new, old=old, error=error, old_error=old_error)

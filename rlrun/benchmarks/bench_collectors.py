@@ -5,7 +5,7 @@ import torch
 
 from rlrun.benchmarks.conftest import Kept, Timed
 from rlrun.benchmarks.workloads import PIXELS, trainer
-from rlrun.training.trainer import Trainer
+from rlrun.training.core.trainer import Trainer
 
 OBSERVED = {"state": "env=cartpole", "pixels": PIXELS}
 KINDS = {"single": "", "parallel": "env.workers=2", "asynchronous": "env.workers=1 train.asynchronous=true"}

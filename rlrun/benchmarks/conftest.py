@@ -10,7 +10,7 @@ import torch
 
 from rlrun.bench.sides import DEVICE_VARIABLE
 from rlrun.errors import UsageError
-from rlrun.training import machine
+from rlrun.training.device import choose_device, tuned_process
 
 T = TypeVar("T")
 Timed = Callable[[Callable[[], object]], None]
@@ -35,7 +35,7 @@ class Kept:
 
 
 def _device() -> torch.device:
-    return machine.choose_device(os.environ.get(DEVICE_VARIABLE, "cpu"))
+    return choose_device(os.environ.get(DEVICE_VARIABLE, "cpu"))
 
 
 def pytest_configure() -> None:
@@ -47,7 +47,7 @@ def pytest_configure() -> None:
 
 @pytest.fixture(scope="session")
 def device() -> Iterator[torch.device]:
-    with machine.tuned_process():
+    with tuned_process():
         yield _device()
 
 

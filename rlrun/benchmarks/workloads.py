@@ -10,8 +10,8 @@ from tensordict import TensorDict
 
 from rlrun.config.compose import load_config
 from rlrun.nn import estimators
+from rlrun.training.core.trainer import BaseTrainer
 from rlrun.training.run import open_trainer
-from rlrun.training.trainer import BaseTrainer
 
 HIDDEN, BATCH = 64, 128
 BUFFER_ROWS, SAMPLED_ROWS, ADDED_ROWS = 10_000, 256, 1000

@@ -10,16 +10,17 @@ from rlrun.bench.for_release import with_benchmarks
 from rlrun.bench.sides import targets_in
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.launch.launcher import describe
-from rlrun.release import check, detach, shards
-from rlrun.release.blame import missing_module
-from rlrun.release.decision import exit_code
-from rlrun.release.plan import Plan, make_plan
-from rlrun.release.record import NOT_STARTED, Code, Record
-from rlrun.release.serial import to_json
-from rlrun.release.site import open_site
-from rlrun.release.storage import check_tag
-from rlrun.release.suite import find_suite, load_suite
-from rlrun.release.trials import TrialRunner
+from rlrun.release.check import detach, shards
+from rlrun.release.check.plan import Plan, make_plan
+from rlrun.release.check.run import first_jobs, prepare, run_check, screen
+from rlrun.release.record.json_format import to_json
+from rlrun.release.record.model import NOT_STARTED, Record, Revision
+from rlrun.release.record.store import check_tag
+from rlrun.release.suite.load import find_suite, load_suite
+from rlrun.release.trials.runner import TrialRunner
+from rlrun.release.trials.workspace import open_workspace
+from rlrun.release.verdict.blame import missing_module
+from rlrun.release.verdict.decision import exit_code
 from rlrun.report.console import show_error, show_json, stdout
 from rlrun.report.jobs import job_progress
 from rlrun.report.junit import junit
@@ -37,7 +38,7 @@ FORMAT = 1  # of what --json prints in place of a record
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class CheckOptions:
     tag: str
     overrides: list[str]
     ref: str | None
@@ -72,7 +73,7 @@ class Options:
         ]
 
 
-def release_check(options: Options) -> int:
+def release_check(options: CheckOptions) -> int:
     """Returns the exit code."""
     shard = None if options.shard is None else shards.parse_shard(options.shard)
     plan = _plan(options)
@@ -99,7 +100,7 @@ def release_check(options: Options) -> int:
             unstored.append(error)
             return record
 
-    record = check.run_check(plan, runner, keep, screened)
+    record = run_check(plan, runner, keep, screened)
     if options.bench is not None:
         record = with_benchmarks(record, plan, options.bench, options.overrides)
     record = keep(record, only=bool(plan.unchecked))
@@ -117,7 +118,7 @@ def release_check(options: Options) -> int:
     return exit_code(record, options.strict)
 
 
-def _plan(options: Options) -> Plan:
+def _plan(options: CheckOptions) -> Plan:
     check_tag(options.tag)
     if options.shard and (options.merge or options.detach):
         raise UsageError(f"--shard cannot go with {'--merge' if options.merge else '--detach'}.")
@@ -125,7 +126,9 @@ def _plan(options: Options) -> Plan:
         raise UsageError("--bench needs one machine for both releases. Give it with --merge, and not with --shard.")
     if options.junit:
         require_writable(options.junit, "--junit")
-    site = open_site(load_suite(find_suite(options.suite, options.config_dirs)), options.overrides, options.config_dirs)
+    site = open_workspace(
+        load_suite(find_suite(options.suite, options.config_dirs)), options.overrides, options.config_dirs
+    )
     check_logger(site.logger)
     if options.bench is not None:
         targets_in(site.root, [])
@@ -139,7 +142,7 @@ def _plan(options: Options) -> Plan:
     return make_plan(site, options.tag, ref=options.ref, baseline=options.baseline, only=only, seeds=options.seeds)
 
 
-def _show(options: Options, record: Record) -> None:
+def _show(options: CheckOptions, record: Record) -> None:
     if options.as_json:
         show_json(to_json(record))
     else:
@@ -148,8 +151,8 @@ def _show(options: Options, record: Record) -> None:
         write_output(options.junit, junit(record, options.strict))
 
 
-def _dry_run(options: Options, plan: Plan, runner: TrialRunner) -> int:
-    code, script = plan.code, describe(check.first_jobs(plan, runner))
+def _dry_run(options: CheckOptions, plan: Plan, runner: TrialRunner) -> int:
+    code, script = plan.code, describe(first_jobs(plan, runner))
     if options.as_json:
         about = {
             "format": FORMAT,
@@ -163,15 +166,17 @@ def _dry_run(options: Options, plan: Plan, runner: TrialRunner) -> int:
     stdout.print(f"Would check {code.tag} ({source}): {counted(len(plan.cases), 'case')}, {counted(plan.runs, 'run')}.")
     for role, older in (("Baseline", plan.baseline), ("Reference", plan.reference)):
         if older:
-            stdout.print(f"{role}: {older.tag}, " + ("which is run first." if isinstance(older, Code) else "recorded."))
+            stdout.print(
+                f"{role}: {older.tag}, " + ("which is run first." if isinstance(older, Revision) else "recorded.")
+            )
     for line in (*plan.notes, *(f"  {case.name}: {counted(case.seeds, 'seed')}" for case in plan.cases), script):
         stdout.print(line)
     stdout.print("A case that looks worse or slower adds runs to confirm it.")
     return 0
 
 
-def _shard(options: Options, plan: Plan, runner: TrialRunner, shard: tuple[int, int]) -> int:
-    record = check.screen(plan, runner)
+def _shard(options: CheckOptions, plan: Plan, runner: TrialRunner, shard: tuple[int, int]) -> int:
+    record = screen(plan, runner)
     path = shards.write_shard(record, *shard)
     unscored = [
         (name, trial)
@@ -193,11 +198,11 @@ def _shard(options: Options, plan: Plan, runner: TrialRunner, shard: tuple[int, 
     return NoAnswerError.exit_code if unscored else 0
 
 
-def _detached(options: Options, plan: Plan, runner: TrialRunner) -> bool:
+def _detached(options: CheckOptions, plan: Plan, runner: TrialRunner) -> bool:
     """Whether the check is now in Slurm's hands. If it has already ended there, its runs give the verdict at once."""
     setup = plan.site.suite.setup
     if not (setup and setup.in_job):
-        check.prepare(plan, runner)  # mistakes show now, and not in tomorrow's log
+        prepare(plan, runner)  # mistakes show now, and not in tomorrow's log
     if (status := detach.detach(plan, runner.folder, options.for_driver())) is None:
         runner.retry_failed = False
         return False

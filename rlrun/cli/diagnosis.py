@@ -14,70 +14,70 @@ import torch
 from rlrun.envs import gl
 from rlrun.errors import EXTRAS, RlrunError, install_line
 from rlrun.launch.slurm.client import Slurm
-from rlrun.nn.aot import compiler_version
+from rlrun.nn.compile.aot import compiler_version
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     name: str
     ok: bool
     detail: str
     fix: str | None = None
 
 
-def diagnose() -> list[Finding]:
+def diagnose() -> list[Diagnosis]:
     return [_gpu(), _compiler(), _gl(), _slurm(), _wandb(), *map(_extra, EXTRAS)]
 
 
-def _gpu() -> Finding:
+def _gpu() -> Diagnosis:
     if torch.cuda.is_available():
-        return Finding("GPU", True, ", ".join(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))))
+        return Diagnosis("GPU", True, ", ".join(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))))
     if torch.version.cuda is None:
         fix = "If there is a GPU, install a CUDA build of torch: https://pytorch.org/get-started"
-        return Finding("GPU", False, f"torch {torch.__version__} is built for the CPU only", fix)
-    return Finding("GPU", False, "torch sees none", "Check nvidia-smi, and CUDA_VISIBLE_DEVICES.")
+        return Diagnosis("GPU", False, f"torch {torch.__version__} is built for the CPU only", fix)
+    return Diagnosis("GPU", False, "torch sees none", "Check nvidia-smi, and CUDA_VISIBLE_DEVICES.")
 
 
-def _compiler() -> Finding:
+def _compiler() -> Diagnosis:
     if version := compiler_version():
-        return Finding("compiler", True, version)
-    return Finding("compiler", False, "none, so runs are eager and slower", "Install g++, or set CXX.")
+        return Diagnosis("compiler", True, version)
+    return Diagnosis("compiler", False, "none, so runs are eager and slower", "Install g++, or set CXX.")
 
 
-def _gl() -> Finding:
+def _gl() -> Diagnosis:
     if importlib.util.find_spec("mujoco") is None:
-        return Finding("GL", False, "not tried: only MuJoCo and Brax need it", install_line("mujoco"))
+        return Diagnosis("GL", False, "not tried: only MuJoCo and Brax need it", install_line("mujoco"))
     try:
-        return Finding("GL", True, f"MuJoCo renders with {gl.backend()}")
+        return Diagnosis("GL", True, f"MuJoCo renders with {gl.backend()}")
     except RlrunError as error:
         cause, _, fix = str(error).partition(": ")
-        return Finding("GL", False, cause, f"{fix[0].upper()}{fix[1:]}.")
+        return Diagnosis("GL", False, cause, f"{fix[0].upper()}{fix[1:]}.")
 
 
-def _slurm() -> Finding:
+def _slurm() -> Diagnosis:
     if shutil.which("sbatch") is None:
-        return Finding(
+        return Diagnosis(
             "Slurm", False, "no sbatch", "Use a login node, or try slurm/cluster.sh from rlrun's repository."
         )
     try:
         partitions = Slurm().call("sinfo", "--noheader", "--format=%P").split()
     except RlrunError as error:
-        return Finding("Slurm", False, str(error).splitlines()[0], "Check `scontrol ping`, and SLURM_CONF.")
-    return Finding("Slurm", True, f"partitions: {', '.join(partitions)}")
+        return Diagnosis("Slurm", False, str(error).splitlines()[0], "Check `scontrol ping`, and SLURM_CONF.")
+    return Diagnosis("Slurm", True, f"partitions: {', '.join(partitions)}")
 
 
-def _wandb() -> Finding:
+def _wandb() -> Diagnosis:
     host = urlsplit(os.environ.get("WANDB_BASE_URL") or "https://api.wandb.ai").netloc.rpartition("@")[2]
     source = next((name for name in ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE") if os.environ.get(name)), None)
     with suppress(OSError, RuntimeError, netrc.NetrcParseError):
         file = Path(os.environ.get("NETRC") or "~/.netrc").expanduser()
         source = source or (str(file) if host in netrc.netrc(file).hosts else None)
     if source:
-        return Finding("wandb", True, f"a key for {host} is in {source}")
-    return Finding("wandb", False, "not logged in, so runs are logged offline", "wandb login")
+        return Diagnosis("wandb", True, f"a key for {host} is in {source}")
+    return Diagnosis("wandb", False, "not logged in, so runs are logged offline", "wandb login")
 
 
-def _extra(name: str) -> Finding:
+def _extra(name: str) -> Diagnosis:
     if importlib.util.find_spec(EXTRAS[name]) is None:
-        return Finding(name, False, "this extra is not installed", install_line(name))
-    return Finding(name, True, "this extra is installed")
+        return Diagnosis(name, False, "this extra is not installed", install_line(name))
+    return Diagnosis(name, True, "this extra is installed")

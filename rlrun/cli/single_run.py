@@ -10,7 +10,7 @@ from rlrun.report.progress import training_progress
 from rlrun.report.run import show_result
 from rlrun.runs.continuity import stored_config
 from rlrun.runs.folder import RunFolder
-from rlrun.training.signals import Stopped, catching_signals
+from rlrun.training.resume.signals import Stopped, catching_signals
 
 
 def train_here(config: RunConfig, *, force: bool = False, accept_finished: bool = False) -> None:
@@ -18,11 +18,11 @@ def train_here(config: RunConfig, *, force: bool = False, accept_finished: bool 
     try:
         with catching_signals() as stop, training_progress(config.budget, config.offline) as show_row:
             stop.at_once = False  # an exception inside torch's import can crash the interpreter
-            from rlrun.training.run import Run
+            from rlrun.training.run import TrainingRun
 
             stop.at_once = True
             stop.poll()
-            run = Run(config, force, accept_finished, stop, show_row, started)
+            run = TrainingRun(config, force, accept_finished, stop, show_row, started)
             result = run.execute()
     except Stopped:
         raise NoAnswerError("Stopped while starting up. Nothing is lost: run the same command again.") from None

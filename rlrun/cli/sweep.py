@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlrun.errors import NoAnswerError
-from rlrun.launch.job import Job
+from rlrun.launch.jobs.job import Job
+from rlrun.launch.jobs.state import STATE_FILE
 from rlrun.launch.launcher import Interrupted, describe, run_jobs, submit_jobs
-from rlrun.launch.listing import find_runs, list_runs, raise_unless_finished
+from rlrun.launch.monitor.listing import find_runs, list_runs, raise_unless_finished
 from rlrun.launch.relaunch import refuse_unreadable
-from rlrun.launch.state import STATE_FILE
 from rlrun.launch.sweep import sweep_jobs
 from rlrun.report.console import stdout
 from rlrun.report.jobs import job_progress, show_runs

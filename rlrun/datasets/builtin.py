@@ -44,7 +44,7 @@ def _reach(observation: NDArray[Any]) -> list[float]:
     return [0.15 * error - 0.04 * speed for error, speed in zip(errors, speeds, strict=True)]
 
 
-class Recipe(NamedTuple):
+class BuiltinDataset(NamedTuple):
     env_id: str
     controller: Callable[[NDArray[Any]], Any]
     noise: float  # in units of half the action's range; for discrete actions, the chance of a random one
@@ -53,9 +53,9 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    f"{BUILT_IN}pendulum/mixed-v0": Recipe("Pendulum-v1", _swing_up, 0.1, 200, 3),
-    f"{BUILT_IN}cartpole/mixed-v0": Recipe("CartPole-v1", _balance, 0.2, 420, 20),
-    f"{BUILT_IN}reacher/mixed-v0": Recipe("Reacher-v5", _reach, 0.03, 1000, 1),
+    f"{BUILT_IN}pendulum/mixed-v0": BuiltinDataset("Pendulum-v1", _swing_up, 0.1, 200, 3),
+    f"{BUILT_IN}cartpole/mixed-v0": BuiltinDataset("CartPole-v1", _balance, 0.2, 420, 20),
+    f"{BUILT_IN}reacher/mixed-v0": BuiltinDataset("Reacher-v5", _reach, 0.03, 1000, 1),
 }
 
 
@@ -69,7 +69,7 @@ def make_builtin(dataset_id: str) -> None:
         write_dataset(dataset_id, native, _episodes(env, recipe), description, {"env": {"id": recipe.env_id}})
 
 
-def _episodes(env: gym.Env[Any, Any], recipe: Recipe) -> Iterator[Episode]:
+def _episodes(env: gym.Env[Any, Any], recipe: BuiltinDataset) -> Iterator[Episode]:
     space, source = env.action_space, np.random.default_rng(0)
 
     def choose(observation: NDArray[Any], random: bool) -> Any:

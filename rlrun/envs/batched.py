@@ -38,7 +38,7 @@ def evaluation_seeds(num_envs: int) -> EpisodeSeeds:
     return lambda index, episode: episode * num_envs + index
 
 
-class Episode(NamedTuple):
+class EpisodeStats(NamedTuple):
     env: int
     total_reward: float
     length: int
@@ -84,7 +84,7 @@ class BatchedEnv:
         self.id, self.num_envs = settings.id, num_envs
         self.closed = False
         self.transforms = transforms
-        self.finished: list[Episode] = []  # for the caller to empty
+        self.finished: list[EpisodeStats] = []  # for the caller to empty
         self.cut: list[int] = []  # the environments whose episode `fallback_limit` ended; for the caller to empty
         self.lost: list[int] = []  # the environments whose episode the last `restore` had to give up
         self.simulator = open_simulator(settings, num_envs, render=render, isolated=isolated)
@@ -168,7 +168,7 @@ class BatchedEnv:
             return ()
         ended, self._ended = self._ended, []
         for index in ended:
-            self.finished.append(Episode(index, self._returns[index], self._clock - self._started.item(index)))
+            self.finished.append(EpisodeStats(index, self._returns[index], self._clock - self._started.item(index)))
         self._begin(ended)
         return ended
 

@@ -11,7 +11,7 @@ _HUGE = 1e30
 WIDE = 1e5  # a radius from which on the bounds may or may not be meant as none
 
 
-class Scale(NamedTuple):
+class ActionScale(NamedTuple):
     """An action is `middle + radius * vector`. Each array is [1, *shape]."""
 
     middle: NDArray[Any]
@@ -26,7 +26,7 @@ def _largest(dtype: Any) -> float:
     return float(np.iinfo(dtype).max) if np.dtype(dtype).itemsize >= 4 else _HUGE
 
 
-def scale_of(box: spaces.Box, literal: bool = False) -> Scale:
+def scale_of(box: spaces.Box, literal: bool = False) -> ActionScale:
     """With `literal`, every finite bound is a bound, and an element with fewer than two is centred on 0."""
     whole = not np.issubdtype(box.dtype, np.floating)
     low, high = (bound[None].astype(np.float64 if whole else box.dtype) for bound in (box.low, box.high))
@@ -38,4 +38,4 @@ def scale_of(box: spaces.Box, literal: bool = False) -> Scale:
     if not literal:  # around 0, every action of Box(5, inf) would be clipped to 5
         middle = np.where(bounded, middle, np.zeros_like(low).clip(low, high))
     # Rounding then gives the two outermost numbers as large a share as any other.
-    return Scale(middle, radius + bounded / 2 if whole else radius, bounded)
+    return ActionScale(middle, radius + bounded / 2 if whole else radius, bounded)

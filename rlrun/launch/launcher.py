@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlrun.errors import NoAnswerError
-from rlrun.launch.batch import open_batch
-from rlrun.launch.cancel import cancel_jobs
-from rlrun.launch.claim import Seen, claim
-from rlrun.launch.job import Job
-from rlrun.launch.late_files import await_files
-from rlrun.launch.orphans import is_kept, is_orphan, stop_orphans
-from rlrun.launch.pool import Pool
-from rlrun.launch.reuse import is_reusable
+from rlrun.launch.jobs.batch import open_batch
+from rlrun.launch.jobs.claim import Seen, claim
+from rlrun.launch.jobs.job import Job
+from rlrun.launch.jobs.late_files import await_files
+from rlrun.launch.jobs.reuse import is_reusable
+from rlrun.launch.jobs.state import FAILED, JobStatus
+from rlrun.launch.local.orphans import is_kept, is_orphan, stop_orphans
+from rlrun.launch.local.pool import Pool
+from rlrun.launch.monitor.cancel import cancel_jobs
+from rlrun.launch.monitor.status import Progress, deleted, job_statuses, wait_for
 from rlrun.launch.slurm.submit import describe_submission, submit
-from rlrun.launch.state import FAILED, JobStatus
-from rlrun.launch.survey import Progress, deleted, survey, wait_for
 from rlrun.runs.provenance import usable_cores
 
 logger = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ def _statuses(jobs: Sequence[Job]) -> list[JobStatus]:
 
 def _seen(jobs: Sequence[Job]) -> dict[Path, JobStatus | None]:
     folders = [job.folder for job in jobs]
-    return dict(zip(folders, survey(folders), strict=True))
+    return dict(zip(folders, job_statuses(folders), strict=True))
 
 
 def _start(jobs: Sequence[Job], in_turn: bool, retry_failed: bool, progress: Progress | None) -> set[str]:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import UsageError
-from rlrun.launch.credentials import known_secrets, mask_secrets
-from rlrun.launch.snapshot import Snapshot
-from rlrun.launch.state import log_tail
+from rlrun.launch.jobs.state import log_tail
+from rlrun.launch.snapshot.credentials import known_secrets, mask_secrets
+from rlrun.launch.snapshot.freeze import Snapshot
 from rlrun.runs.files import read_versioned, write_json
 
 FORMAT = 1

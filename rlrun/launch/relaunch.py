@@ -11,9 +11,9 @@ from rlrun.config.compose import load_config, override_config
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.schema import RunConfig
 from rlrun.errors import NoAnswerError, UsageError
-from rlrun.launch.job import Job, is_launcher_override
-from rlrun.launch.snapshot import restore, take_snapshot
-from rlrun.launch.state import JOB_FILE, update_state
+from rlrun.launch.jobs.job import Job, is_launcher_override
+from rlrun.launch.jobs.state import JOB_FILE, update_state
+from rlrun.launch.snapshot.freeze import restore, take_snapshot
 from rlrun.runs.folder import RunFolder
 
 

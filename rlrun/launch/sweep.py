@@ -11,10 +11,10 @@ from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import text_override
 from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError
-from rlrun.launch.job import Job, training_job
+from rlrun.launch.jobs.job import Job, training_job
+from rlrun.launch.jobs.state import JOB_FILE, STATE_FILE
 from rlrun.launch.preflight import preflight
-from rlrun.launch.snapshot import take_snapshot
-from rlrun.launch.state import JOB_FILE, STATE_FILE
+from rlrun.launch.snapshot.freeze import take_snapshot
 from rlrun.runs.folder import RunFolder, fresh_path, path_safe
 from rlrun.runs.provenance import usable_cores
 from rlrun.runs.redaction import redact

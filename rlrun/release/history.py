@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from rlrun.errors import UsageError
-from rlrun.launch.sources import git
-from rlrun.release.record import Commit
+from rlrun.launch.snapshot.files import git
+from rlrun.release.record.model import Commit
 
 
 def _ask(repository: Path, *arguments: str) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from rlrun.bench.judging import THRESHOLD
-from rlrun.release.bench_table import FORMAT, Figures, Row, Table
+from rlrun.release.record.bench_table import FORMAT, BenchRow, BenchTable, Figures
 from rlrun.report.phrases import Column, counted
 
 _ORDER = ("crashed", "slower", "faster", "new", "removed", "same")
@@ -16,17 +16,17 @@ LEGEND = (
 )
 
 
-def bench_json(table: Table) -> dict[str, Any]:
+def bench_json(table: BenchTable) -> dict[str, Any]:
     totals = table.totals()
     summary = {"improved": totals["faster"], "worsened": totals["slower"], "crashed": totals["crashed"]}
     return {"format": FORMAT, "totals": {"benchmarks": totals.total(), **summary}, **dataclasses.asdict(table)}
 
 
-def title(table: Table) -> str:
+def title(table: BenchTable) -> str:
     return "Micro-benchmarks" + (f" against {table.against}" if table.against else "")
 
 
-def totals_line(table: Table) -> str:
+def totals_line(table: BenchTable) -> str:
     totals = table.totals()
     parts = [f"{totals['faster']} improved", f"{totals['slower']} worsened"] if table.against else []
     others = ("crashed", "new", "removed") if table.against else ("crashed",)
@@ -50,18 +50,18 @@ def _figures(figures: Figures | None) -> list[str]:
     ]
 
 
-def _change(row: Row) -> str:
+def _change(row: BenchRow) -> str:
     if row.change is None:
         return ""
     interval = "" if row.low is None or row.high is None else f" ({row.low:+z.0%} to {row.high:+z.0%})"
     return f"{row.change:+z.1%}{interval}"
 
 
-def ordered(table: Table) -> list[tuple[str, Row]]:
+def ordered(table: BenchTable) -> list[tuple[str, BenchRow]]:
     return sorted(table.benchmarks.items(), key=lambda item: _ORDER.index(item[1].verdict))
 
 
-def columns(table: Table) -> list[Column]:
+def columns(table: BenchTable) -> list[Column]:
     rows = ordered(table)
     found = [Column("Name", "name", [name for name, _ in rows])]
     for prefix, side in (("", "new"), ("Old ", "old"))[: 2 if table.against else 1]:
@@ -74,7 +74,7 @@ def columns(table: Table) -> list[Column]:
     return found
 
 
-def crashes(table: Table) -> list[str]:
+def crashes(table: BenchTable) -> list[str]:
     lines = [f"{name} crashed: {row.error}" for name, row in table.benchmarks.items() if row.error]
     olds = ((name, row.old_error) for name, row in table.benchmarks.items() if row.old_error)
     return lines + [f"{name} crashed in {table.against}: {error}" for name, error in olds]

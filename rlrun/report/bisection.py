@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from rlrun.release.bisection import Bisection
+from rlrun.release.bisect.search import Bisection
 from rlrun.report.console import stdout
 from rlrun.report.phrases import printable
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rlrun.release.record import NOT_STARTED, Criteria, Curve, Trial, finished_scores
+from rlrun.release.record.model import NOT_STARTED, Criteria, Curve, Trial, finished_scores
 from rlrun.report import phrases
 from rlrun.report.history import Point
 
@@ -26,7 +26,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Scale:
+class Axis:
     low: float
     high: float
     start: float  # the pixel of `low`
@@ -34,7 +34,7 @@ class Scale:
     ticks: list[float]
 
     @classmethod
-    def around(cls, values: Sequence[float], start: float, end: float, margin: float) -> "Scale":
+    def around(cls, values: Sequence[float], start: float, end: float, margin: float) -> "Axis":
         """A scale that holds `values`, with ticks at multiples of 1, 2 or 5."""
         low, high = min(values), max(values)
         if high - low <= 1e-9 * max(abs(low), abs(high), 1e-200):
@@ -62,12 +62,12 @@ def percent_tick(share: float) -> str:
 
 @dataclass
 class Chart:
-    y: Scale
+    y: Axis
     shapes: list[Shape] = field(default_factory=list)
 
     @classmethod
     def over(cls, values: Sequence[float], label: Callable[[float], str] = _tick) -> "Chart":
-        chart = cls(Scale.around(values, BOTTOM, TOP, margin=0.08))
+        chart = cls(Axis.around(values, BOTTOM, TOP, margin=0.08))
         for tick in chart.y.ticks:
             chart.line("grid", LEFT, RIGHT, tick, tick)
             chart.label("end", LEFT - 6, chart.y(tick) + 4, label(tick))
@@ -107,7 +107,7 @@ def curves_chart(old: Sequence[Trial], new: Sequence[Trial]) -> Chart | None:
         return None
     rows = [row for found in bands.values() for row in found]
     chart = Chart.over([value for row in rows for value in row[1:]])
-    x = Scale.around([0, *(row[0] for row in rows)], LEFT, RIGHT, margin=0.01)
+    x = Axis.around([0, *(row[0] for row in rows)], LEFT, RIGHT, margin=0.01)
     for tick in x.ticks:
         chart.label("middle", x(tick), BOTTOM + 16, _tick(tick))
     chart.label("middle", (LEFT + RIGHT) / 2, BOTTOM + 31, "steps")

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from rlrun.release import rules, statistics
-from rlrun.release.record import Case, Record, finished_scores
+from rlrun import stats
+from rlrun.release.record.model import CaseResult, Record, finished_scores
+from rlrun.release.verdict import rules
 from rlrun.report import phrases
 
 
@@ -23,8 +24,8 @@ class Point:
 
 
 def _with_scores(point: Point, scores: list[float]) -> Point:
-    interval = statistics.interquartile_interval(scores) if len(scores) > 1 else None
-    return replace(point, mean=statistics.interquartile_mean(scores), interval=interval) if scores else point
+    interval = stats.interquartile_interval(scores) if len(scores) > 1 else None
+    return replace(point, mean=stats.interquartile_mean(scores), interval=interval) if scores else point
 
 
 def case_history(records: Sequence[Record], name: str) -> list[Point]:
@@ -40,25 +41,25 @@ def case_history(records: Sequence[Record], name: str) -> list[Point]:
             continue
         scores = finished_scores(case.trials)
         lower = newest.criteria.lower_is_better
-        chance = statistics.probability_of_improvement(before, scores, lower) if before else None
+        chance = stats.probability_of_improvement(before, scores, lower) if before else None
         relative = _relative(scores, scored[::-1])
         points.append(_with_scores(Point(record.tag, case.verdict, improvement=chance, relative=relative), scores))
         before = scores
     return points
 
 
-def _relative(scores: list[float], newest_first: Sequence[Case]) -> list[float]:
+def _relative(scores: list[float], newest_first: Sequence[CaseResult]) -> list[float]:
     """As shares of the way from a random policy to the newest mean that lies above it. Without `random`, from 0."""
     criteria = newest_first[0].criteria
-    zero = None if criteria.random is None else rules.oriented([criteria.random], criteria)[0]
-    means = [statistics.mean(rules.oriented(finished_scores(case.trials), criteria)) for case in newest_first]
+    zero = None if criteria.random is None else rules.higher_is_better([criteria.random], criteria)[0]
+    means = [stats.mean(rules.higher_is_better(finished_scores(case.trials), criteria)) for case in newest_first]
     scales = [(mean, criteria.scale or (abs(mean) if zero is None else mean - zero)) for mean in means]
     scales += [(mean, abs(mean) or 1) for mean in means[:1]]  # no release has learned anything
     mean, scale = next(pair for pair in scales if pair[1] > 1e-12 or pair is scales[-1])
-    return [1 + (score - mean) / scale for score in rules.oriented(scores, criteria)]
+    return [1 + (score - mean) / scale for score in rules.higher_is_better(scores, criteria)]
 
 
-def _comparable(case: Case, newest: Case) -> bool:
+def _comparable(case: CaseResult, newest: CaseResult) -> bool:
     return case is newest or rules.first_look(case, newest)[0].verdict != "not_comparable"
 
 
@@ -68,7 +69,7 @@ def overall_history(records: Sequence[Record], by_case: Sequence[list[Point]]) -
     for i, record in enumerate(records):
         cases = [history[i] for history in by_case]
         chances = [case.improvement for case in cases if case.improvement is not None]
-        chance = statistics.mean(chances) if chances else None
+        chance = stats.mean(chances) if chances else None
         point = Point(record.tag, record.verdict, improvement=chance, cases=sum(bool(it.relative) for it in cases))
         point = replace(point, unsettled=phrases.tone(record) != phrases.TONES[record.verdict])
         points.append(_with_scores(point, [score for case in cases for score in case.relative]))

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 from rich.prompt import IntPrompt
 
 from rlrun.errors import install_line
-from rlrun.release.rules import MIN_CONFIRM_SEEDS
-from rlrun.release.timing import ROUNDS
+from rlrun.release.verdict.rules import MIN_CONFIRM_SEEDS
+from rlrun.release.verdict.timing import ROUNDS
 from rlrun.report.console import stderr, stdout
 from rlrun.report.phrases import counted, number, printable
 from rlrun.runs.provenance import usable_cores
 
 if TYPE_CHECKING:
     from rlrun.scaffold.calling import Script
-    from rlrun.scaffold.initializing import Result
+    from rlrun.scaffold.initializing import InitResult
     from rlrun.scaffold.trial import Failure, Findings
 
 _SEEDS = 5  # as in the suite's template
@@ -36,7 +36,7 @@ def choose_script(scripts: "Sequence[Script]") -> "Script":
     return scripts[answer - 1]
 
 
-def show_init(result: "Result") -> None:
+def show_init(result: "InitResult") -> None:
     for name, is_new in result.written.items():
         stdout.print(printable(f"{'wrote' if is_new else 'kept '}  {result.root / name}"))
     if result.written["rlrun-suite.yaml"]:
@@ -49,7 +49,7 @@ def show_init(result: "Result") -> None:
         stdout.print(printable("\n".join(["", "Next:", *_steps(result)])))
 
 
-def _again(result: "Result", *more: str, script: str | None = None, python: bool = True) -> str:
+def _again(result: "InitResult", *more: str, script: str | None = None, python: bool = True) -> str:
     """The command that repeats this `init` with something changed."""
     options, own = result.options, result.draft.script
     path = script or (own and own.path)
@@ -65,7 +65,7 @@ def _minutes(seconds: float) -> str:
     return f"{math.ceil(seconds)} s" if seconds < 100 else f"{seconds / 60:.0f} min"
 
 
-def _summary(result: "Result") -> Iterator[str]:
+def _summary(result: "InitResult") -> Iterator[str]:
     draft, findings = result.draft, result.findings
     if draft.script is None:
         yield "No training script was found."
@@ -100,7 +100,7 @@ def _summary(result: "Result") -> Iterator[str]:
         yield from (f"  {_again(result, script=other.path)}" for other in result.others)
 
 
-def _warnings(result: "Result") -> Iterator[str]:
+def _warnings(result: "InitResult") -> Iterator[str]:
     script, findings = result.draft.script, result.findings
     if script is None:
         return
@@ -116,7 +116,7 @@ def _warnings(result: "Result") -> Iterator[str]:
         yield f"{script.path} was not tried: its code puts wandb online, which would upload every run of a check."
 
 
-def _trial_warnings(result: "Result", script: "Script", findings: "Findings") -> Iterator[str]:
+def _trial_warnings(result: "InitResult", script: "Script", findings: "Findings") -> Iterator[str]:
     assert findings.learning is not None
     if findings.seed == "ignored":
         cause = "ignores its seed: two seeds gave" if script.seeded else "takes no seed and fixes its own: it gave"
@@ -144,7 +144,7 @@ def _trial_warnings(result: "Result", script: "Script", findings: "Findings") ->
         )
 
 
-def _failure(result: "Result", failure: "Failure") -> str:
+def _failure(result: "InitResult", failure: "Failure") -> str:
     assert result.draft.script is not None
     script, python = result.draft.script, result.python.path
     if failure.kind == "refused":
@@ -188,12 +188,12 @@ def _tail(failure: "Failure") -> list[str]:
     return [f"  | {line}" for line in failure.tail.splitlines()]
 
 
-def _unmet(result: "Result") -> list[str]:
+def _unmet(result: "InitResult") -> list[str]:
     listing = ", ".join(result.unmet[:8])
     return [f"The cause may be that {result.python.path} does not meet the project's {listing}."] * bool(listing)
 
 
-def _steps(result: "Result") -> Iterator[str]:
+def _steps(result: "InitResult") -> Iterator[str]:
     script, case = result.draft.script, result.draft.case
 
     def step(text: str, *commands: str) -> Iterator[str]:

@@ -12,9 +12,9 @@ from typing import Any, get_args
 
 from rich.style import Style
 
-from rlrun.launch.listing import Listed
-from rlrun.launch.state import JobStatus, State
-from rlrun.launch.survey import Progress
+from rlrun.launch.jobs.state import JobStatus, State
+from rlrun.launch.monitor.listing import ListedRun
+from rlrun.launch.monitor.status import Progress
 from rlrun.report.console import stderr, stdout
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def tally(statuses: Sequence[JobStatus]) -> str:
     return ", ".join(f"{count:,} {state.replace('_', ' ')}" for state, count in _counts(statuses).items() if count)
 
 
-def runs_as_json(runs: Sequence[Listed]) -> dict[str, Any]:
+def runs_as_json(runs: Sequence[ListedRun]) -> dict[str, Any]:
     shown = ("name", "state", "cause", "exit_code", "attempt", "requeues")
     return {
         "format": FORMAT,
@@ -51,7 +51,7 @@ def _printable(text: str) -> str:
     return text if text.isprintable() else "".join(char if char.isprintable() else "?" for char in text)
 
 
-def _cells(run: Listed, root: str) -> list[str]:
+def _cells(run: ListedRun, root: str) -> list[str]:
     status = run.status
     return [
         _printable(str(status.folder).removeprefix(root)),
@@ -63,7 +63,7 @@ def _cells(run: Listed, root: str) -> list[str]:
     ]
 
 
-def show_runs(runs: Sequence[Listed], root: Path) -> None:
+def show_runs(runs: Sequence[ListedRun], root: Path) -> None:
     """One line a run. Laid out here because a Rich table of 10,000 rows takes many seconds."""
     root = root.absolute()
     prefix = os.fspath(root.parent if runs and runs[0].status.folder == root else root) + os.sep

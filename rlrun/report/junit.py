@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
-from rlrun.release.conclusion import exit_code
-from rlrun.release.record import Case, Record
+from rlrun.release.record.model import CaseResult, Record
+from rlrun.release.verdict.conclusion import exit_code
 from rlrun.report import phrases
 
 _POOLED = {"regressed": "failure", "incomplete": "error"}
@@ -55,7 +55,7 @@ def junit(record: Record, strict: bool = False) -> str:
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
-def _outcome(case: Case, strict: bool) -> str | None:
+def _outcome(case: CaseResult, strict: bool) -> str | None:
     if case.fails:
         return "failure"
     if case.verdict == "incomplete" or (strict and case.unsettled):

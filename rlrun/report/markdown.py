@@ -4,8 +4,8 @@ import dataclasses
 import html
 import re
 
-from rlrun.release.bench_table import Table
-from rlrun.release.record import Change, Record
+from rlrun.release.record.bench_table import BenchTable
+from rlrun.release.record.model import Change, Record
 from rlrun.report import bench, phrases
 
 MAX_LENGTH = 65_000  # characters; GitHub refuses a comment over 65,536
@@ -52,11 +52,11 @@ def markdown(record: Record) -> str:
     return _fitted([block for block in blocks if block])
 
 
-def bench_markdown(table: Table) -> str:
+def bench_markdown(table: BenchTable) -> str:
     return _fitted(_bench_blocks(table, "##"))
 
 
-def _bench_blocks(table: Table, heading: str) -> list[str]:
+def _bench_blocks(table: BenchTable, heading: str) -> list[str]:
     """The totals and the rows that are not `same`, with the whole table folded away."""
     blocks = [f"{heading} {escaped(bench.title(table))}", f"**{escaped(bench.totals_line(table))}**"]
     notable = {name: row for name, row in table.benchmarks.items() if row.verdict != "same" and table.against}

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rlrun.release.changes import AXES
-from rlrun.release.record import NOT_STARTED, Case, Change, Comparison, Record, finished_scores
+from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, finished_scores
+from rlrun.release.verdict.changes import AXES
 
 Tone = Literal["bad", "unsure", "good", "plain"]
 
@@ -81,7 +81,7 @@ def _score(scores: Sequence[float]) -> str:
     return f"{mean:z,.{decimals}f} ± {spread:,.{decimals}f}"
 
 
-def deciding_scores(case: Case) -> tuple[list[float], list[float]]:
+def deciding_scores(case: CaseResult) -> tuple[list[float], list[float]]:
     """The baseline's scores and the release's, from the seeds that the comparison rests on: screening or fresh."""
 
     def nearest(mean: float | None, screening: list[float], fresh: list[float]) -> list[float]:
@@ -97,16 +97,16 @@ def deciding_scores(case: Case) -> tuple[list[float], list[float]]:
     )
 
 
-def comparison(case: Case) -> Comparison:
+def comparison(case: CaseResult) -> Comparison:
     """The comparison with the baseline, or an empty one."""
     return case.baseline or Comparison(against="", verdict="new")
 
 
-def verdicts(case: Case) -> str:
+def verdicts(case: CaseResult) -> str:
     return case.verdict + (f", {case.time_verdict}" if case.time_verdict in ("slower", "faster") else "")
 
 
-def needs_attention(case: Case) -> bool:
+def needs_attention(case: CaseResult) -> bool:
     return case.fails or case.unsettled or bool(case.retried)
 
 
@@ -131,18 +131,18 @@ def headline(record: Record) -> str:
     return record.verdict + (f", with {left}" if left else "")
 
 
-def median_seconds(case: Case) -> float | None:
+def median_seconds(case: CaseResult) -> float | None:
     if case.baseline and case.baseline.timing.new_seconds is not None:
         return case.baseline.timing.new_seconds
     times = [seconds for seconds in case.seconds if seconds is not None]
     return statistics.median(times) if times else None
 
 
-def ordered(record: Record) -> list[tuple[str, Case]]:
+def ordered(record: Record) -> list[tuple[str, CaseResult]]:
     """The cases, the worst verdict first, and otherwise in the suite's order."""
     rank = list(TONES)
 
-    def urgency(item: tuple[str, Case]) -> int:
+    def urgency(item: tuple[str, CaseResult]) -> int:
         case = item[1]
         return min(rank.index(case.verdict), rank.index("slower") if case.fails else len(rank))
 
@@ -166,7 +166,7 @@ def table(record: Record) -> list[Column]:
     return [column for column in columns if any(column.cells)]
 
 
-def _cells(name: str, case: Case) -> list[str]:
+def _cells(name: str, case: CaseResult) -> list[str]:
     old = comparison(case)
     old_scores, new_scores = deciding_scores(case)
     return [
@@ -221,7 +221,7 @@ def remarks(record: Record) -> list[str]:
     return said + record.notes
 
 
-def explanation(case: Case) -> list[str]:
+def explanation(case: CaseResult) -> list[str]:
     """Sentences about one case: why its verdicts, how its seeds failed, and where its runs part from the baseline's."""
     said = [line.strip() for line in case.reason.splitlines()]
     if (old := case.reference) and old.reason not in case.reason:
@@ -233,19 +233,19 @@ def explanation(case: Case) -> list[str]:
     return [sentence for sentence in (*said, *crashes(case), final_steps(case), parting(case)) if sentence]
 
 
-def crashes(case: Case) -> list[str]:
+def crashes(case: CaseResult) -> list[str]:
     """The attempts that crashed before those that count."""
     causes = Counter(cause.rstrip(".") for trial in case.retried for cause in trial.crashes)
     return first_lines((f"{counted(count, 'earlier attempt')} crashed: {cause}." for cause, count in causes.items()), 5)
 
 
-def final_steps(case: Case) -> str:
+def final_steps(case: CaseResult) -> str:
     if not (steps := (old := comparison(case)).final_steps):
         return ""
     return f"Its runs end at step {steps[1]:,.0f}, and those of {old.against} at {steps[0]:,.0f}."
 
 
-def parting(case: Case) -> str:
+def parting(case: CaseResult) -> str:
     if not (found := comparison(case).parting):
         return ""
     when = "at" if found.exact else "at or before"
@@ -253,7 +253,7 @@ def parting(case: Case) -> str:
     return f"The releases first differ {when} step {found.step:,.12g}{metric}."
 
 
-def what_ran(case: Case) -> list[tuple[str, str]]:
+def what_ran(case: CaseResult) -> list[tuple[str, str]]:
     """The command of a case and the metric that scores it, each with its title."""
     settings, task = case.conditions.settings, case.conditions.task
     if train := settings.get("suite.train"):

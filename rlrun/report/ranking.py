@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.release import statistics
-from rlrun.release.ranking import Setting, interval
+from rlrun import stats
 from rlrun.report.figures import COLOURS, figure
 from rlrun.report.phrases import Column, number
 from rlrun.runs.spreadsheet import csv_row
+from rlrun.tuning.ranking import Setting, interval
 
 LEGEND = "Intervals are 95%, of the mean over seeds. `unclear` means that these seeds cannot tell it from the first."
 _BAND = "Line: the mean over seeds.\nBand: its 95% interval, cut off\nat the lowest and highest seed."
@@ -27,7 +27,7 @@ def rows(settings: Sequence[Setting]) -> list[dict[str, Any]]:
         versus = "best" if setting.rank == 1 else {True: "worse", False: "unclear", None: ""}[setting.worse]
         found.append(
             {"rank": setting.rank, "env": setting.env, "setting": setting.name}
-            | {"mean": statistics.mean(scores) if scores else None, "low": low, "high": high, "against_first": versus}
+            | {"mean": stats.mean(scores) if scores else None, "low": low, "high": high, "against_first": versus}
             | {"seeds": len(scores), "failed": setting.count("failed"), "unfinished": setting.count("unfinished")}
             | {"values": setting.values, "scores": scores}
         )

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from rlrun.errors import UsageError
-from rlrun.release.record import NOT_STARTED, Case, Record, Trial
+from rlrun.release.record.model import NOT_STARTED, CaseResult, Record, Trial
 from rlrun.report import bench, charts, phrases
 from rlrun.report.charts import Chart, Seeds
 from rlrun.report.history import Point, case_history, overall_history
@@ -24,7 +24,7 @@ _VIDEO_SUFFIXES = (".mp4", ".webm", ".ogg", ".gif")
 
 
 @dataclass(frozen=True)
-class Clip:
+class SiteVideo:
     tag: str
     style: str
     trial: Trial
@@ -36,11 +36,11 @@ class Section:
     """What a page shows of one case."""
 
     name: str
-    case: Case
+    case: CaseResult
     seeds: list[Seeds]
     curves: Chart | None
     old_record_missing: bool
-    clips: list[Clip]
+    clips: list[SiteVideo]
     history: list[Point]
 
 
@@ -128,7 +128,7 @@ def _section(
     )
 
 
-def _clips(groups: list[Seeds], runs: Path, out: Path) -> list[Clip]:
+def _clips(groups: list[Seeds], runs: Path, out: Path) -> list[SiteVideo]:
     """The last video of each release's first filmed seed; of the same seed, where one was filmed in both."""
     filmed = [(group, [trial for trial in group.trials if trial.videos]) for group in groups]
     indices = [{trial.index for trial in trials} for _, trials in filmed if trials]
@@ -136,7 +136,7 @@ def _clips(groups: list[Seeds], runs: Path, out: Path) -> list[Clip]:
     chosen = [
         (group, min(trials, key=lambda it: (it.index not in common, it.index))) for group, trials in filmed if trials
     ]
-    return [Clip(group.tag, group.style, trial, _copy(trial.videos[-1], runs, out)) for group, trial in chosen]
+    return [SiteVideo(group.tag, group.style, trial, _copy(trial.videos[-1], runs, out)) for group, trial in chosen]
 
 
 def _copy(video: str, runs: Path, out: Path) -> str | None:

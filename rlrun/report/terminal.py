@@ -8,12 +8,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from rlrun.release import bench_table
-from rlrun.release.ranking import Setting
-from rlrun.release.record import Change, Record
-from rlrun.release.rules import sentences
+from rlrun.release.record import bench_table
+from rlrun.release.record.model import Change, Record
+from rlrun.release.verdict.rules import sentences
 from rlrun.report import bench, phrases, ranking
 from rlrun.report.console import stdout
+from rlrun.tuning.ranking import Setting
 
 _STYLES = {"bad": "bold red", "unsure": "yellow", "good": "green", "plain": ""}
 _MOST_CHANGES, _MOST_COMMITS, _MOST_DIFF_LINES = 12, 10, 30
@@ -62,7 +62,7 @@ def show_record(record: Record, console: Console = stdout) -> None:
     console.print(Text.assemble(page.text(record.tag), ": ", headline, f" ({phrases.tally_text(record)})"))
 
 
-def show_bench(table: bench_table.Table, console: Console = stdout) -> None:
+def show_bench(table: bench_table.BenchTable, console: Console = stdout) -> None:
     page, totals = _Page(console), bench.totals_line(table)
     page.say(f"{bench.title(table)}. {totals}", "bold")
     page.table(bench.columns(table), lambda title: title.lower().endswith(("max", "ops/s")))

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.config.logger import LoggerSettings
-from rlrun.release.record import Case, Record
+from rlrun.release.record.model import CaseResult, Record
 from rlrun.report import phrases
-from rlrun.runs.loggers.entry import Entry
+from rlrun.runs.loggers.entry import LoggedRun
 from rlrun.runs.loggers.publish import store
 
 
 def store_comparison(folder: Path, settings: LoggerSettings, record: Record) -> None:
     """Describe the comparison in `folder`, for `publish` and `rlrun sync`."""
     rows = [_row(name, case) for name, case in phrases.ordered(record)]
-    entry = Entry(
+    entry = LoggedRun(
         id="",
         release=record.tag,
         commit=record.commit,
@@ -33,7 +33,7 @@ def store_comparison(folder: Path, settings: LoggerSettings, record: Record) -> 
     store(folder, entry)
 
 
-def _row(name: str, case: Case) -> dict[str, Any]:
+def _row(name: str, case: CaseResult) -> dict[str, Any]:
     old = phrases.comparison(case)
     old_scores, new_scores = phrases.deciding_scores(case)
     return {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlrun.config.yaml_file import read_yaml_text
 from rlrun.errors import UsageError
-from rlrun.release.suite_file import Entry, parse_yaml
+from rlrun.release.suite.yaml_source import YamlValue, parse_yaml
 from rlrun.scaffold.modules import Definition, walk
 from rlrun.scaffold.options import Option, keywords, literal, number_or_text
 
@@ -52,7 +52,7 @@ def _composed(base: Path, config: Path, package: str, read: list[Path]) -> Itera
     yield from _leaves(keys, package)
 
 
-def _leaves(keys: dict[str, Entry], prefix: str) -> Iterator[Option]:
+def _leaves(keys: dict[str, YamlValue], prefix: str) -> Iterator[Option]:
     for key, entry in keys.items():
         name = prefix + key
         if isinstance(entry.value, dict) and name != "hydra":

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlrun.errors import UsageError
-from rlrun.release.trials import Display
+from rlrun.release.trials.runner import Display
 from rlrun.runs.provenance import code_version
 from rlrun.scaffold import project
 from rlrun.scaffold.budget import untried_budget
@@ -31,7 +31,7 @@ _SEED_EDITS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class InitOptions:
     script: Path | None = None
     arguments: Sequence[str] = ()  # for the script
     python: str | None = None
@@ -42,9 +42,9 @@ class Options:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class InitResult:
     root: Path
-    options: Options
+    options: InitOptions
     written: dict[str, bool]
     draft: Draft
     others: Sequence[Script]  # the next likeliest
@@ -62,10 +62,10 @@ class Result:
 
 def initialize(
     root: Path,
-    options: Options,
+    options: InitOptions,
     choose: Callable[[Sequence[Script]], Script] | None = None,
     display: Display = nullcontext,
-) -> Result:
+) -> InitResult:
     """`choose` picks among several likely scripts. Without it, the likeliest is taken."""
     new_suite = files_to_write(root, options.force)[SUITE]
     if not os.access(root, os.W_OK):
@@ -87,7 +87,7 @@ def initialize(
             draft = replace(draft, edits=[_SEED_EDITS[draft.script.seeded]])
     workflow = plan_workflow(root, python, imports, source)
     in_history = script is None or bool(draft.overlay) or project.is_committed(root, script.path)
-    return Result(
+    return InitResult(
         root=root,
         options=options,
         written=({STARTER: True} if starter else {}) | scaffold(root, draft, options.force, workflow),
@@ -102,7 +102,7 @@ def initialize(
     )
 
 
-def _scripts(root: Path, options: Options) -> list[Script]:
+def _scripts(root: Path, options: InitOptions) -> list[Script]:
     if options.script is None:
         log.info("Looking for training scripts.")
         found = likely_scripts(root, lambda names: project.project_python(root, options.python, names).missing(names))

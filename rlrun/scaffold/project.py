@@ -14,9 +14,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from rlrun.errors import UsageError
-from rlrun.launch.sources import git, working_tree
-from rlrun.release.environment import PYTHON_VARIABLE, named_python
-from rlrun.release.imports import probe
+from rlrun.launch.snapshot.files import git, working_tree
+from rlrun.release.trials.imports import probe
+from rlrun.release.trials.venv import PYTHON_VARIABLE, named_python
 from rlrun.runs.provenance import code_version, repository_root
 from rlrun.scaffold.calling import Script
 from rlrun.scaffold.modules import Repository, parse

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rlrun.config.flat import flatten
-from rlrun.launch.state import JobStatus, open_output
-from rlrun.release.cases import Scoring
-from rlrun.release.scores import NoScoreError, Reading, read_score
+from rlrun.launch.jobs.state import JobStatus, open_output
+from rlrun.release.scores.find import NoScoreError, Reading, read_score
+from rlrun.release.suite.cases import Scoring
 
 _MAX_FILES, _MAX_CHARACTERS, _MAX_TRIES = 200, 2_000_000, 40
 _SCORE = r"\b(returns?|rewards?|rews?|scores?|success|ret)\b|^r$|^results$"

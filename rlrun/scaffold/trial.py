@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Literal
 
 from rlrun.errors import NoAnswerError, UsageError
+from rlrun.launch.jobs.state import JobStatus, log_tail
 from rlrun.launch.launcher import run_jobs
-from rlrun.launch.state import JobStatus, log_tail
-from rlrun.release.cases import Scoring
-from rlrun.release.early_stops import is_short, unlogged_steps
-from rlrun.release.scores import NoScoreError, Reading
-from rlrun.release.site import open_site
-from rlrun.release.suite import load_suite
-from rlrun.release.trials import Display, TrialRunner
+from rlrun.release.scores.find import NoScoreError, Reading
+from rlrun.release.suite.cases import Scoring
+from rlrun.release.suite.load import load_suite
+from rlrun.release.trials.runner import Display, TrialRunner
+from rlrun.release.trials.workspace import open_workspace
+from rlrun.release.verdict.early_stops import is_short, unlogged_steps
 from rlrun.runs.redaction import redact
 from rlrun.scaffold import budget as budgets
 from rlrun.scaffold.calling import Script
@@ -98,7 +98,7 @@ class _Trial:
         suite = load_suite(path)
         if command:
             suite = replace(suite, cases={draft.case: replace(suite.cases[draft.case], command=tuple(command))})
-        site = open_site(suite, ["logger=none", "launcher=local", "launcher.grace_seconds=5"], [])
+        site = open_workspace(suite, ["logger=none", "launcher=local", "launcher.grace_seconds=5"], [])
         runner = TrialRunner(site, self.folder / str(self._count))
         [recipe] = runner.prepare(site.freeze("trial", None), [draft.case])
         if isinstance(recipe, UsageError):

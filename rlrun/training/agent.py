@@ -13,7 +13,7 @@ from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv
 from rlrun.errors import UsageError
 from rlrun.nn.normalizers import ObservationNormalizer, RewardNormalizer
-from rlrun.training.randomness import seed_globals
+from rlrun.training.rng import seed_globals
 
 _MODAL = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.AlphaDropout, nn.BatchNorm1d, nn.BatchNorm2d)
 

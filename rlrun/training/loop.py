@@ -11,16 +11,16 @@ from rlrun.config.schema import RunConfig
 from rlrun.errors import RlrunError
 from rlrun.runs import metrics
 from rlrun.runs.metrics import MetricsWriter, Row
-from rlrun.training.checkpoints import POLICY, Checkpoints, State, write_state
-from rlrun.training.evaluation import CannotOpenError, evaluate
-from rlrun.training.signals import StopRequest
-from rlrun.training.trainer import BaseTrainer
+from rlrun.training.core.trainer import BaseTrainer
+from rlrun.training.inference.evaluation import CannotOpenError, evaluate
+from rlrun.training.resume.checkpoints import POLICY, Checkpoints, State, write_state
+from rlrun.training.resume.signals import StopRequest
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Tally:
+class Counters:
     """What the loop counts, beside the trainer's own state. Offline, its `frames` are updates."""
 
     row_frames: int = 0  # where the last row was written
@@ -37,7 +37,7 @@ class Tally:
 class Loop:
     config: RunConfig
     trainer: BaseTrainer
-    tally: Tally
+    tally: Counters
     writer: MetricsWriter
     checkpoints: Checkpoints
     stop: StopRequest

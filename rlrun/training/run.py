@@ -24,14 +24,15 @@ from rlrun.runs.logfile import logging_to
 from rlrun.runs.loggers import Logger, check_logger, open_logger
 from rlrun.runs.metrics import MetricsWriter, Row
 from rlrun.runs.redaction import redact
-from rlrun.training import machine, manifest
-from rlrun.training.checkpoints import Checkpoints
-from rlrun.training.filming import film
-from rlrun.training.loop import Loop, Tally
-from rlrun.training.randomness import seed_globals
-from rlrun.training.rewinding import rewind_metrics
-from rlrun.training.signals import Stopped, StopRequest
-from rlrun.training.trainer import BaseTrainer, OfflineTrainer, Trainer
+from rlrun.training.core.trainer import BaseTrainer, OfflineTrainer, Trainer
+from rlrun.training.device import check_compiler, choose_device, choose_threads, compile_if_wanted, tuned_process
+from rlrun.training.inference.video import record_video
+from rlrun.training.loop import Counters, Loop
+from rlrun.training.resume.checkpoints import Checkpoints
+from rlrun.training.resume.rewind import rewind_metrics
+from rlrun.training.resume.signals import Stopped, StopRequest
+from rlrun.training.rng import seed_globals
+from rlrun.training.setup import manifest
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ def open_trainer(config: RunConfig, device: torch.device, stack: contextlib.Exit
 
 
 @dataclass
-class Run:
+class TrainingRun:
     config: RunConfig
     force: bool = False  # go on under changed code or settings
     accept_finished: bool = False  # a finished run is then an answer, not an error
@@ -70,7 +71,7 @@ class Run:
     def execute(self) -> Result:
         """Returns a finished run's result. Raises `RlrunError` if it fails, and `NoAnswerError` if it is stopped."""
         with contextlib.ExitStack() as stack:
-            stack.enter_context(machine.tuned_process())
+            stack.enter_context(tuned_process())
             stored = None
             if existed := self.folder.manifest_file.exists():
                 stack.enter_context(self.folder.locked())
@@ -80,8 +81,8 @@ class Run:
                     return result
 
             self.config = with_action_encoding(self.config)
-            device = machine.choose_device(self.config.device)
-            machine.check_compiler(self.config, device)
+            device = choose_device(self.config.device)
+            check_compiler(self.config, device)
             trainer = open_trainer(self.config, device, stack)
             if self.config.video.enabled is True and (problem := rendering_problem(trainer.env.description)):
                 raise UsageError(f"video.enabled=true, but {problem}.")
@@ -115,7 +116,7 @@ class Run:
 
     def _open_loop(self, trainer: BaseTrainer, stored: Manifest | None, stack: contextlib.ExitStack) -> Loop:
         folder, config = self.folder, self.config
-        torch.set_num_threads(threads := machine.choose_threads(config, trainer))
+        torch.set_num_threads(threads := choose_threads(config, trainer))
         trainer.horizon = stored.derived[manifest.HORIZON] if stored else trainer.horizon
         config = dataclasses.replace(
             manifest.with_hash(config, trainer), device=str(trainer.agent.device), threads=threads
@@ -125,7 +126,7 @@ class Run:
             present = manifest.continued(stored, present, folder.path, self.force)
 
         checkpoints = Checkpoints(folder.checkpoints, trainer.learner.experience.storages)
-        compiled = machine.compile_if_wanted(config, trainer, bool(stored and stored.config["compile"]))
+        compiled = compile_if_wanted(config, trainer, bool(stored and stored.config["compile"]))
         trainer.env.simulator.warm_up()
         self.stop.poll()  # a signal that killed the compiler must not settle the run as eager
         if (config.compile is True and not compiled) or (stored and stored.derived.get(manifest.UNCOMPILED)):
@@ -156,7 +157,7 @@ class Run:
         self.stop.at_once = False
         folder.result_file.unlink(missing_ok=True)
         folder.write_manifest(present)
-        tally = Tally(**state.values["tally"]) if state else Tally()
+        tally = Counters(**state.values["tally"]) if state else Counters()
         size = rewind_metrics(folder.metrics_file, tally.row_frames, state.values["metrics_size"]) if state else 0
         writer = MetricsWriter(folder.metrics_file, size)
         stack.callback(writer.close)
@@ -227,7 +228,7 @@ class Run:
             if problem := rendering_problem(loop.trainer.env.description):
                 log.info("No video: %s.", problem)
                 return
-            film(loop.trainer.agent, self.config, self.folder.videos / name, self.stop.poll)
+            record_video(loop.trainer.agent, self.config, self.folder.videos / name, self.stop.poll)
         except Exception as error:
             log.warning("No video: %s", self._explain(error))
         else:

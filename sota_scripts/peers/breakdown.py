@@ -10,7 +10,7 @@ from compare import overrides
 from workloads import WORKLOADS
 
 from rlrun.config.compose import load_config
-from rlrun.training import machine
+from rlrun.training.device import tuned_process
 from rlrun.training.run import open_trainer
 
 spent: Counter[str] = Counter()
@@ -28,7 +28,7 @@ def timed(name: str, function: Callable) -> Callable:
 
 print("| Workload | Environment | Policy | Updates | Storing, advantages | The rest |\n|---|---|---|---|---|---|")
 for name, work in WORKLOADS.items():
-    with machine.tuned_process(), ExitStack() as stack:
+    with tuned_process(), ExitStack() as stack:
         config = load_config([f"{key}={value}" for key, value in overrides(work).items()])
         trainer = open_trainer(config, torch.device("cpu"), stack)
         trainer.accelerate()

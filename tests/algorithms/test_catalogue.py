@@ -14,7 +14,7 @@ import pytest
 from rlrun import algorithms
 from rlrun.algorithms.base import Algorithm
 from rlrun.config.compose import load_config
-from rlrun.release.suite import find_suite, load_suite
+from rlrun.release.suite.load import find_suite, load_suite
 from tests.support.program import CHECKOUT
 from tests.support.training import ALGORITHMS, trainer
 

@@ -6,7 +6,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from rlrun.nn import adam, aot, estimators
+from rlrun.nn import adam, estimators
+from rlrun.nn.compile import aot
 from tests.support.program import lacking
 from tests.support.training import LEARNERS, OFFLINE, VARIANTS, interrupt, outcome, small, traces, train, trainer
 

@@ -13,8 +13,8 @@ import yaml
 from rlrun.bench.process import Process, Side
 from rlrun.bench.sides import snapshot_side
 from rlrun.bench.timing import run_benchmarks
-from rlrun.launch.snapshot import take_snapshot
-from rlrun.release.storage import Store
+from rlrun.launch.snapshot.freeze import take_snapshot
+from rlrun.release.record.store import Store
 from rlrun.report.site import write_site
 from tests.support.cluster import wait_until
 from tests.support.jobs import is_alive

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from rlrun.errors import UsageError
-from rlrun.release.sources import compare_sources
-from rlrun.release.storage import Store
+from rlrun.release.check.load import compare_sources
+from rlrun.release.record.store import Store
 from tests.support.program import rlrun
 from tests.support.releases import World, noisy
 

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from rlrun.config.compose import load_config
-from rlrun.release.ranking import Setting, rank, read_entry
 from rlrun.report import ranking
 from rlrun.runs.folder import Manifest, Result, RunFolder
+from rlrun.tuning.ranking import Setting, rank, read_run_score
 from tests.support.program import rlrun
 
 
@@ -27,7 +27,9 @@ def stored(overrides, scores):
 
 
 def ranked():
-    return [(it.name, it.rank, len(it.scores)) for it in rank([read_entry(path) for path in Path("sweep").iterdir()])]
+    return [
+        (it.name, it.rank, len(it.scores)) for it in rank([read_run_score(path) for path in Path("sweep").iterdir()])
+    ]
 
 
 def test_settings_are_ranked_with_intervals_curves_and_a_csv_file():
@@ -82,7 +84,7 @@ def test_a_band_stays_within_what_the_seeds_scored(monkeypatch):
     monkeypatch.setattr(
         Figure, "savefig", lambda self, *args, **kwargs: (drawn.append(self), save(self, *args, **kwargs))
     )
-    ranking.plot_curves(rank([read_entry(path) for path in Path("sweep").iterdir()]), Path("rank.svg"))
+    ranking.plot_curves(rank([read_run_score(path) for path in Path("sweep").iterdir()]), Path("rank.svg"))
     [band] = drawn[0].axes[0].collections
     assert {tuple(point) for point in band.get_paths()[0].vertices} == {(10, 1), (10, 2), (20, 2), (20, 3)}
 
@@ -99,4 +101,4 @@ def test_a_long_runs_curve_is_thinned_between_its_ends():
     stored("algo=ppo", [1])
     [path] = Path("sweep").iterdir()
     RunFolder(path).metrics_file.write_text("".join(f'{{"frames": {n}, "eval/return": {n}}}\n' for n in range(5003)))
-    assert read_entry(path).curve == [(n, n) for n in (*range(0, 5003, 4), 5002)]
+    assert read_run_score(path).curve == [(n, n) for n in (*range(0, 5003, 4), 5002)]

@@ -6,7 +6,7 @@ import pytest
 
 from rlrun.errors import UsageError
 from rlrun.report.tree import parting_summary
-from rlrun.training.parting import Played, find_partings, merged
+from rlrun.training.inference.rollout_tree import Played, find_partings, merged
 from tests.support.program import rlrun
 from tests.support.training import small, train
 

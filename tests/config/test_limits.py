@@ -7,7 +7,7 @@ import rlrun
 from rlrun.config.compose import load_config, sweep
 from rlrun.config.overrides import spelled
 from rlrun.errors import UsageError
-from rlrun.release.suite import load_suite
+from rlrun.release.suite.load import load_suite
 from tests.support.jobs import write_files
 
 ENV = "name: mine\nid: CartPole-v1\nkwargs:\n"

@@ -13,7 +13,7 @@ from rlrun.datasets.episodes import one_by_one
 from rlrun.datasets.opening import open_dataset
 from rlrun.datasets.summary import describe
 from rlrun.errors import UsageError
-from rlrun.training.recording import Recording, collect_dataset
+from rlrun.training.inference.collect_dataset import Recording, collect_dataset
 from tests.support import forked
 from tests.support.datasets import collected, fresh_id, tiny_run
 from tests.support.program import rlrun

@@ -17,7 +17,7 @@ from rlrun.datasets.buffers import dataset_buffer
 from rlrun.datasets.opening import open_dataset
 from rlrun.datasets.summary import describe
 from rlrun.errors import UsageError
-from rlrun.training.configuring import complete_config
+from rlrun.training.setup.config import complete_config
 from tests.support.datasets import by_minari, d4rl_file
 from tests.support.program import rlrun
 from tests.support.training import batched, small, train, trainer

@@ -8,7 +8,7 @@ import torch
 
 from rlrun.config.compose import load_config
 from rlrun.envs.batched import BatchedEnv, EnvState, training_seeds
-from rlrun.training.collector import uniform_actions
+from rlrun.training.core.collector import uniform_actions
 from tests.support.training import batched, interrupt, outcome, small, toy, train
 
 ADAPTERS = {

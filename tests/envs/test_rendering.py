@@ -8,7 +8,7 @@ import torch
 from rlrun.envs.recorder import VideoRecorder
 from rlrun.envs.rendering import RenderTransform, rendering_problem
 from rlrun.errors import UsageError
-from rlrun.training.collector import Collector
+from rlrun.training.core.collector import Collector
 from tests.support.program import lacking
 from tests.support.training import batched, small, toy, trainer
 from tests.support.video import decode

@@ -4,7 +4,7 @@ from gymnasium import spaces
 
 from rlrun.envs.spaces import ContinuousActions, DiscreteActions, action_decoder, observation_encoder
 from rlrun.errors import UsageError
-from rlrun.training.collector import uniform_actions
+from rlrun.training.core.collector import uniform_actions
 from tests.support.envs import ACTION_SPACES
 from tests.support.training import small, toy, train
 

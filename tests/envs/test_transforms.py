@@ -4,7 +4,7 @@ import pytest
 
 from rlrun.config.compose import load_config
 from rlrun.errors import UsageError
-from rlrun.training.evaluation import evaluate
+from rlrun.training.inference.evaluation import evaluate
 from tests.support.training import batched, interrupt, outcome, small, toy, train, trainer
 
 

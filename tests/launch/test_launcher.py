@@ -8,10 +8,10 @@ import pytest
 from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
 from rlrun.launch import launcher
-from rlrun.launch.cancel import cancel_jobs
-from rlrun.launch.job import OUT, VIEW, Job
+from rlrun.launch.jobs.job import OUT, VIEW, Job
+from rlrun.launch.jobs.state import attempt_output
 from rlrun.launch.launcher import run_jobs
-from rlrun.launch.state import attempt_output
+from rlrun.launch.monitor.cancel import cancel_jobs
 from tests.support.jobs import (
     GATED,
     commit_files,

@@ -6,10 +6,10 @@ from torch import distributions
 from torch.testing import assert_close
 
 from rlrun.nn.adam import Adam
+from rlrun.nn.compile.rewrites import REWRITES
 from rlrun.nn.distributions import Categorical, Gaussian, squashed_sample
 from rlrun.nn.networks import MLP, follow, target_of
 from rlrun.nn.normalizers import ObservationNormalizer, RewardNormalizer
-from rlrun.nn.rewrites import REWRITES
 
 aten = torch.ops.aten
 

@@ -1,7 +1,7 @@
 from hypothesis import example, given, strategies as st
 
-from rlrun.release.record import Criteria, Trial
-from rlrun.report.charts import BOTTOM, TOP, Scale, Seeds, band, seeds_chart
+from rlrun.release.record.model import Criteria, Trial
+from rlrun.report.charts import BOTTOM, TOP, Axis, Seeds, band, seeds_chart
 
 
 @given(st.lists(st.floats(-1e100, 1e100), min_size=1, max_size=4))
@@ -9,7 +9,7 @@ from rlrun.report.charts import BOTTOM, TOP, Scale, Seeds, band, seeds_chart
 @example([0.0])
 @example([0.0, 5e-324])
 def test_a_scale_holds_its_values_and_has_a_few_ticks(values):
-    scale = Scale.around(values, BOTTOM, TOP, margin=0.08)
+    scale = Axis.around(values, BOTTOM, TOP, margin=0.08)
     assert all(TOP <= scale(value) <= BOTTOM for value in [*values, *scale.ticks])
     assert 2 <= len(set(scale.ticks)) <= 7
 

@@ -1,6 +1,6 @@
 import pytest
 
-from rlrun.release.record import Case, Code, Conditions, Criteria, Record, Trial
+from rlrun.release.record.model import CaseResult, Conditions, Criteria, Record, Revision, Trial
 from rlrun.report.history import case_history, overall_history
 
 
@@ -8,7 +8,7 @@ def release(tag, frames=1, criteria=None, **scores):
     def case(values):
         trials = [Trial(index=i, score=score, fingerprint=tag) for i, score in enumerate(values)]
         conditions = Conditions(task={"frames": frames})
-        return Case(code=Code(tag=tag), trials=trials, conditions=conditions, criteria=criteria or Criteria())
+        return CaseResult(code=Revision(tag=tag), trials=trials, conditions=conditions, criteria=criteria or Criteria())
 
     return Record(tag=tag, cases={name: case(values) for name, values in scores.items()})
 

@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from rlrun.release.conclusion import exit_code
-from rlrun.release.record import Pooled, Record
+from rlrun.release.record.model import Pooled, Record
+from rlrun.release.verdict.conclusion import exit_code
 from rlrun.report.junit import junit
 from tests.support.releases import World, lost, noisy
 from tests.support.showcase import HOSTILE, showcase

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from rlrun.errors import UsageError
-from rlrun.release.record import Conditions
-from rlrun.release.storage import Store
+from rlrun.release.record.model import Conditions
+from rlrun.release.record.store import Store
 from rlrun.report.markdown import markdown
 from rlrun.report.project import Project, project_at
 from rlrun.report.site import write_site

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from rlrun.release.record import Record
+from rlrun.release.record.model import Record
 from rlrun.report.markdown import markdown
 from rlrun.report.site import write_site
 from rlrun.report.terminal import show_record

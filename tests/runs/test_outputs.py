@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rlrun.launch.launcher import run_jobs
-from rlrun.launch.snapshot import take_snapshot
+from rlrun.launch.snapshot.freeze import take_snapshot
 from rlrun.runs import files
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.outputs import noting_outputs

@@ -11,7 +11,7 @@ import yaml
 
 from rlrun.cli.commands.init import command as init
 from rlrun.errors import UsageError
-from rlrun.release.suite import load_suite
+from rlrun.release.suite.load import load_suite
 from rlrun.scaffold.scripts import find_script
 from rlrun.scaffold.writing import SUITE, WORKFLOW, scaffold
 from tests.support.program import RLRUN, rlrun, workflow_step

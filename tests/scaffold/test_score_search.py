@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from tensorboardX import SummaryWriter
 
-from rlrun.launch.state import JobStatus
+from rlrun.launch.jobs.state import JobStatus
 from rlrun.scaffold.score_search import find_score, reading_of
 from tests.support.projects import write
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from rlrun.errors import UsageError
-from rlrun.release.environment import chosen_python
-from rlrun.release.suite import load_suite
+from rlrun.release.suite.load import load_suite
+from rlrun.release.trials.venv import chosen_python
 from rlrun.report.init import show_init
 from rlrun.scaffold.budget import next_budget
-from rlrun.scaffold.initializing import Options, initialize
+from rlrun.scaffold.initializing import InitOptions, initialize
 from rlrun.scaffold.options import Option
 from rlrun.scaffold.writing import STARTER, SUITE, WORKFLOW
 from tests.support.projects import commit, git, write
@@ -42,7 +42,7 @@ def init(capsys, monkeypatch, tmp_path_factory):
         monkeypatch.delenv(name, raising=False)
 
     def run(**options):
-        show_init(result := initialize(Path.cwd(), Options(**options)))
+        show_init(result := initialize(Path.cwd(), InitOptions(**options)))
         [case] = load_suite(Path(SUITE)).cases.values()
         return result, case, "".join(capsys.readouterr())
 

@@ -8,7 +8,7 @@ import h5py
 import minari
 import numpy as np
 
-from rlrun.training.recording import Recording, collect_dataset
+from rlrun.training.inference.collect_dataset import Recording, collect_dataset
 from tests.support.training import small, train
 
 _NUMBERS = itertools.count()

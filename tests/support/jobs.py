@@ -8,9 +8,9 @@ from pathlib import Path
 import psutil
 
 from rlrun.config.launcher import LauncherSettings
-from rlrun.launch.job import Job
-from rlrun.launch.snapshot import take_snapshot
-from rlrun.launch.survey import survey
+from rlrun.launch.jobs.job import Job
+from rlrun.launch.monitor.status import job_statuses
+from rlrun.launch.snapshot.freeze import take_snapshot
 from tests.support.cluster import wait_until
 
 # Every script starts with this. `here` is its job's folder, and `note` appends a line to a file there.
@@ -86,7 +86,7 @@ def open_gate():
 
 
 def states(jobs):
-    return [status and status.state for status in survey([job.folder for job in jobs])]
+    return [status and status.state for status in job_statuses([job.folder for job in jobs])]
 
 
 def is_alive(pid):

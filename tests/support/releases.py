@@ -3,9 +3,9 @@
 import random
 from dataclasses import replace
 
-from rlrun.release.decision import judge
-from rlrun.release.record import Case, Code, Criteria, Record, Trial
-from rlrun.release.runner import Request
+from rlrun.release.record.model import CaseResult, Criteria, Record, Revision, Trial
+from rlrun.release.verdict.decision import judge
+from rlrun.release.verdict.protocol import Request
 
 
 def noisy(mean, spread=1.0):
@@ -54,9 +54,11 @@ class World:
         return [self.trial(request, in_turn=True) for request in requests]
 
     def screened(self, tag, seeds=5, **criteria):
-        code = Code(tag=tag)
+        code = Revision(tag=tag)
         trials = {name: [self.trial(Request(code, name, i)) for i in range(seeds)] for name in self.releases[tag]}
-        cases = {name: Case(code=code, criteria=Criteria(**criteria), trials=found) for name, found in trials.items()}
+        cases = {
+            name: CaseResult(code=code, criteria=Criteria(**criteria), trials=found) for name, found in trials.items()
+        }
         return Record(tag=tag, suite="suite", cases=cases)
 
     def check(self, new="v2", old="v1", seeds=5, **criteria):

@@ -8,8 +8,8 @@ from dataclasses import replace
 import av
 import numpy as np
 
-from rlrun.release.decision import judge
-from rlrun.release.record import Commit, Conditions, Criteria
+from rlrun.release.record.model import Commit, Conditions, Criteria
+from rlrun.release.verdict.decision import judge
 from tests.support.releases import World, at_first, crash, noisy
 
 HOSTILE = "<script>alert(1)</script> | *a* `b` [c](http://example.invalid) @you &amp; :x: \x1b[2J ../é"

@@ -9,12 +9,12 @@ import torch
 from rlrun.config.compose import choices, load_config
 from rlrun.envs.batched import BatchedEnv, training_seeds
 from rlrun.errors import NoAnswerError
-from rlrun.nn import aot
-from rlrun.nn.programs import preserving
+from rlrun.nn.compile import aot
+from rlrun.nn.compile.programs import preserving
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_rows, without_time
-from rlrun.training.run import Run
-from rlrun.training.trainer import OfflineTrainer, Trainer
+from rlrun.training.core.trainer import OfflineTrainer, Trainer
+from rlrun.training.run import TrainingRun
 
 ALGORITHMS = choices("algo")
 OFFLINE = ["bc", "cql", "dt", "iql", "td3_bc"]
@@ -64,13 +64,13 @@ def traces(run):
 
 
 def train(overrides, folder="run", **options):
-    Run(load_config([*overrides, f"run_dir={folder}"]), **options).execute()
+    TrainingRun(load_config([*overrides, f"run_dir={folder}"]), **options).execute()
     return RunFolder(Path(folder))
 
 
 def interrupt(overrides, at, folder="run", **options):
     """Train until the first row at or after frame (offline, update) `at`, and stop there as a signal would."""
-    run = Run(load_config([*overrides, f"run_dir={folder}"]), **options)
+    run = TrainingRun(load_config([*overrides, f"run_dir={folder}"]), **options)
 
     def on_row(row):
         if (row["frames"] or row["updates"]) >= at:

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from rlrun.datasets.opening import open_dataset
-from rlrun.launch.state import JobStatus
-from rlrun.release import remarks
-from rlrun.release.cases import Case
-from rlrun.release.outcomes import read_outcome
-from rlrun.release.record import Case as RecordedCase, Code, Record
+from rlrun.launch.jobs.state import JobStatus
+from rlrun.release.check import remarks
+from rlrun.release.record.model import CaseResult, Record, Revision
+from rlrun.release.suite.cases import CaseSpec
+from rlrun.release.trials.results import read_result
 from rlrun.report.returns import format_return
 from rlrun.report.run import show_evaluation
-from rlrun.training.parting import find_partings
-from rlrun.training.recording import Recording, collect_dataset
-from rlrun.training.trained import evaluate_run
+from rlrun.training.inference.collect_dataset import Recording, collect_dataset
+from rlrun.training.inference.load import evaluate_run
+from rlrun.training.inference.rollout_tree import find_partings
 from tests.support.datasets import d4rl_file, fresh_id
 from tests.support.training import small, toy, train
 
@@ -22,8 +22,10 @@ def test_every_command_says_when_max_steps_cut_an_episode(caplog):
     folder = train(small("ppo", *toy("Counter", length=21), "eval.every=32", "train.frames=128"))
     assert caplog.text.count("eval.max_steps=20 cut 2 of 2 episodes") == 2  # the first evaluation, and the last
     assert "eval.max_steps=20 cut" in folder.log_file.read_text()
-    trial = read_outcome(Case(name="a", train=()), 0, JobStatus(folder=folder.path, name="a", state="finished")).trial
-    [note] = remarks.warnings(Record(tag="v1", cases={"a": RecordedCase(code=Code(tag="v1"), trials=[trial])}))
+    trial = read_result(
+        CaseSpec(name="a", train=()), 0, JobStatus(folder=folder.path, name="a", state="finished")
+    ).trial
+    [note] = remarks.warnings(Record(tag="v1", cases={"a": CaseResult(code=Revision(tag="v1"), trials=[trial])}))
     assert note.startswith("In a: eval.max_steps=20 cut 2 of 2 episodes")
     evaluate_run(folder, episodes=3)
     collect_dataset(folder, fresh_id(), Recording(episodes=4))

@@ -10,13 +10,13 @@ from rlrun.algorithms.base import Algorithm, ReplaySettings
 from rlrun.cli.single_run import resume_here
 from rlrun.config.compose import load_config
 from rlrun.errors import RlrunError, UsageError
-from rlrun.nn import aot
+from rlrun.nn.compile import aot
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_rows
-from rlrun.training import machine
-from rlrun.training.evaluation import evaluate
-from rlrun.training.preflight import preflight
-from rlrun.training.trained import evaluate_run
+from rlrun.training import device
+from rlrun.training.inference.evaluation import evaluate
+from rlrun.training.inference.load import evaluate_run
+from rlrun.training.setup.preflight import preflight
 from tests.support.training import ALGORITHMS, OFFLINE, interrupt, outcome, small, toy, train, trainer
 
 
@@ -150,15 +150,15 @@ def test_without_a_compiler_auto_runs_eagerly_and_true_is_refused(no_compiler, c
 
 @pytest.mark.parametrize(("overrides", "compiles"), [(["algo=ppo"], False), (["algo=sac", "env=hopper"], True)])
 def test_auto_compiles_only_long_runs(overrides, compiles):
-    assert machine.repays_compiling(load_config(overrides), trainer(overrides)) is compiles
+    assert device.repays_compiling(load_config(overrides), trainer(overrides)) is compiles
 
 
 def test_auto_threads_stay_within_a_jobs_share(monkeypatch):
     overrides = ["algo=sac", "algo.hidden=[1024,1024]"]
     config, large = load_config(overrides), trainer(overrides)
-    monkeypatch.setattr(machine, "usable_cores", lambda: 64)
+    monkeypatch.setattr(device, "usable_cores", lambda: 64)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    assert (machine.choose_threads(config, large), machine.choose_threads(config, trainer([]))) == (2, 1)
+    assert (device.choose_threads(config, large), device.choose_threads(config, trainer([]))) == (2, 1)
 
 
 class Remembering(Algorithm):

@@ -29,7 +29,7 @@ def command(
     """
     from rlrun.bench.sides import side_in_place, snapshot_side, targets_in
     from rlrun.bench.timing import run_benchmarks
-    from rlrun.launch.snapshot import take_snapshot
+    from rlrun.launch.snapshot.freeze import take_snapshot
     from rlrun.report.bench import bench_json
     from rlrun.report.console import show_json
     from rlrun.report.markdown import bench_markdown

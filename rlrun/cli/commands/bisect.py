@@ -32,9 +32,9 @@ def command(
 
     Example: rlrun bisect --good v0.3 --bad v0.4 --case ppo_cartpole
     """
-    from rlrun.release.bisection import bisect, code_of, find_span
-    from rlrun.release.symptoms import Bench
-    from rlrun.release.trials import open_runner
+    from rlrun.release.bisect.classify import TrialCache
+    from rlrun.release.bisect.search import bisect, code_of, find_span
+    from rlrun.release.trials.runner import open_runner
     from rlrun.report.bisection import bisection_json, show_bisection
     from rlrun.report.jobs import job_progress
     from rlrun.runs.provenance import repository_root
@@ -49,7 +49,7 @@ def command(
     [recipe] = runner.prepare(code_of(span.good), [case])  # which also measures a random policy's score
     if isinstance(recipe, UsageError):
         raise UsageError(f"The good end, {span.good[:7]}, cannot run {case!r}. {recipe}")
-    result = bisect(span, Bench(runner, case, recipe.criteria, seeds), seeds, measure.value if measure else None)
+    result = bisect(span, TrialCache(runner, case, recipe.criteria, seeds), seeds, measure.value if measure else None)
     if as_json:
         show_json(bisection_json(result))
     else:

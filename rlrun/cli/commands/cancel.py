@@ -12,8 +12,8 @@ def command(
     Example: rlrun cancel runs/my-sweep
     """
     from rlrun.errors import NoAnswerError
-    from rlrun.launch.cancel import cancel_runs
-    from rlrun.launch.listing import list_runs, require_runs
+    from rlrun.launch.monitor.cancel import cancel_runs
+    from rlrun.launch.monitor.listing import list_runs, require_runs
     from rlrun.report.jobs import show_runs
 
     cancel_runs(require_runs(folder))

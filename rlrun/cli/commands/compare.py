@@ -26,9 +26,9 @@ def command(
 
     Example: rlrun compare v0.3 v0.4
     """
-    from rlrun.release.conclusion import exit_code
-    from rlrun.release.serial import to_json
-    from rlrun.release.sources import compare_sources
+    from rlrun.release.check.load import compare_sources
+    from rlrun.release.record.json_format import to_json
+    from rlrun.release.verdict.conclusion import exit_code
     from rlrun.report.junit import junit as as_junit
     from rlrun.report.markdown import markdown as as_markdown
     from rlrun.report.terminal import show_record

@@ -39,14 +39,14 @@ def collect(
     Example: rlrun dataset collect runs/my-run --id pendulum/mixed-v0 --episodes 200 --random-share 0.5
     """
     from rlrun.runs.folder import RunFolder
-    from rlrun.training.signals import Stopped, catching_signals
+    from rlrun.training.resume.signals import Stopped, catching_signals
 
     if not (noise < float("inf") and random_share <= 1):
         raise UsageError("--noise and --random-share should be finite numbers.")
     try:
         with catching_signals() as stop:
             stop.at_once = False
-            from rlrun.training.recording import Recording, collect_dataset
+            from rlrun.training.inference.collect_dataset import Recording, collect_dataset
 
             share, size = 1.0 if random else random_share, frame_size if frames else None
             recording = Recording(episodes=episodes, seed=seed, noise=noise, random_share=share, frame_size=size)
@@ -96,8 +96,8 @@ def render(
     from rlrun.config.compose import load_config
     from rlrun.config.dataset import recorded_env
     from rlrun.config.overrides import text_override
-    from rlrun.datasets.filming import Clip, film_dataset, frames_key, sampled_slices
     from rlrun.datasets.opening import open_dataset
+    from rlrun.datasets.video import Clip, film_dataset, frames_key, sampled_slices
     from rlrun.report.dataset import show_film
     from rlrun.runs.files import require_writable
 

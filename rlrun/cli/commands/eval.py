@@ -33,6 +33,6 @@ def command(
     episodes = episodes or stored_config(folder, overrides or []).eval.episodes
     clip = out or (folder.videos / "eval.mp4" if video else None)
 
-    from rlrun.training.trained import evaluate_run
+    from rlrun.training.inference.load import evaluate_run
 
     show_evaluation(evaluate_run(folder, episodes, clip, overrides or []), episodes, clip, as_json)

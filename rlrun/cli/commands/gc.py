@@ -15,7 +15,7 @@ def command(
     """
     from rich.filesize import decimal
 
-    from rlrun.launch.garbage import collect_garbage
+    from rlrun.launch.monitor.gc import collect_garbage
     from rlrun.report.console import stdout
 
     found = collect_garbage(kept_checkpoints=kept_checkpoints, dry_run=dry_run)

@@ -34,13 +34,13 @@ def command(
     from rlrun.report.init import choose_script, show_init
     from rlrun.report.jobs import job_progress
     from rlrun.runs.provenance import repository_root
-    from rlrun.scaffold.initializing import Options, initialize
+    from rlrun.scaffold.initializing import InitOptions, initialize
 
     if not 0 < minutes <= MAX_TRIAL_MINUTES:
         raise UsageError(f"--trial-minutes {minutes:g}: give a number above 0, and at most {MAX_TRIAL_MINUTES:,}.")
     if script is None and arguments and arguments[0].endswith(".py"):
         raise UsageError(f"To name the training script, write: rlrun init --script {shlex.quote(arguments[0])}")
-    options = Options(
+    options = InitOptions(
         script=script,
         arguments=arguments or (),
         python=python,

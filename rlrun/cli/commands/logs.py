@@ -14,7 +14,7 @@ def command(
     """
     import sys
 
-    from rlrun.launch.logs import read_logs
+    from rlrun.launch.monitor.logs import read_logs
 
     for text in read_logs(folder, follow):
         sys.stdout.write(text)

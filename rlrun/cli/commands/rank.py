@@ -21,14 +21,14 @@ def command(
 
     Example: rlrun rank runs/my-sweep
     """
-    from rlrun.launch.listing import require_runs
-    from rlrun.release.ranking import rank, read_entry
+    from rlrun.launch.monitor.listing import require_runs
     from rlrun.report import ranking
     from rlrun.report.console import show_json
     from rlrun.report.figures import check_figure_path
     from rlrun.report.terminal import show_ranking
     from rlrun.runs.files import require_writable, write_output
     from rlrun.runs.folder import RunFolder
+    from rlrun.tuning.ranking import rank, read_run_score
 
     if plot:
         check_figure_path(plot)
@@ -38,7 +38,7 @@ def command(
     entries, folders = [], require_runs(folder)
     for path in (started := [path for path in folders if RunFolder(path).manifest_file.exists()]):
         try:
-            entries.append(read_entry(path))
+            entries.append(read_run_score(path))
         except UsageError as error:
             log.warning("Left out: %s", error)
     if waiting := len(folders) - len(started):

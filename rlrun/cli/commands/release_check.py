@@ -39,9 +39,9 @@ def command(
 
     Example: rlrun release-check --tag v0.4 --partition gpu
     """
-    from rlrun.cli.checking import Options, release_check
+    from rlrun.cli.checking import CheckOptions, release_check
 
-    options = Options(
+    options = CheckOptions(
         tag=tag,
         overrides=with_partition(overrides, partition),
         ref=ref,

@@ -19,7 +19,7 @@ def command(
 
     Example: rlrun report --out site
     """
-    from rlrun.release.storage import Store
+    from rlrun.release.record.store import Store
     from rlrun.report.project import project_at
     from rlrun.report.site import write_site
     from rlrun.runs.folder import runs_home

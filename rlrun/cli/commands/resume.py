@@ -22,10 +22,10 @@ def command(
     Example: rlrun resume runs/my-sweep launcher.mem_gb=16
     """
     from rlrun.cli.sweep import launch
-    from rlrun.launch.job import is_launcher_override
-    from rlrun.launch.listing import list_runs, require_runs
+    from rlrun.launch.jobs.job import is_launcher_override
+    from rlrun.launch.jobs.state import JOB_FILE
+    from rlrun.launch.monitor.listing import list_runs, require_runs
     from rlrun.launch.relaunch import adopted_jobs, reopen, stored_jobs
-    from rlrun.launch.state import JOB_FILE
     from rlrun.report.console import stdout
 
     overrides = with_partition(overrides, partition)

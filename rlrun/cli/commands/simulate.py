@@ -32,9 +32,9 @@ def command(
     from rich import box
     from rich.table import Column, Table
 
-    from rlrun.release.record import finished_scores
-    from rlrun.release.score_files import read_scores
-    from rlrun.release.simulation import SCENARIOS, simulate
+    from rlrun.release.record.model import finished_scores
+    from rlrun.release.scores.csv_record import read_scores
+    from rlrun.release.verdict.simulation import SCENARIOS, simulate
 
     names = columns.split(",")
     if len(names) != 3:

@@ -19,8 +19,8 @@ def command(
 
     Example: rlrun status --wait runs/my-sweep
     """
-    from rlrun.launch.listing import find_runs, list_runs, raise_unless_finished
-    from rlrun.launch.survey import wait_for
+    from rlrun.launch.monitor.listing import find_runs, list_runs, raise_unless_finished
+    from rlrun.launch.monitor.status import wait_for
     from rlrun.report.console import show_json, stdout
     from rlrun.report.jobs import job_progress, runs_as_json, show_runs
     from rlrun.runs.folder import runs_home

@@ -49,7 +49,7 @@ def command(
     elif not (multirun or dry_run) and load_config(overrides, config_dirs).launcher.name == "local":
         from rlrun.cli.single_run import train_here
         from rlrun.runs.folder import RunFolder
-        from rlrun.training.configuring import complete_config
+        from rlrun.training.setup.config import complete_config
 
         config = complete_config(overrides, config_dirs)
         if config.run_dir:

@@ -36,7 +36,7 @@ def command(
 
     check_figure_path(out)
     require_writable(out, "--out", make_folders=True)
-    from rlrun.training.parting import find_partings
+    from rlrun.training.inference.rollout_tree import find_partings
 
     found = find_partings([RunFolder(path) for path in run_dirs], starts, tolerance, max_steps)
     within = f", together while within {100 * found.tolerance:g}% of each value's range" * bool(found.tolerance)

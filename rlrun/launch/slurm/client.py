@@ -22,7 +22,7 @@ class SlurmError(NoAnswerError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ElementInfo:
     """What Slurm knows of one element of an array."""
 
     id: str
@@ -32,7 +32,7 @@ class Entry:
     ended: float = 0.0  # Unix time
 
 
-Entries = dict[tuple[str, int], Entry]  # by the array's name and the element's index
+Entries = dict[tuple[str, int], ElementInfo]  # by the array's name and the element's index
 
 
 class Slurm:
@@ -98,7 +98,7 @@ class Slurm:
             self.call("scontrol", "update", f"JobId={job_id}", f"ExcNodeList={','.join(excluded)}")
 
 
-def parse_entries(listing: str) -> Iterator[tuple[tuple[str, int], Entry]]:
+def parse_entries(listing: str) -> Iterator[tuple[tuple[str, int], ElementInfo]]:
     """Read lines of name|id|state|exit code|end|reason. An id is 26, 26_3 or, from sacct, 26_[0-3,7%2]."""
     for line in listing.splitlines():
         name, job_id, state, code, end, reason = (*map(str.strip, line.split("|")), "", "", "", "", "")[:6]
@@ -112,5 +112,5 @@ def parse_entries(listing: str) -> Iterator[tuple[tuple[str, int], Entry]]:
                 own_id = f"{array_id}_{index}" if indices else array_id
                 yield (
                     (name, index),
-                    Entry(own_id, state.split()[0], reason, exit_code, float(end if end.isdigit() else 0)),
+                    ElementInfo(own_id, state.split()[0], reason, exit_code, float(end if end.isdigit() else 0)),
                 )

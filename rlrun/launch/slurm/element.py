@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Literal
 
 from rlrun.errors import UsageError
-from rlrun.launch.attempt import Attempt
-from rlrun.launch.credentials import known_secrets, mask_secrets
-from rlrun.launch.job import Job
-from rlrun.launch.keeper import Report
-from rlrun.launch.late_files import files_written
-from rlrun.launch.outcome import is_node_fault
-from rlrun.launch.pool import Pool
+from rlrun.launch.jobs.exit_status import is_node_fault
+from rlrun.launch.jobs.job import Job
+from rlrun.launch.jobs.late_files import files_written
+from rlrun.launch.jobs.state import JobStatus, log_tail, read_state
+from rlrun.launch.local.attempt import Attempt
+from rlrun.launch.local.keeper import Report
+from rlrun.launch.local.pool import Pool
 from rlrun.launch.slurm.client import Slurm, SlurmError
 from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, notice, slurm_log
-from rlrun.launch.snapshot_store import MANIFEST
-from rlrun.launch.state import JobStatus, log_tail, read_state
+from rlrun.launch.snapshot.credentials import known_secrets, mask_secrets
+from rlrun.launch.snapshot.store import MANIFEST
 
 _EARLY_SECONDS = 60  # Slurm may send its warning this much earlier than asked
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
-from rlrun.launch.job import Job
+from rlrun.launch.jobs.job import Job
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlrun.launch.batch import read_batch
-from rlrun.launch.outcome import last_words
-from rlrun.launch.slurm.client import Entries, Entry, Slurm, SlurmError
-from rlrun.launch.state import JobStatus, State, log_tail
+from rlrun.launch.jobs.batch import read_batch
+from rlrun.launch.jobs.exit_status import error_line
+from rlrun.launch.jobs.state import JobStatus, State, log_tail
+from rlrun.launch.slurm.client import ElementInfo, Entries, Slurm, SlurmError
 from rlrun.runs.redaction import redact
 
 ID_FILE = "id"  # in an array's folder: "26", or "26_%a" where %a stands for an element's index
@@ -40,7 +40,7 @@ STARTED_LINE = "rlrun: supervising"
 
 @dataclass(frozen=True)
 class Evidence:
-    entry: Entry | None  # None if Slurm has forgotten the element
+    entry: ElementInfo | None  # None if Slurm has forgotten the element
     array_known: bool = True  # whether it knows any element of the array
     log: str = ""  # the end of Slurm's log for the element
     quiet_seconds: float = float("inf")  # since it ended, or else since that log last changed
@@ -76,7 +76,7 @@ def interpret(stored: JobStatus, evidence: Evidence) -> JobStatus:
     if wrote_outcome and why is None and evidence.quiet_seconds < evidence.file_delay:
         return stored.but(state="running", cause="ended; waiting for its files to show")
     if entry:
-        words = redact(last_words(evidence.log))
+        words = redact(error_line(evidence.log))
         return stored.but(state="lost", cause=f"its Slurm job ended ({entry.state}) with no outcome: {words}")
     # Slurm keeps no trace of an element that is cancelled while pending.
     if stored.state == "pending" and evidence.array_known and not evidence.log:
@@ -84,7 +84,7 @@ def interpret(stored: JobStatus, evidence: Evidence) -> JobStatus:
     return stored.but(state="lost", cause="Slurm no longer knows its job")
 
 
-def _in_queue(stored: JobStatus, entry: Entry) -> JobStatus:
+def _in_queue(stored: JobStatus, entry: ElementInfo) -> JobStatus:
     if entry.state in ("PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT"):
         reason = entry.reason if entry.reason not in ("", "None") else "not yet considered"
         if _IMPOSSIBLE.search(reason):
@@ -163,7 +163,7 @@ def _entries(slurm: Slurm, statuses: Sequence[JobStatus]) -> Entries:
     return {key: entry for key, entry in remembered.items() if entry.state in _ENDED} | queued
 
 
-def _evidence(status: JobStatus, entry: Entry | None, array_known: bool, file_delay: float) -> Evidence:
+def _evidence(status: JobStatus, entry: ElementInfo | None, array_known: bool, file_delay: float) -> Evidence:
     if entry and entry.state not in _ENDED:
         return Evidence(entry)
     log = slurm_log(Path(status.batch, status.array), status.slurm_id)

@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import UsageError
-from rlrun.launch.batch import batches_home, open_batch
-from rlrun.launch.claim import Seen, claim, release
-from rlrun.launch.job import Job
+from rlrun.launch.jobs.batch import batches_home, open_batch
+from rlrun.launch.jobs.claim import Seen, claim, release
+from rlrun.launch.jobs.job import Job
 from rlrun.launch.slurm.client import DEFAULT_ARRAY_LIMIT, Slurm, SlurmError
 from rlrun.launch.slurm.element import Element, run_element
 from rlrun.launch.slurm.plan import Array, plan
 from rlrun.launch.slurm.states import ID_FILE
-from rlrun.launch.snapshot import freeze_runner
-from rlrun.launch.snapshot_store import MANIFEST
+from rlrun.launch.snapshot.freeze import freeze_runner
+from rlrun.launch.snapshot.store import MANIFEST
 from rlrun.runs.files import write_text
 
 _INHERITED_FROM_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_")

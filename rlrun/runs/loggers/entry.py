@@ -22,7 +22,7 @@ Status = Literal["finished", "failed", "unfinished"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class LoggedRun:
     id: str
     release: str
     commit: str | None
@@ -52,12 +52,12 @@ class Entry:
         }
 
 
-def run_entry(folder: RunFolder, result: Result | None) -> Entry:
+def run_entry(folder: RunFolder, result: Result | None) -> LoggedRun:
     """A training run as it stands."""
     manifest = folder.manifest()
     provenance = {name: getattr(manifest, name) for name in ("dirty", "derived", "packages", "hardware", "exact")}
     outcome = dataclasses.asdict(result) if result else {}
-    return Entry(
+    return LoggedRun(
         id=manifest.id,
         release=manifest.release,
         commit=manifest.commit,
@@ -73,18 +73,18 @@ def run_entry(folder: RunFolder, result: Result | None) -> Entry:
     )
 
 
-def write_entry(path: Path, entry: Entry) -> None:
+def write_entry(path: Path, entry: LoggedRun) -> None:
     path.mkdir(parents=True, exist_ok=True)
     masked = dataclasses.replace(entry, config=redact(entry.config), tables=redact(entry.tables))
     write_json(path / ENTRY_FILE, {"format": FORMAT, **dataclasses.asdict(masked)})
 
 
-def read_entry(path: Path) -> Entry:
+def read_entry(path: Path) -> LoggedRun:
     """The entry that is stored in the folder `path`, or else that of the training run in it."""
     if not (path / ENTRY_FILE).exists():
         return run_entry(RunFolder(path), RunFolder(path).result())
     try:
-        return from_stored(Entry, read_versioned(path / ENTRY_FILE, FORMAT), path / ENTRY_FILE)
+        return from_stored(LoggedRun, read_versioned(path / ENTRY_FILE, FORMAT), path / ENTRY_FILE)
     except DamagedError as error:
         raise DamagedError(f"{error} Repeat the check, which writes it again.") from None
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from rlrun.config.logger import LoggerSettings
 from rlrun.runs.folder import RunFolder
-from rlrun.runs.loggers.entry import ENTRY_FILE, Entry, write_entry
+from rlrun.runs.loggers.entry import ENTRY_FILE, LoggedRun, write_entry
 from rlrun.runs.loggers.wandb_process import (
     ENDED,
     SERVER_SECONDS,
@@ -53,7 +53,7 @@ def store_curve(
     points = [(step, value) for step, value in curve if math.isfinite(step) and math.isfinite(value)]
     stride = math.ceil(len(points) / MAX_CURVE_ROWS) or 1
     rows: list[Row] = [{FRAMES: step, EVAL_RETURN: value} for step, value in points[::-stride][::-1]]
-    entry = Entry(
+    entry = LoggedRun(
         id="",
         release=release,
         commit=commit,
@@ -69,7 +69,7 @@ def store_curve(
     store(folder, entry)
 
 
-def store(folder: Path, entry: Entry) -> None:
+def store(folder: Path, entry: LoggedRun) -> None:
     """Write `entry` under an id made from its content: the same one is the same wandb run, a changed one a new run."""
     if entry.logger["name"] == "wandb":
         content = [

@@ -21,7 +21,7 @@ import filelock
 import wandb
 
 from rlrun.runs.folder import Result, RunFolder
-from rlrun.runs.loggers.entry import Entry, read_entry, run_entry
+from rlrun.runs.loggers.entry import LoggedRun, read_entry, run_entry
 from rlrun.runs.loggers.wandb_process import REPLY_DESCRIPTOR, Reply
 from rlrun.runs.metrics import Row
 from rlrun.runs.redaction import redact
@@ -58,7 +58,7 @@ _SETTINGS: dict[str, Any] = {
 class _Mirror:
     """One open wandb run."""
 
-    def __init__(self, path: Path, entry: Entry, scratch: Path | None) -> None:
+    def __init__(self, path: Path, entry: LoggedRun, scratch: Path | None) -> None:
         """Online, the client's files go to `scratch`. Without it, they are the folder's one offline run."""
         if scratch is None:
             for earlier in (path / "wandb").glob("offline-run-*"):
@@ -85,7 +85,7 @@ class _Mirror:
             self._run.log(row, step=self.next)
             self.next += 1
 
-    def finish(self, entry: Entry) -> Reply:
+    def finish(self, entry: LoggedRun) -> Reply:
         self.add(entry.rows[self.next :])
         media: dict[str, Any] = {}
         for video in (self._path / name for name in entry.videos):

@@ -3,7 +3,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from rlrun.launch.claim import claim
+from rlrun.launch.jobs.claim import claim
 from rlrun.launch.slurm import element
 from tests.support.jobs import script_jobs
 

@@ -13,12 +13,12 @@ import pytest
 
 from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
-from rlrun.launch.cancel import cancel_jobs
-from rlrun.launch.job import OUT, driver_job
+from rlrun.launch.jobs.job import OUT, driver_job
+from rlrun.launch.jobs.state import LOCK_FILE
 from rlrun.launch.launcher import describe, run_jobs, submit_jobs
-from rlrun.launch.snapshot import take_snapshot
-from rlrun.launch.state import LOCK_FILE
-from rlrun.launch.survey import survey, wait_for
+from rlrun.launch.monitor.cancel import cancel_jobs
+from rlrun.launch.monitor.status import job_statuses, wait_for
+from rlrun.launch.snapshot.freeze import take_snapshot
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import last_row, read_rows, without_time
 from tests.support.cluster import ARRAY_LIMIT, ON_THE_CLUSTER, running_cluster, wait_until
@@ -36,7 +36,7 @@ def slurm(**settings):
 
 
 def ended(jobs):
-    return wait_for(survey([job.folder for job in jobs]))
+    return wait_for(job_statuses([job.folder for job in jobs]))
 
 
 def slurm_state(cluster, status):

@@ -8,7 +8,7 @@ from rlrun.config.checking import check
 from rlrun.config.compose import load_config
 from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
-from rlrun.launch.job import Job
+from rlrun.launch.jobs.job import Job
 from rlrun.launch.launcher import describe
 from rlrun.launch.slurm import submit
 from rlrun.launch.slurm.plan import plan

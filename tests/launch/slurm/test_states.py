@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from rlrun.launch.slurm.client import Entry, parse_entries
+from rlrun.launch.jobs.state import JobStatus
+from rlrun.launch.slurm.client import ElementInfo, parse_entries
 from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, with_blocked_chains
-from rlrun.launch.state import JobStatus
 
 PENDING = JobStatus(folder=Path("a"), name="a", state="pending", batch="b")
 RUNNING = PENDING.but(state="running", attempt=1)
@@ -15,13 +15,13 @@ OOM_KILL = "slurmstepd: error: Detected 1 oom_kill event in StepId=5.0."
 @pytest.mark.parametrize(
     ("stored", "evidence", "state"),
     [
-        (RUNNING, Evidence(Entry("5", "PENDING", "BeginTime")), "pending"),
-        (RUNNING, Evidence(Entry("5", "SUSPENDED")), "running"),
-        (RUNNING, Evidence(Entry("5", "TIMEOUT")), "failed"),
-        (PENDING, Evidence(Entry("5", "TIMEOUT")), "lost"),
-        (RUNNING, Evidence(Entry("5", "NODE_FAIL")), "lost"),
-        (RUNNING, Evidence(Entry("5", "OUT_OF_MEMORY")), "out_of_memory"),
-        (RUNNING, Evidence(Entry("5", "CANCELLED"), log=OOM_KILL), "out_of_memory"),
+        (RUNNING, Evidence(ElementInfo("5", "PENDING", "BeginTime")), "pending"),
+        (RUNNING, Evidence(ElementInfo("5", "SUSPENDED")), "running"),
+        (RUNNING, Evidence(ElementInfo("5", "TIMEOUT")), "failed"),
+        (PENDING, Evidence(ElementInfo("5", "TIMEOUT")), "lost"),
+        (RUNNING, Evidence(ElementInfo("5", "NODE_FAIL")), "lost"),
+        (RUNNING, Evidence(ElementInfo("5", "OUT_OF_MEMORY")), "out_of_memory"),
+        (RUNNING, Evidence(ElementInfo("5", "CANCELLED"), log=OOM_KILL), "out_of_memory"),
         # Slurm has forgotten the job and there is no sacct: its log is the only witness.
         (RUNNING, Evidence(None, log=OOM_KILL), "out_of_memory"),
         (RUNNING, Evidence(None, log=STOPPED.format("")), "cancelled"),
@@ -37,7 +37,9 @@ def test_slurm_and_its_log_decide_the_state(stored, evidence, state):
     assert interpret(stored, evidence).state == state
 
 
-@pytest.mark.parametrize("entry", [Entry("5", "COMPLETED"), Entry("5", "FAILED", exit_code=UNFINISHED_EXIT), None])
+@pytest.mark.parametrize(
+    "entry", [ElementInfo("5", "COMPLETED"), ElementInfo("5", "FAILED", exit_code=UNFINISHED_EXIT), None]
+)
 def test_an_outcome_that_shows_late_is_waited_for_but_not_for_ever(entry):
     assert interpret(RUNNING, Evidence(entry, quiet_seconds=59, file_delay=60)).live
     assert interpret(RUNNING, Evidence(entry, quiet_seconds=61, file_delay=60)).state == "lost"
@@ -56,7 +58,7 @@ def test_an_outcome_that_shows_late_is_waited_for_but_not_for_ever(entry):
     ],
 )
 def test_only_a_job_that_can_start_by_itself_is_waited_for_without_limit(reason, can_start):
-    status = interpret(PENDING, Evidence(Entry("5", "PENDING", reason)))
+    status = interpret(PENDING, Evidence(ElementInfo("5", "PENDING", reason)))
     assert reason in status.cause and (status.patience is None) == can_start
 
 
@@ -69,6 +71,6 @@ def test_an_array_behind_one_that_cannot_start_is_stuck_too():
 def test_ids_of_squeue_and_sacct_are_expanded_to_elements():
     listing = "one|26|FAILED|25344|170|NonZeroExitCode|\nmany|27_[1-2,4%3]|CANCELLED by 0|0:15|None\n"
     assert dict(parse_entries(listing)) == {
-        ("one", 0): Entry("26", "FAILED", "NonZeroExitCode", 99, 170),
-        **{("many", index): Entry(f"27_{index}", "CANCELLED") for index in (1, 2, 4)},
+        ("one", 0): ElementInfo("26", "FAILED", "NonZeroExitCode", 99, 170),
+        **{("many", index): ElementInfo(f"27_{index}", "CANCELLED") for index in (1, 2, 4)},
     }

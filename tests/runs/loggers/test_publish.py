@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rlrun.config.logger import LoggerSettings
-from rlrun.release.record import Case, Code, Comparison, Record, Trial
+from rlrun.release.record.model import CaseResult, Comparison, Record, Revision, Trial
 from rlrun.report.wandb_table import store_comparison
 from rlrun.runs.loggers import publish as publishing
 from rlrun.runs.loggers.entry import read_entry
@@ -131,8 +131,10 @@ def test_a_long_curve_is_thinned_and_keeps_its_last_value(tmp_path):
 def test_the_comparison_is_a_table_in_the_project(server, tmp_path, warnings):
     old = Comparison(against="v1", verdict="regressed", old_scores=[10.0], drop=0.4)
     cases = {
-        "fresh": Case(code=Code(tag="v2"), trials=[Trial(index=0, status="failed")], verdict="failed"),
-        "sac": Case(code=Code(tag="v2"), trials=[Trial(index=0, score=6.0)], verdict="regressed", baseline=old),
+        "fresh": CaseResult(code=Revision(tag="v2"), trials=[Trial(index=0, status="failed")], verdict="failed"),
+        "sac": CaseResult(
+            code=Revision(tag="v2"), trials=[Trial(index=0, score=6.0)], verdict="regressed", baseline=old
+        ),
     }
     store_comparison(
         tmp_path / "table", ONLINE, Record(tag="v2", commit=COMMIT, baseline="v1", verdict="fail", cases=cases)

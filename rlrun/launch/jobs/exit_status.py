@@ -1,0 +1,60 @@
+"""Judge how an attempt ended, from plain facts about it."""
+
+import re
+import signal
+from dataclasses import dataclass
+from typing import Literal
+
+from rlrun.errors import NoAnswerError
+from rlrun.launch.jobs.state import State
+
+StopReason = Literal["cancel", "timeout", "signal"]
+
+_OUT_OF_MEMORY = re.compile(r"MemoryError|CUDA out of memory|can't allocate memory|std::bad_alloc")
+_NODE_FAULT = re.compile(
+    r"uncorrectable ECC error|CUDA driver initialization failed|CUDA unknown error|fallen off the bus"
+    r"|devices? (is/are|are) busy or unavailable|Stale file handle|Transport endpoint is not connected"
+    r"|Input/output error|its snapshot .* is not there"
+)
+_ERROR_LINE = re.compile(r"^(error: |[\w.]*(Error|Exception)\b)")
+_SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2)
+
+
+@dataclass(frozen=True)
+class ExitInfo:
+    exit_code: int  # negative: killed by that signal
+    tail: str = ""  # the end of its log
+    stopped_for: StopReason | None = None
+    oom_killed: bool = False  # the kernel killed something for memory meanwhile
+
+
+def classify_exit(ending: ExitInfo, resumable: bool) -> tuple[State, str]:
+    """The state and its cause."""
+    code = ending.exit_code
+    # Some scripts catch a signal, save and exit 0 as if they were done.
+    if code == 0 and (resumable or ending.stopped_for is None):
+        return "finished", ""
+    if ending.stopped_for == "timeout":
+        return "failed", "ran out of time (launcher.timeout_min)"
+    if ending.stopped_for:
+        return "cancelled", "cancelled" if ending.stopped_for == "cancel" else "interrupted"
+    if code == -signal.SIGKILL and ending.oom_killed:
+        return "out_of_memory", "killed for using too much memory"
+    if -code in _SENT_FROM_OUTSIDE:
+        return "lost", f"killed by {signal.Signals(-code).name}"
+    if resumable and code == NoAnswerError.exit_code:
+        return "lost", "stopped without an answer (exit code 3)"
+    how = f"exit code {code}" if code > 0 else f"crashed ({signal.strsignal(-code)})"
+    words = error_line(ending.tail)
+    return "out_of_memory" if _OUT_OF_MEMORY.search(words) else "failed", f"{how}: {words}" if words else how
+
+
+def is_node_fault(cause: str) -> bool:
+    """Whether a failure's cause points at the machine rather than at the code."""
+    return _NODE_FAULT.search(cause) is not None
+
+
+def error_line(tail: str) -> str:
+    """The line of a log's end that most likely says what went wrong."""
+    lines = tail.splitlines() or [""]
+    return next((line for line in reversed(lines) if _ERROR_LINE.match(line)), lines[-1]).strip()[:300]

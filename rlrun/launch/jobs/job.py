@@ -1,0 +1,182 @@
+"""A job: a command, the snapshot that it runs in, what it asks for, and a folder to write to."""
+
+import dataclasses
+import functools
+import json
+import os
+import re
+import secrets
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlrun.config.launcher import LauncherSettings
+from rlrun.config.overrides import text_override
+from rlrun.errors import UsageError
+from rlrun.launch.jobs.state import JOB_FILE
+from rlrun.launch.snapshot.freeze import Snapshot
+from rlrun.runs.files import DamagedError, read_versioned, write_json
+from rlrun.runs.provenance import CodeVersion
+from rlrun.runs.redaction import redact
+
+FORMAT = 1
+OUT, VIEW = "<rlrun:out>", "<rlrun:view>"
+_DRIVER_REQUEUES = 200  # it only waits, for as many time limits as its jobs take
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    name: str  # for people; the folder is the job's identity
+    folder: Path
+    command: Sequence[str]  # run without a shell
+    snapshot: Snapshot
+    launcher: LauncherSettings = field(default_factory=LauncherSettings)
+    workdir: str | None = None  # absolute, or from the snapshot's root; default: where the snapshot was asked for
+    variables: Mapping[str, str] = field(default_factory=dict)  # on top of the inherited ones and the snapshot's
+    prepend: Mapping[str, str] = field(default_factory=dict)  # put in front of path variables, on the node
+    # Each attempt gets its own output folder and its own writable copy of the snapshot. Their paths replace
+    # `OUT` and `VIEW` in `command`, `variables` and `prepend`.
+    private: bool = False
+    # The command carries on where it stopped, exits 3 when it is interrupted, and exits 0 only when it is done.
+    resumable: bool = False
+    host_packages: bool = True  # see `Snapshot.variables`
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "folder", self.folder.absolute())
+        for line in self.launcher.setup:
+            if redact(line) != line and not re.search("[$`]", line):
+                raise UsageError(
+                    f"launcher.setup would put a credential in the sbatch script: {redact(line)}\n"
+                    "Export it in your shell, which jobs inherit, or read it from a file: NAME=$(cat FILE)."
+                )
+
+    def _stored(self) -> dict[str, Any]:
+        variables = dict(self.variables)
+        values = dataclasses.asdict(dataclasses.replace(self, variables={}, prepend=dict(self.prepend))) | {
+            "name": redact(self.name),
+            "command": list(map(_withhold, self.command, redact(list(self.command)))),
+            "variables": {name: _withhold(variables[name], shown) for name, shown in redact(variables).items()},
+        }
+        del values["folder"]
+        return {"format": FORMAT, **json.loads(json.dumps(values, default=str))}
+
+    @property
+    def trains(self) -> bool:
+        """Whether its command describes one of rlrun's own runs in full, and so can start that run from nothing."""
+        return list(self.command[1:4]) == ["-m", "rlrun", "train"]
+
+    def save(self) -> None:
+        self.find(self.folder)  # which refuses a newer format
+        write_json(self.folder / JOB_FILE, self._stored())
+
+    def is_stored(self) -> bool:
+        """Whether its folder holds this very command and code, whatever resources that job asked for."""
+        stored, own = self.find(self.folder), self._parsed(self.folder, self._stored(), _shown)
+        return stored is not None and (stored.snapshot.path, stored.command) == (own.snapshot.path, own.command)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Job":
+        return cls._parsed(folder, read_versioned(folder / JOB_FILE, FORMAT), _restore)
+
+    @classmethod
+    def find(cls, folder: Path) -> "Job | None":
+        """The job that a folder holds, with any credential masked. None if its file is missing or damaged."""
+        try:
+            exists = (folder / JOB_FILE).exists()
+            return cls._parsed(folder, read_versioned(folder / JOB_FILE, FORMAT), _shown) if exists else None
+        except DamagedError:
+            return None
+
+    @classmethod
+    def _parsed(cls, folder: Path, values: dict[str, Any], text_of: Callable[[Any, Path], str]) -> "Job":
+        try:
+            del values["format"]
+            snapshot, launcher = values.pop("snapshot"), values.pop("launcher")
+            return cls(
+                folder=folder,
+                command=[text_of(part, folder) for part in values.pop("command")],
+                variables={name: text_of(value, folder) for name, value in values.pop("variables").items()},
+                snapshot=Snapshot(Path(snapshot["path"]), CodeVersion(**snapshot["version"])),
+                launcher=LauncherSettings(**launcher | {"setup": tuple(launcher["setup"])}),
+                **values,
+            )
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise DamagedError(f"{folder / JOB_FILE} is damaged: {error}.") from None
+
+
+@functools.cache
+def _carrier(text: str) -> str:
+    name = f"RLRUN_{secrets.token_hex(4).upper()}_SECRET"
+    os.environ[name] = text
+    return name
+
+
+def _withhold(text: str, shown: str) -> str | dict[str, str]:
+    """What to store for `text`. A credential travels to the job in a variable instead."""
+    return text if text == shown else {"shown": shown, "variable": _carrier(text)}
+
+
+def _shown(stored: str | dict[str, str], folder: Path) -> str:
+    return stored if isinstance(stored, str) else stored["shown"]
+
+
+def _restore(stored: str | dict[str, str], folder: Path) -> str:
+    if isinstance(stored, str):
+        return stored
+    if stored["variable"] not in os.environ:
+        raise UsageError(
+            f"The job in {folder} was given a credential, which is never stored ({stored['shown']}). "
+            "Repeat the command that started it."
+        )
+    return os.environ[stored["variable"]]
+
+
+def training_job(
+    name: str,
+    folder: Path,
+    overrides: Sequence[str],
+    snapshot: Snapshot,
+    launcher: LauncherSettings,
+    python: str = sys.executable,
+) -> Job:
+    """The job that trains one run in `folder`."""
+    config_dirs = [part for path in snapshot.config_dirs for part in ("--config-dir", str(path))]
+    # The job is already where it should run: left in, `launcher=slurm` would submit it again.
+    own = [override for override in overrides if not is_launcher_override(override)]
+    place = ["launcher.name=local", text_override("run_dir", str(folder.absolute()))]
+    command = [python, "-m", "rlrun", "train", "--resume", *config_dirs, *own, *place]
+    return Job(name=name, folder=folder, command=command, snapshot=snapshot, launcher=launcher, resumable=True)
+
+
+def driver_job(
+    name: str, folder: Path, arguments: Sequence[str], snapshot: Snapshot, launcher: LauncherSettings
+) -> Job:
+    """The job that runs `rlrun ARGUMENTS` in this working directory, without a GPU, and may submit jobs itself.
+
+    It is requeued like any other, so the command must be one that can be repeated.
+    """
+    return Job(
+        name=name,
+        folder=folder,
+        command=[sys.executable, "-P", "-m", "rlrun", *arguments],
+        snapshot=snapshot,
+        launcher=dataclasses.replace(
+            launcher,
+            partition=launcher.cpu_partition or launcher.partition,
+            gpus=0,
+            cpus=1,
+            max_requeues=_DRIVER_REQUEUES,
+            sbatch={option: value for option, value in launcher.sbatch.items() if not re.search("gres|gpu", option)},
+        ),
+        workdir=str(Path.cwd()),
+        # It asks git for versions itself, and must not be the older rlrun that the snapshot may hold.
+        variables={"PYTHONPATH": os.environ.get("PYTHONPATH", "")} | dict.fromkeys(snapshot.version.as_environ(), ""),
+        prepend={"PYTHONPATH": str(snapshot.runner)},
+        resumable=True,
+    )
+
+
+def is_launcher_override(override: str) -> bool:
+    return override.lstrip("+~").partition("=")[0].partition(".")[0] == "launcher"

@@ -1,0 +1,159 @@
+"""Run claimed jobs on this machine, a bounded number at a time. A Slurm element runs its jobs with this too."""
+
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any
+
+from rlrun.launch.jobs.job import Job
+from rlrun.launch.jobs.state import JobStatus, read_state, update_state
+from rlrun.launch.local.attempt import Attempt, Keeper, conclude
+from rlrun.launch.local.gpus import gpu_model, pick_gpus, visible_gpus
+from rlrun.launch.local.keeper import STOP_SIGNALS, Report
+from rlrun.runs.provenance import hardware
+
+
+class Pool:
+    """Runs at most `width` jobs at once, whose threads add up to at most `cores`."""
+
+    own_sessions = True
+
+    def __init__(self, jobs: Sequence[Job], batch: Path, width: int, cores: int) -> None:
+        self.batch, self.width, self.cores = str(batch), width, cores
+        self.waiting = deque(jobs)
+        self.running: list[Attempt] = []
+        self.latest: dict[Path, JobStatus] = {}  # what this pool last knew of each job that it touched
+        self.signals: list[int] = []
+        self._idle: list[Keeper] = []
+        self._gpus = visible_gpus()
+        self._hardware = hardware()
+
+    def run(self, tick: Callable[[], None] = lambda: None) -> None:
+        """Return when every job has ended or, after a signal, been stopped. `tick` is called twice a second."""
+        next_tick = time.monotonic()
+        with self._catching_signals():
+            try:
+                while self.running or (self.waiting and not self.signals):
+                    if not self._start_next() | self._reap():
+                        wait([attempt.keeper.connection for attempt in self.running], timeout=0.1)
+                    if due := time.monotonic() >= next_tick:
+                        next_tick = time.monotonic() + 0.5
+                        tick()
+                    self._stop_where_needed(look_for_cancels=due)
+            except BaseException:
+                self.signals.append(signal.SIGTERM)
+                self._abandon()
+                raise
+            finally:
+                for keeper in (*self._idle, *(attempt.keeper for attempt in self.running)):
+                    keeper.close()
+            self._leave_waiting()
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        previous: dict[int, Any] = {}
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
+                    previous[number] = signal.signal(number, lambda caught, _: self.signals.append(caught))
+        try:
+            yield
+        finally:
+            for caught, handler in previous.items():
+                signal.signal(caught, handler)
+
+    def update(self, job: Job, change: Callable[[JobStatus], JobStatus]) -> JobStatus | None:
+        """Change a job's state, unless it was cancelled or another batch has claimed it since."""
+
+        def if_ours(status: JobStatus | None) -> JobStatus | None:
+            if status and status.damaged and any(attempt.job is job for attempt in self.running):
+                status = self.latest[job.folder]
+            if status:
+                self.latest[job.folder] = status
+            return change(status) if status and status.batch == self.batch and status.live else None
+
+        try:
+            changed = update_state(job.folder, if_ours)
+        except FileNotFoundError:  # someone deleted the job's folder, which is no reason to stop the others
+            return None
+        if changed:
+            self.latest[job.folder] = changed
+        return changed
+
+    def _start_next(self) -> bool:
+        if self.signals or not self.waiting or len(self.running) >= self.width:
+            return False
+        job = self.waiting[0]
+        threads = min(job.launcher.cpus, self.cores)
+        load = {gpu: sum(gpu in attempt.gpus for attempt in self.running) for gpu in self._gpus}
+        gpus = pick_gpus(load, job.launcher.gpus, job.launcher.runs_per_gpu)
+        if gpus is None or threads + sum(attempt.threads for attempt in self.running) > self.cores:
+            return False
+        self.waiting.popleft()
+        machine = self._hardware | {"gpu": gpu_model(gpus[0]) if gpus else None}
+        fresh = {"cause": "", "exit_code": None, "signalled": False, "timed_out": False, "hardware": machine}
+        if status := self.update(job, lambda old: old.but(state="running", attempt=old.attempt + 1, **fresh)):
+            attempt = Attempt(job, status, threads, gpus, self._idle_keeper())
+            begun = {"process": attempt.keeper.identity, "output_start": attempt.status.output_start}
+            self.update(job, lambda old: old.but(**begun))
+            attempt.start(self._time_limit(job))
+            self._idle.remove(attempt.keeper)
+            self.running.append(attempt)
+        return True
+
+    def _idle_keeper(self) -> Keeper:
+        self._idle = [keeper for keeper in self._idle if keeper.alive] or [Keeper(self.own_sessions)]
+        return self._idle[0]
+
+    def _reap(self) -> bool:
+        ended = [attempt for attempt in self.running if attempt.exit_code() is not None]
+        for attempt in ended:
+            self._record(attempt)
+            attempt.keeper.send("recorded")
+            self.running.remove(attempt)
+            self._idle.append(attempt.keeper)
+        return bool(ended)
+
+    def _record(self, attempt: Attempt) -> None:
+        ended = conclude(attempt.job, attempt.status, self._report(attempt))
+        self.update(attempt.job, lambda old: self._settle(attempt, ended.but(cancel_asked=old.cancel_asked)))
+
+    def _report(self, attempt: Attempt) -> Report:
+        assert attempt.report is not None
+        return attempt.report
+
+    def _settle(self, attempt: Attempt, status: JobStatus) -> JobStatus:
+        """The state to store for an attempt that ended as `status`."""
+        return status
+
+    def _time_limit(self, job: Job) -> float:
+        return 60 * (job.launcher.timeout_min or float("inf"))
+
+    def _stop_where_needed(self, look_for_cancels: bool) -> None:
+        for attempt in self.running:
+            if attempt.exit_code() is not None:
+                continue
+            if self.signals:
+                attempt.stop("signal")
+            elif look_for_cancels and (status := read_state(attempt.job.folder)):
+                if status.cancel_asked:
+                    attempt.stop("cancel")
+                elif status.damaged:
+                    self.update(attempt.job, lambda remembered: remembered)
+            if self.signals.count(signal.SIGINT) > 1:
+                attempt.kill()
+
+    def _abandon(self) -> None:
+        """Let the running jobs save and exit after an error here, without relying on being able to write."""
+        while any(attempt.exit_code() is None for attempt in self.running):
+            self._stop_where_needed(look_for_cancels=False)
+            time.sleep(0.05)
+
+    def _leave_waiting(self) -> None:
+        for job in self.waiting:
+            self.update(job, lambda old: old.but(state="cancelled", cause="interrupted", signalled=True))

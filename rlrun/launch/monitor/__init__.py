@@ -1,0 +1,1 @@
+"""Look at jobs and clean up after them, from any shell."""

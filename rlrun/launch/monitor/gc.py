@@ -1,0 +1,162 @@
+"""Find and remove the snapshots, checkpoints and batch folders that nothing needs."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import resource
+import secrets
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from rlrun.errors import UsageError
+from rlrun.launch.jobs.batch import BATCH_FILE, batches_home, is_held, read_batch
+from rlrun.launch.jobs.job import Job
+from rlrun.launch.jobs.state import JOB_FILE, JobStatus
+from rlrun.launch.monitor.listing import find_runs, list_runs
+from rlrun.launch.snapshot.store import ID_PATTERN, MANIFEST, known_repositories, snapshots_home
+from rlrun.runs.folder import RunFolder, runs_home
+from rlrun.runs.provenance import repository_root
+
+logger = logging.getLogger(__name__)
+
+_POLICY = "policy.safetensors"  # all that `eval` needs
+_SETTLED_SECONDS = 86_400  # after which a half-written folder has no writer
+
+
+@dataclass(frozen=True)
+class Garbage:
+    kind: Literal["snapshot", "checkpoint", "batch", "environment"]
+    path: Path
+    size: int  # bytes
+
+
+def collect_garbage(*, kept_checkpoints: bool, dry_run: bool) -> list[Garbage]:
+    """Remove it, unless `dry_run`. `kept_checkpoints` includes those that finished runs were asked to keep."""
+    if not runs_home().is_dir():
+        return []
+    with contextlib.suppress(ValueError, OSError):  # one open file for each snapshot
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    # Locked before looking at jobs: a process that is about to submit holds its snapshot, and then this skips it.
+    locks = {path: _lock(path / MANIFEST) for path in _children(snapshots_home())}
+    snapshots = [path for path, lock in locks.items() if lock is not None or not (path / MANIFEST).exists()]
+    try:
+        batches = {batch: read_batch(batch) for batch in _children(batches_home())}
+        held = set(filter(is_held, batches))
+        elsewhere = {Path(folder) for about in batches.values() for folder in about.get("jobs", [])}
+        folders = sorted({*find_runs(runs_home()), *filter(Path.is_dir, elsewhere)})
+        found: list[Garbage] = []
+        mentions, needed_batches = _records(), set(held)
+        statuses = [listed.status for listed in list_runs(folders)]
+        unreadable = _unreadable(statuses, batches)
+        for status in statuses:
+            spare = _resume_state(RunFolder(status.folder)) if status.state == "finished" else []
+            kept = bool(spare) and not kept_checkpoints and _asked_to_keep(RunFolder(status.folder))
+            if not kept:
+                found += [Garbage("checkpoint", path, _size(path)) for path in spare]
+            if (kept or status.state != "finished") and (status.folder / JOB_FILE).exists():
+                # Beside its job file, a detached check lists the snapshots of the older releases.
+                mentions += [file.read_text(errors="replace") for file in status.folder.glob("*.json")]
+                needed_batches.add(Path(status.batch))
+        for batch, about in batches.items():
+            if batch in needed_batches:
+                mentions.append(str(about.get("runner")))
+            elif (batch / BATCH_FILE).exists() or _is_settled(batch):
+                found.append(Garbage("batch", batch, _size(batch)))
+        needed = set(ID_PATTERN.findall("\n".join(mentions)))
+        unneeded = [path for path in snapshots if path.name not in needed]
+        unneeded += filter(_is_settled, snapshots_home().glob(".*.partial"))
+        found += [Garbage("snapshot", path, _size(path)) for path in unneeded]
+        if len(snapshots) == len(_children(snapshots_home())):  # else a command at work may be about to use one
+            found += _unused_environments("\n".join(mentions), needed)
+        if unreadable:
+            logger.warning(
+                "%s is damaged, and its jobs may still need any snapshot. Run `rlrun gc` again a day after they end.",
+                unreadable[0],
+            )
+            found = [garbage for garbage in found if garbage.kind == "checkpoint"]
+        if not dry_run:
+            for garbage in found:
+                _remove(garbage.path)
+        return found
+    finally:
+        for lock in locks.values():
+            if lock is not None:
+                os.close(lock)
+
+
+def _unreadable(statuses: Sequence[JobStatus], batches: Mapping[Path, Mapping[str, Any]]) -> list[Path]:
+    """The folders of jobs and batches that may be live, and whose files no longer say what they need."""
+    live = [status for status in statuses if status.live and status.batch]
+    jobs = [status.folder for status in live if status.damaged or not Job.find(status.folder)]
+    in_use = {Path(status.batch) for status in live}
+    damaged = [batch for batch, about in batches.items() if not about and (batch / BATCH_FILE).exists()]
+    # A batch's folders are its arrays on Slurm, whose jobs may lie anywhere.
+    return jobs + [it for it in damaged if it in in_use or is_held(it) or not all(map(_is_settled, _children(it)))]
+
+
+def _unused_environments(mentions: str, needed: set[str]) -> list[Garbage]:
+    """Those that a suite's `setup` built from a snapshot that is no longer needed. They are rebuilt on demand."""
+    return [
+        Garbage("environment", folder, _size(folder))
+        for folder in _children(runs_home() / ".environments")
+        if folder.name not in mentions and (folder / JOB_FILE).exists()
+        if needed.isdisjoint(ID_PATTERN.findall((folder / JOB_FILE).read_text(errors="replace")))
+    ]
+
+
+def _children(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.is_dir())
+
+
+def _lock(manifest: Path) -> int | None:
+    """A descriptor with an exclusive lock, or None if the snapshot is in use or is someone else's."""
+    try:
+        descriptor = os.open(manifest, os.O_RDWR)
+    except OSError:
+        return None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def _records() -> list[str]:
+    """The text of each release record, here and in any other repository that has launched jobs from this home."""
+    roots = {repository_root(Path.cwd()) or Path.cwd(), *known_repositories()}
+    return [file.read_text(errors="replace") for root in roots for file in (root / "releases").glob("*.json")]
+
+
+def _resume_state(run: RunFolder) -> list[Path]:
+    if not run.manifest_file.exists() or run.in_use():
+        return []
+    return sorted(path for path in run.checkpoints.glob("*") if path.name != _POLICY)
+
+
+def _asked_to_keep(run: RunFolder) -> bool:
+    try:
+        return run.manifest().config.get("checkpoint", {}).get("keep") == "all"
+    except (UsageError, AttributeError):  # it cannot be told, so nothing is thrown away
+        return True
+
+
+def _is_settled(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime > _SETTLED_SECONDS
+
+
+def _size(path: Path) -> int:
+    return sum(file.lstat().st_size for file in (path, *path.rglob("*")) if not file.is_dir())
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        # Moved first, so that nobody finds half of it under its name.
+        shutil.rmtree(path.rename(path.with_name(f".{secrets.token_hex(6)}.partial")))
+    else:
+        path.unlink()

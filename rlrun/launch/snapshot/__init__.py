@@ -1,0 +1,1 @@
+"""Freeze code, so that later edits never reach a job."""

@@ -1,0 +1,1 @@
+"""Make a function fast without changing it."""

@@ -1,0 +1,1 @@
+"""Find the commit behind a regression."""

@@ -1,0 +1,141 @@
+"""Find the commit behind a regression. Every run is from a snapshot, so the working tree is never touched.
+
+The search keeps no state: repeated, it asks for the same runs, and the runner has the finished ones.
+"""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from rlrun.errors import UsageError
+from rlrun.release import history
+from rlrun.release.bisect.classify import Classification, Measure, TrialCache, diagnose
+from rlrun.release.record.model import Commit, Revision
+from rlrun.release.verdict.rules import sentences
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class BisectStep:
+    commit: Commit
+    placing: Classification
+
+
+@dataclass(frozen=True, kw_only=True)
+class Span:
+    """The commits to search: those that the later end has and the earlier one lacks."""
+
+    good: str
+    bad: str
+    parents: dict[str, list[str]]  # parents come before their children
+    commits: dict[str, Commit]
+    note: str = ""
+    fix: bool = False  # the good end is the later one, so the search is for the commit that mended it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bisection:
+    outcome: Literal["found", "ambiguous", "no_difference"]
+    case: str
+    good: str
+    bad: str
+    reason: str
+    fix: bool = False  # the candidates are the first good commit, and not the first bad one
+    measure: Measure | None = None
+    candidates: list[Commit] = field(default_factory=list)  # one if found; several if broken commits hide it
+    steps: list[BisectStep] = field(default_factory=list)
+
+    @property
+    def commit(self) -> str | None:
+        return self.candidates[0].id if self.outcome == "found" else None
+
+
+def find_span(repository: Path, good_ref: str, bad_ref: str) -> Span:
+    good, bad = history.resolve(repository, good_ref), history.resolve(repository, bad_ref)
+    base = history.merge_base(repository, good, bad)
+    if base is None:
+        raise UsageError(f"{good_ref} and {bad_ref} share no history. In a shallow clone, run: git fetch --unshallow")
+    if good == bad:
+        raise UsageError(f"{good_ref} and {bad_ref} are the same commit, so they do not differ.")
+    if base == bad:
+        commits = {commit.id: commit for commit in history.commits_between(repository, bad, good)}
+        note = f"{bad_ref} comes before {good_ref}, so this looks for the commit that fixed it."
+        parents = history.parents_between(repository, bad, good)
+        return Span(good=good, bad=bad, parents=parents, commits=commits, note=note, fix=True)
+    note = (
+        ""
+        if base == good
+        else f"{good_ref} is no ancestor of {bad_ref}, so their merge base {base[:7]} stands in for it."
+    )
+    commits = {commit.id: commit for commit in history.commits_between(repository, base, bad)}
+    return Span(good=base, bad=bad, parents=history.parents_between(repository, base, bad), commits=commits, note=note)
+
+
+def search(parents: Mapping[str, Sequence[str]], bad: str, side_of: Callable[[str], str]) -> list[str]:
+    """The first bad commit or, where broken ones hide it, each that it may be. `side_of` says good, bad or broken."""
+    bit = {commit: 1 << position for position, commit in enumerate(parents)}
+    ancestry: dict[str, int] = {}  # a commit and its ancestors, as a set of bits
+    for commit, its_parents in parents.items():
+        ancestry[commit] = bit[commit]
+        for parent in its_parents:
+            ancestry[commit] |= ancestry.get(parent, 0)
+
+    suspects, broken = ancestry[bad], 0
+    while untested := [commit for commit in parents if bit[commit] & suspects & ~broken and commit != bad]:
+        count = suspects.bit_count()
+        place = {commit: (ancestry[commit] & suspects).bit_count() for commit in parents if bit[commit] & suspects}
+        holes = [place[commit] for commit in place if bit[commit] & broken]
+        # The commit that is farthest from both ends, and from the broken ones, since those tend to come in rows.
+        commit = max(untested, key=lambda it: min(abs(place[it] - edge) for edge in (0, count, *holes)))
+        side = side_of(commit)
+        if side == "bad":
+            bad, suspects = commit, suspects & ancestry[commit]
+        elif side == "good":
+            suspects &= ~ancestry[commit]
+        else:
+            broken |= bit[commit]
+    return [commit for commit in parents if bit[commit] & suspects]
+
+
+def code_of(commit: str) -> Revision:
+    return Revision(tag=commit[:7], commit=commit)
+
+
+def bisect(span: Span, bench: TrialCache, seeds: int, measure: Measure | None = None) -> Bisection:
+    if span.note:
+        log.info("%s", span.note)
+    log.info("Comparing the two ends, %s and %s", span.good[:7], span.bad[:7])
+    symptom = diagnose(bench, code_of(span.good), code_of(span.bad), seeds, measure)
+    result = Bisection(outcome="no_difference", case=bench.case, good=span.good, bad=span.bad, reason="", fix=span.fix)
+    if isinstance(symptom, str):
+        if span.fix and bench.looks_swapped(code_of(span.good), code_of(span.bad)):
+            raise UsageError(
+                f"The bad commit, {span.bad[:7]}, comes before the good one, {span.good[:7]}, and scores better. "
+                "Are they swapped?"
+            )
+        ends = f"The two ends do not differ: {span.bad[:7]} is no worse than {span.good[:7]}."
+        return replace(result, reason=sentences(span.note, ends, symptom))
+    log.info("%s", symptom.description)
+
+    steps: list[BisectStep] = []
+
+    def side_of(commit: str) -> str:
+        placing = symptom.place(code_of(commit))
+        log.info("%s is %s: %s", commit[:7], placing.side, placing.evidence)
+        steps.append(BisectStep(span.commits[commit], placing))
+        return {"good": "bad", "bad": "good"}.get(placing.side, placing.side) if span.fix else placing.side
+
+    candidates = search(span.parents, span.good if span.fix else span.bad, side_of)
+    unsure = [step.commit.id[:7] for step in steps if not step.placing.sure]
+    doubt = f"Too near the middle to place for certain: {', '.join(unsure)}. The change may have come in parts."
+    return replace(
+        result,
+        outcome="found" if len(candidates) == 1 else "ambiguous",
+        measure=symptom.measure,
+        candidates=[span.commits[commit] for commit in candidates],
+        steps=steps,
+        reason=sentences(span.note, symptom.description, doubt if unsure else ""),
+    )

@@ -1,0 +1,1 @@
+"""Plan a release check and carry it out."""

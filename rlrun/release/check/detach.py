@@ -1,0 +1,66 @@
+"""Hand a check to the cluster: one small job repeats the command there, on the code as it was when it was typed."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from rlrun.errors import UsageError
+from rlrun.launch.jobs.job import driver_job
+from rlrun.launch.jobs.state import JobStatus
+from rlrun.launch.launcher import submit_jobs
+from rlrun.launch.monitor.status import job_statuses
+from rlrun.launch.snapshot.freeze import find_snapshot
+from rlrun.release.check.plan import Plan
+from rlrun.release.record.model import Record
+from rlrun.release.suite.cases import digest
+from rlrun.release.trials.workspace import Workspace
+from rlrun.runs.files import DamagedError, read_versioned, write_json, write_text
+from rlrun.runs.provenance import CodeVersion
+
+FORMAT = 1
+_FROZEN = "frozen.json"
+_ANSWERED = "answered"
+_DRIVER_GB = 2  # for importing torch, to check the train cases
+
+
+def detach(plan: Plan, folder: Path, arguments: Sequence[str]) -> JobStatus | None:
+    """Submit the job that carries out `rlrun release-check ARGUMENTS`, unless it is live. None once it has answered."""
+    site = plan.site
+    for older in (plan.baseline, plan.reference):
+        for case in older.cases.values() if isinstance(older, Record) and site.suite.overlay else ():
+            try:
+                site.snapshot_of(case.code)  # now, while the overlay is what it was for the release under test
+            except UsageError:
+                continue  # the verdict says so, if it needs that release
+    taken = {asked: [it.id, dataclasses.asdict(it.version)] for asked, it in site.taken.items()}
+    home = folder / f"driver-{digest([list(arguments), site.suite.text, taken])[:8]}"
+    [status] = job_statuses([home])
+    if status and not status.live and (home / _ANSWERED).exists():
+        return None
+    (home / "suite").mkdir(parents=True, exist_ok=True)
+    write_text(suite := home / "suite" / site.suite.path.name, site.suite.text)
+    write_json(home / _FROZEN, {"format": FORMAT, "snapshots": taken})
+    snapshot = site.snapshot_of(plan.code)
+    config_dirs = [part for path in snapshot.config_dirs for part in ("--config-dir", str(path))]
+    command = ["release-check", "--frozen", str(home), "--suite", str(suite), *config_dirs, *arguments]
+    launcher = dataclasses.replace(site.launcher, mem_gb=_DRIVER_GB)
+    return submit_jobs([driver_job(f"{plan.code.tag}/check", home, command, snapshot, launcher)])[0]
+
+
+def thaw(site: Workspace, home: Path) -> None:
+    """Give `site` the snapshots that were taken when the check was detached."""
+    try:
+        stored = read_versioned(home / _FROZEN, FORMAT)["snapshots"].items()
+        taken = {asked: (snapshot_id, CodeVersion(**version)) for asked, (snapshot_id, version) in stored}
+    except (DamagedError, KeyError, AttributeError, TypeError, ValueError):
+        raise UsageError(f"{home / _FROZEN} was damaged while the check waited. Repeat the command.") from None
+    for asked, (snapshot_id, version) in taken.items():
+        if (snapshot := find_snapshot(snapshot_id, version)) is None:
+            raise UsageError(f"The snapshot {snapshot_id} was deleted while the check waited. Repeat the command.")
+        site.taken[asked] = snapshot
+
+
+def mark_answered(home: Path, record: Record) -> None:
+    """From now on, repeating the command shows the verdict. Without one, it submits the check again."""
+    if record.verdict != "incomplete":
+        (home / _ANSWERED).touch()

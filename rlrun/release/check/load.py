@@ -1,0 +1,37 @@
+"""Compare two releases by what a user calls them: a recorded tag, a record file or a CSV file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rlrun.release.record.json_format import read_record
+from rlrun.release.record.model import Record
+from rlrun.release.record.store import Store, is_tag
+from rlrun.release.scores.csv_record import COLUMNS, column_names, read_scores
+from rlrun.release.verdict.changes import explain
+from rlrun.release.verdict.stored import compare
+from rlrun.runs.provenance import repository_root
+
+
+def compare_sources(old: str, new: str, columns: str | Sequence[str] | None = None) -> Record:
+    """`columns` are a CSV file's names for the case, the seed, the score and optionally the seconds."""
+    names = column_names(COLUMNS if columns is None else columns)
+    root = repository_root(Path.cwd())
+    before, after = (_read(source, Store((root or Path.cwd()) / "releases"), names) for source in (old, new))
+    if not names[0] and len(before.cases) == len(after.cases) == 1:  # a table's one case takes the other side's name
+        name = next((name for name in (*after.cases, *before.cases) if name != names[2]), names[2])
+        before, after = (replace(side, cases=dict.fromkeys([name], *side.cases.values())) for side in (before, after))
+    record = explain(compare(before, after), [before], root)
+    from_tables = [note for side in (before, after) if side.created is None for note in side.notes]
+    return replace(record, notes=[*record.notes, *from_tables])
+
+
+def _read(source: str, store: Store, columns: Sequence[str]) -> Record:
+    path = Path(source)
+    if source in store.tags():
+        return store.load(source)
+    if path.suffix.lower() == ".json":
+        return read_record(path)
+    if not is_tag(source) or path.suffix.lower() in (".csv", ".tsv") or path.exists():
+        return read_scores(path, columns)
+    return store.load(source)

@@ -1,0 +1,169 @@
+"""Settle what a release check is about before anything runs: which code, which cases, and against what."""
+
+import contextlib
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from rlrun.config.schema import release_name_problem
+from rlrun.errors import UsageError, unknown
+from rlrun.release.record.model import Record, Revision
+from rlrun.release.record.store import Store, check_tag, version_of
+from rlrun.release.suite.cases import CaseSpec, digest
+from rlrun.release.suite.load import select
+from rlrun.release.trials.workspace import Workspace
+from rlrun.runs.folder import path_safe, runs_home
+from rlrun.runs.provenance import code_version
+
+log = logging.getLogger(__name__)
+
+Older = Record | Revision | None  # a `Revision` is a git ref that has no record yet
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    site: Workspace
+    store: Store
+    code: Revision
+    cases: Sequence[CaseSpec]
+    unchecked: Sequence[str]  # the cases that --only leaves out
+    baseline: Older
+    reference: Older
+    notes: Sequence[str]
+
+    @property
+    def runs(self) -> int:
+        return sum(case.seeds for case in self.cases)
+
+    def folder(self, fresh: bool = False) -> Path:
+        """Where this check's runs are. The older releases' runs are here too, so that no other check reuses them."""
+        name = f"{path_safe(self.code.tag)}-{digest([self.code.tag, self.code.commit, self.code.snapshot])[:8]}"
+        earlier = [path.name.removeprefix(f"{name}-") for path in (runs_home() / "checks").glob(f"{name}-*")]
+        latest = max((int(number) for number in earlier if number.isdecimal()), default=0)
+        return runs_home() / "checks" / f"{name}-{max(1, latest + fresh)}"
+
+
+def make_plan(
+    site: Workspace, tag: str, *, ref: str | None, baseline: str | None, only: Sequence[str] | None, seeds: int | None
+) -> Plan:
+    check_tag(tag)
+    if baseline == tag:
+        raise UsageError(f"{tag} cannot be its own baseline. Give the release under test another --tag.")
+    chosen = select(site.suite, only, seeds)
+    store = Store(site.root / "releases")
+    store.find(tag)  # a record of a newer format is refused now, and not after the runs
+    code = site.freeze(tag, _ref_of(site, tag) if ref is None else ref)
+
+    existing = [name for name in site.suite.cases if site.case_in(code, name)]
+    cases = [case for case in chosen if case.name in existing]
+    if not cases:
+        raise UsageError(f"No case to run: by their `since`, all that were chosen are newer than {tag}.")
+    names = [case.name for case in cases]
+    older: Older
+    if baseline is None:
+        older, notes = _default_baseline(site, store, tag, names)
+    else:
+        older, notes = _older(site, store, baseline, "baseline"), []
+        if isinstance(older, Record) and older.verdict == "fail":
+            notes.append(f"The baseline {older.tag} failed its own check.")
+        if isinstance(older, Revision) and store.versions_below(older.tag) and version_of(older.tag):
+            notes.append(
+                f"The baseline was never judged itself. To judge it, run: rlrun release-check --tag {older.tag}"
+            )
+    if skipped := [case.name for case in chosen if case.name not in existing]:
+        notes.append(f"Newer than {tag}, and so not run: {', '.join(skipped)}.")
+    older, reference = (_as_tagged(site, it, notes) for it in (older, _reference(site, store, tag, older)))
+    if isinstance(older, Record):
+        notes += _unsettled(older, names)
+    for other, problem in store.damaged.items():
+        if other in (it.tag for it in (older, reference) if it):
+            notes.append(f"{other} was run from git, and its own verdict is unknown. {problem}")
+        elif other != tag:
+            notes.append(f"{other} was passed over. {problem}")
+    return Plan(
+        site=site,
+        store=store,
+        code=code,
+        cases=cases,
+        unchecked=[name for name in existing if name not in {case.name for case in chosen}],
+        baseline=older,
+        reference=reference,
+        notes=notes,
+    )
+
+
+def _ref_of(site: Workspace, tag: str) -> str | None:
+    """The git tag of that name if there is one, and else the working tree."""
+    ref = f"refs/tags/{tag}"
+    if site.taken:  # a detached check, for which this has been settled
+        return ref if site.is_frozen(ref) else None
+    if (commit := site.commit_of(ref)) is None:
+        return None
+    here = code_version(site.root)
+    if commit != here.commit:
+        log.warning("Checking the git tag %s (%s), which is not HEAD. For HEAD, pass --ref HEAD.", tag, commit[:7])
+    elif here.dirty:
+        log.warning("Checking the git tag %s, without the working tree's uncommitted changes.", tag)
+    return ref
+
+
+def _default_baseline(site: Workspace, store: Store, tag: str, names: Sequence[str]) -> tuple[Older, list[str]]:
+    older, notes = store.default_baseline(tag, names)
+    for other in takewhile(lambda it: older is None or it != older.tag, store.versions_below(tag)):
+        if other in store.damaged and site.commit_of(f"refs/tags/{other}"):
+            return site.freeze(other, f"refs/tags/{other}"), []
+        if other in store.damaged and older is None:  # going on would pass the release as a first one
+            raise UsageError(f"{store.damaged[other]} Or compare with any git ref: --baseline REF")
+    return older, notes
+
+
+def _as_tagged(site: Workspace, older: Older, notes: list[str]) -> Older:
+    """The git tag in place of its record, if what was tagged in the end is other code than was checked."""
+    if not isinstance(older, Record) or not older.commit:
+        return older
+    commit = site.commit_of(ref := f"refs/tags/{older.tag}")
+    if commit is None or (commit == older.commit and not older.dirty):
+        return older
+    tagged = site.freeze(older.tag, ref)
+    codes = {case.code for case in older.cases.values() if case.trials and case.code.tag == older.tag}
+    with contextlib.suppress(UsageError):  # the recorded code is gone
+        if all(site.code_hash(code) == site.code_hash(tagged) for code in codes):
+            return older
+    notes.append(
+        f"The record of {older.tag} is of other code than that git tag, so the git tag ran instead. "
+        f"That code was never judged itself. To judge and record it, run: rlrun release-check --tag {older.tag}"
+    )
+    return tagged
+
+
+def _unsettled(baseline: Record, names: Sequence[str]) -> list[str]:
+    """A drop that the baseline's own check left open is otherwise never seen again."""
+    open_against: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name in names:
+        if (case := baseline.cases.get(name)) and case.baseline and case.verdict in ("inconclusive", "not_comparable"):
+            open_against[case.code.tag, case.baseline.against].append(f"{name} ({case.verdict})")
+    return [
+        f"The baseline {tag} was itself unsettled against {before} in {', '.join(cases)}, so a drop between those two "
+        f"does not show here. To judge against {before}, pass --baseline {before}."
+        for (tag, before), cases in open_against.items()
+    ]
+
+
+def _older(site: Workspace, store: Store, name: str, role: str) -> Record | Revision:
+    if record := store.find(name):
+        return record
+    if (commit := site.commit_of(name)) is None:
+        missing = f"{unknown(role, name, store.tags())} It has no record in {store.folder}, and is no git ref."
+        raise UsageError(store.damaged.get(name, missing))
+    return site.freeze(commit[:12] if release_name_problem(name) else name, name)
+
+
+def _reference(site: Workspace, store: Store, tag: str, baseline: Older) -> Older:
+    name = site.suite.reference
+    if name is None or name in (tag, baseline and baseline.tag):
+        return None
+    ours, theirs = version_of(tag), version_of(name)
+    return None if ours and theirs and ours < theirs else _older(site, store, name, "reference")

@@ -1,0 +1,141 @@
+"""Carry out a plan: screen the release, line up the older ones, and have it judged."""
+
+import functools
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from rlrun.errors import UsageError
+from rlrun.launch.jobs.job import Job
+from rlrun.release.check import baselines, remarks
+from rlrun.release.check.plan import Older, Plan
+from rlrun.release.record.model import CaseResult, Record, Revision, finished_scores
+from rlrun.release.record.store import Store, can_name_release
+from rlrun.release.trials.prepare import PreparedCase
+from rlrun.release.trials.runner import TrialRunner
+from rlrun.release.verdict import blame
+from rlrun.release.verdict.changes import explain
+from rlrun.release.verdict.decision import judge
+
+log = logging.getLogger(__name__)
+
+
+def prepare(plan: Plan, runner: TrialRunner, dry: bool = False) -> list[PreparedCase]:
+    """Set up the release under test, and refuse the check if any of its cases cannot run."""
+    recipes = runner.prepare(plan.code, [case.name for case in plan.cases], dry)
+    if problems := list(dict.fromkeys(str(recipe) for recipe in recipes if isinstance(recipe, UsageError))):
+        more = f"\n... and {len(problems) - 5} more cases." if len(problems) > 5 else ""
+        raise UsageError("\n".join(problems[:5]) + more)
+    ready = [recipe for recipe in recipes if isinstance(recipe, PreparedCase)]
+    for glob in {glob: 0 for recipe in ready for glob in recipe.case.watch}:
+        if not any(plan.site.snapshot_of(plan.code).code.glob(glob)):
+            log.warning("%s has no file that matches %r, under `watch`.", plan.code.tag, glob)
+    return ready
+
+
+def first_jobs(plan: Plan, runner: TrialRunner) -> list[Job]:
+    """The jobs that are certain to be needed: any setup, and the screening seeds. Nothing is built or run."""
+    prepare(plan, runner, dry=True)
+    baselines.set_overrides(plan, runner)
+    jobs: dict[object, Job] = {}
+    for code in (code for code in (plan.baseline, plan.reference, plan.code) if isinstance(code, Revision)):
+        for case, recipe in zip(plan.cases, runner.prepare(code, [it.name for it in plan.cases], True), strict=True):
+            if isinstance(recipe, PreparedCase):
+                own = [recipe.release.setup_job, *(runner.job(recipe, index) for index in range(case.seeds))]
+                jobs |= {job.folder: job for job in own if job}
+    return list(jobs.values())
+
+
+def screen(plan: Plan, runner: TrialRunner) -> Record:
+    """The release under test with its screening trials, not yet judged."""
+    prepare(plan, runner)
+    log.info("Checking %s with %d runs, in %s", plan.code.tag, plan.runs, runner.folder)
+    return record_of(plan, plan.code, runner.screen(plan.code, plan.cases))
+
+
+def record_of(plan: Plan, code: Revision, cases: dict[str, CaseResult]) -> Record:
+    return Record(
+        tag=code.tag,
+        commit=code.commit,
+        dirty=code.dirty,
+        code_hash=plan.site.code_hash(code),
+        suite=plan.site.suite.path.stem,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        unchecked=list(plan.unchecked),
+        cases=cases,
+    )
+
+
+def run_check(
+    plan: Plan, runner: TrialRunner, keep: Callable[[Record], object], screened: Record | None = None
+) -> Record:
+    """The judged record. `screened` comes from shards. `keep` stores the record of an older tag that had none."""
+    recipes = prepare(plan, runner)
+    baselines.set_overrides(plan, runner)
+    olders = [_recorded(plan, runner, older, keep) for older in (plan.baseline, plan.reference)]
+    new = screened or screen(plan, runner)
+    notes = [
+        *plan.notes,
+        *remarks.repeats(new),
+        *remarks.leaks(recipes),
+        *remarks.warnings(new),
+    ]
+    line_ups = [older and baselines.LineUp(plan, runner, older, new) for older in olders]
+    for place, line_up in enumerate(line_ups):
+        if line_up:
+            olders[place], done = line_up.result()
+            notes += done
+    notes += remarks.overridden(plan, new, olders)
+    baseline, reference = olders
+    cases = {it.case.name: _completed(new.cases[it.case.name], it, baseline) for it in recipes}
+    judged = judge(replace(new, notes=notes, cases=cases), baseline, runner, reference)
+    for name in line_ups[0].newcomers if line_ups[0] else ():  # the baseline ran these only in case they hide a drop
+        judged.cases[name] = replace(case, verdict="new") if (case := judged.cases[name]).cleared else case
+    judged = _with_old_trials(judged, baseline, plan.store)
+    judged = explain(judged, olders, plan.site.root if plan.code.commit else None)
+    return replace(judged, notes=[*judged.notes, *remarks.bisection(plan, judged, baseline)])
+
+
+def _recorded(plan: Plan, runner: TrialRunner, older: Older, keep: Callable[[Record], object]) -> Record | None:
+    """An older release's record. A git ref that has none is run now."""
+    if not isinstance(older, Revision):
+        return older
+    record = record_of(plan, older, baselines.run_unrecorded(plan, runner, older))
+    # Any other ref moves on, and its record would then stand for the wrong code.
+    is_tag = plan.site.commit_of(f"refs/tags/{older.tag}") == older.commit and can_name_release(older.tag)
+    # It is judged against nothing, so it can stand only as a first release.
+    is_first = not (older.tag in plan.store.tags() or plan.store.versions_below(older.tag))
+    if is_tag and is_first and baselines.is_as_shipped(record):
+        keep(judge(record, None, runner))
+    return record
+
+
+def _completed(case: CaseResult, recipe: PreparedCase, baseline: Record | None) -> CaseResult:
+    """`case`, with what the baseline or the repository can add to its own runs."""
+    old = baseline.cases.get(recipe.case.name) if baseline else None
+    if old and recipe.case.train is not None and case.criteria.random is None:  # the preflight died
+        same_task = old.conditions.task == case.conditions.task
+        return replace(case, criteria=replace(case.criteria, random=old.criteria.random if same_task else None))
+    module = None if finished_scores(case.trials) else blame.missing_module(case.trials[0].error)
+    if module is None or module in recipe.release.held or recipe.release.environment:
+        return case
+    fix = (
+        f"The repository does not hold {module}. If it is a package, install it for the Python that runs the case, "
+        "or name another Python under `python` in the suite, and repeat the command."
+    )
+    if old:  # which will show whether the import is new
+        return replace(case, trials=blame.explained(case.trials, fix))
+    return replace(case, trials=blame.excused(case.trials, f"This is most likely the set-up. {fix}"))
+
+
+def _with_old_trials(record: Record, baseline: Record | None, store: Store) -> Record:
+    """`record`, with the baseline's runs wherever no stored record has them, so that a report can draw them."""
+    stored = functools.cache(lambda tag: older.cases if (older := store.find(tag)) else {})
+    cases = dict(record.cases)
+    for name, case in record.cases.items():
+        if baseline and case.baseline:
+            old, kept = baseline.cases[name], stored(case.baseline.against).get(name)
+            if kept is None or kept.scores != old.scores:
+                cases[name] = replace(case, baseline=replace(case.baseline, old_trials=old.trials))
+    return replace(record, cases=cases)

@@ -1,0 +1,1 @@
+"""Read scores from what other programs wrote."""

@@ -1,0 +1,63 @@
+"""TensorBoard's event files, a record at a time."""
+
+import importlib.util
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rlrun.errors import unknown
+from rlrun.release.scores.logs.series import NO_STEP, NoScoreError, Series, several_matches, to_number
+from rlrun.release.suite.cases import Scoring
+
+MAX_RECORD_BYTES = 16_000_000  # a larger one holds a video or a graph, and is skipped
+
+
+def read_events(folder: Path, scoring: Scoring) -> Series:
+    if importlib.util.find_spec("tensorboard") is None:
+        raise NoScoreError("Reading TensorBoard events needs a package. Install it with `pip install tensorboard`.")
+    from tensorboard.util.tensor_util import make_ndarray
+
+    paths = sorted(path for path in folder.rglob("*tfevents*") if path.is_file())  # the names start with the time
+    series, runs = Series("the TensorBoard events"), set()
+    for path in paths:
+        for step, entry in _entries(path, scoring.key):
+            if entry.tag == scoring.key:
+                try:
+                    value = entry.simple_value if entry.HasField("simple_value") else make_ndarray(entry.tensor).item()
+                except (TypeError, ValueError, struct.error):
+                    raise NoScoreError(f"{path.name} holds no readable scalar for {scoring.key!r}.") from None
+                series.add(None if scoring.step == NO_STEP else step, to_number(value, path.name))
+                runs.add(path.parent)
+    if len(runs) > 1:
+        raise several_matches(scoring, [str(run.relative_to(folder.parent)) for run in runs])
+    if not runs and (tags := {entry.tag for path in paths for _, entry in _entries(path)}):
+        raise NoScoreError(f"{folder.name}: {unknown('tag', scoring.key, tags)}")
+    return series
+
+
+def _entries(path: Path, containing: str = "") -> Iterator[tuple[int, Any]]:
+    from google.protobuf.message import DecodeError
+    from tensorboard.compat.proto.event_pb2 import Event
+
+    wanted = containing.encode()
+    try:
+        for event in (Event.FromString(record) for record in _records(path) if wanted in record):
+            yield from ((event.step, entry) for entry in event.summary.value)
+    except DecodeError:
+        raise NoScoreError(f"{path.name} is damaged, or is no file of TensorBoard events.") from None
+
+
+def _records(path: Path) -> Iterator[bytes]:
+    """Each record is a length (8 bytes), a checksum (4), the event, and another checksum (4)."""
+    left = path.stat().st_size
+    with path.open("rb") as file:
+        while left:
+            length = int.from_bytes(file.read(12)[:8], "little")
+            if (left := left - length - 16) < 0:
+                raise NoScoreError(f"{path.name} was cut off. Close the SummaryWriter before the script ends.")
+            if length > MAX_RECORD_BYTES:
+                file.seek(length + 4, os.SEEK_CUR)
+            else:
+                yield file.read(length + 4)[:-4]

@@ -1,0 +1,110 @@
+"""What a suite holds once it is read: cases, their seeds, and how a command is filled in and scored."""
+
+import dataclasses
+import hashlib
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlrun.config.checking import check
+from rlrun.config.launcher import LauncherSettings
+from rlrun.release.record.model import Criteria
+from rlrun.runs.metrics import EVAL_RETURN
+
+MAX_SEEDS = 1000
+_SEED_RANGE = 1_000_000_007  # a prime that leaves room below 2**31 for scripts that add a rank
+
+
+def seed_of(case: str, index: int) -> int:
+    """A case's `index`th seed: the same in every release, distinct within the case, and unrelated between cases."""
+    hashed = hashlib.sha256(case.encode()).digest()
+    start, stride = int.from_bytes(hashed[:8]), 1 + int.from_bytes(hashed[8:16]) % (_SEED_RANGE - 1)
+    return (start + index * stride) % _SEED_RANGE
+
+
+def fill(text: str, values: Mapping[str, str]) -> str:
+    """Replace each `{name}` of `values`. Other braces, and all of `${...}`, stay as they are."""
+    return re.sub(r"\$\{[^}]*\}|\{([\w.-]+)\}", lambda found: values.get(found[1], found[0]), text)
+
+
+def digest(plain: Any) -> str:
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def with_resources(launcher: LauncherSettings, resources: Mapping[str, str]) -> LauncherSettings:
+    return check(LauncherSettings, {**vars(launcher), **resources}, "resources.") if resources else launcher
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """Where a command's score is, and which values make it."""
+
+    file: str | None = "metrics.jsonl"  # a glob; None for the command's own output
+    format: str | None = None  # None: told from the file's name
+    key: str = EVAL_RETURN
+    pattern: str | None = None  # in place of a key, for text
+    step: str | None = None  # None: the first of the usual names that the file has; "none": no steps
+    last: int = 1
+    expected_step: float | None = None  # None: as far as the case's other seeds got
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseSpec:
+    """One thing to run with several seeds. It has `train` overrides or a `command`."""
+
+    name: str
+    place: str = ""  # file and line, for messages
+    train: tuple[str, ...] | None = None
+    command: tuple[str, ...] | None = None
+    score: Scoring = Scoring()
+    seeds: int = 5
+    criteria: Criteria = field(default_factory=Criteria)
+    timeout_min: float | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    resources: Mapping[str, str] = field(default_factory=dict)  # keys of the launcher's config
+    watch: tuple[str, ...] = ()
+    videos: str = "**/*.mp4"
+    since: str | None = None
+    before: "tuple[tuple[str, CaseSpec], ...]" = ()  # the case in releases older than a version; oldest first
+
+    @property
+    def seeded(self) -> bool:
+        """Whether a run is told its seed, so that it may be expected to repeat itself."""
+        texts = (*(self.command or ()), *self.variables.values())
+        return self.train is not None or any(fill(text, {"seed": ""}) != text for text in texts)
+
+    def in_release(self, is_older_than: Callable[[str], bool]) -> "CaseSpec | None":
+        """The case as one release runs it, or None if it did not exist yet."""
+        if self.since is not None and is_older_than(self.since):
+            return None
+        case = next((older for version, older in self.before if is_older_than(version)), self)
+        return dataclasses.replace(case, seeds=self.seeds, criteria=self.criteria, since=None, before=())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """How to build a release's private environment."""
+
+    commands: tuple[tuple[str, ...], ...]
+    inherit: bool = False  # whether the environment also sees the packages of the Python that it is made from
+    in_job: bool = False
+    timeout_min: float = 60.0
+    variables: Mapping[str, str] = field(default_factory=dict)
+    resources: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    path: Path
+    text: str  # as it was read, for a detached check
+    cases: Mapping[str, CaseSpec]
+    python: str | None = None  # None: the one that runs rlrun
+    setup: Setup | None = None
+    imports: tuple[str, ...] | None = None  # None: the repository's own packages
+    overlay: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    reference: str | None = None
+    canary_above: int = 20  # jobs in one submission to Slurm

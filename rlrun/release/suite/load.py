@@ -1,0 +1,182 @@
+"""Find a suite, check it, and expand its defaults and matrices into cases."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from rlrun.config.compose import CONFIG_DIR, group_options
+from rlrun.config.yaml_file import read_yaml_text
+from rlrun.errors import UsageError, unknown
+from rlrun.release.record.model import Criteria
+from rlrun.release.suite.cases import CaseSpec, Suite, fill
+from rlrun.release.suite.schema import CASE, CRITERIA, MAX_SEEDS, SCORE_SOURCE, SUITE, Keys, read_keys
+from rlrun.release.suite.yaml_source import YamlValue, parse_yaml
+
+DEFAULT_FILE = Path("rlrun-suite.yaml")
+MAX_RUNS = 10_000  # cases times seeds
+MAX_NAME_LENGTH = 200
+MAX_CASE_VALUES = 2_000_000  # over all cases, each with its own copy of the defaults
+_MERGED = ("score", "variables", "resources")  # a case adds to these groups of the defaults, and replaces all else
+
+
+def find_suite(name: str | None, config_dirs: Sequence[Path] = ()) -> Path:
+    """The file that `--suite` names: a path, or a suite of the configs."""
+    if name is None and DEFAULT_FILE.exists():
+        return DEFAULT_FILE
+    if name is not None and Path(name).is_file():
+        return Path(name)
+    name = "quick" if name is None else name
+    if name in group_options("suite", config_dirs):
+        return next(path for root in (*config_dirs, CONFIG_DIR) if (path := root / "suite" / f"{name}.yaml").exists())
+    if "/" in name or "." in name:
+        raise UsageError(f"There is no suite file {name}.")
+    raise unknown("suite", name, group_options("suite", config_dirs))
+
+
+def load_suite(path: Path) -> Suite:
+    text = read_yaml_text(path, "suite")
+    root = parse_yaml(path, text)
+    keys = root.mapping([*SUITE, "seeds", "watch", "defaults", "cases"])
+    if "cases" not in keys or not keys["cases"].mapping():
+        raise keys.get("cases", root).error("the suite has no cases. List them under `cases:`.")
+    defaults: Keys = {name: keys[name] for name in ("seeds", "watch") if name in keys}
+    if "defaults" in keys:
+        defaults |= _case_keys(keys["defaults"])
+    cases: dict[str, CaseSpec] = {}
+    runs = 0
+    _refuse_large(keys["cases"].mapping().values(), defaults)
+    for name, entry in keys["cases"].mapping().items():
+        for case in _expand(name, entry, defaults):
+            if case.name in cases:
+                raise entry.error(f"the case {case.name!r} is repeated. It is also at {cases[case.name].place}.")
+            cases[case.name] = case
+            if (runs := runs + case.seeds) > MAX_RUNS:
+                raise entry.error(f"the suite has over {MAX_RUNS:,} runs, which is the limit. Split it.")
+    return Suite(path=path, text=text, cases=cases, **read_keys(keys, SUITE))
+
+
+def select(suite: Suite, only: Sequence[str] | None = None, seeds: int | None = None) -> list[CaseSpec]:
+    """The cases that `--only` names or matches, with the number of seeds that `--seeds` gives."""
+    wanted: set[str] = set()
+    for name in only or ():
+        matches = [name] if name in suite.cases else [case for case in suite.cases if fnmatchcase(case, name)]
+        if not matches:
+            raise unknown("case", name, suite.cases)
+        wanted.update(matches)
+    cases = [case for case in suite.cases.values() if only is None or case.name in wanted]
+    if seeds is None:
+        return cases
+    if not 1 <= seeds <= MAX_SEEDS or seeds * len(cases) > MAX_RUNS:
+        raise UsageError(f"--seeds {seeds}: give 1 to {MAX_SEEDS:,} seeds, and at most {MAX_RUNS:,} runs in all.")
+    return [dataclasses.replace(case, seeds=seeds) for case in cases]
+
+
+def _case_keys(entry: YamlValue, also: Sequence[str] = ("matrix", "before")) -> Keys:
+    """The keys of a case. An empty value stays, because it takes back a default."""
+    if entry.value is None:
+        return {}
+    entry.mapping([*CASE, *CRITERIA, *also])
+    return entry.mapping()
+
+
+def _merge(below: Keys, above: Keys) -> Keys:
+    merged = below | above
+    if above.keys() & {"train", "command"}:
+        merged = {name: entry for name, entry in merged.items() if name in above or name not in ("train", "command")}
+    if "train" in above and "score" not in above:
+        merged.pop("score", None)
+    for name in _MERGED:
+        if all(name in keys and keys[name].value is not None for keys in (below, above)):
+            inherited, own = below[name].mapping(), above[name].mapping()
+            # A score comes from a table or from text, and one way takes nothing of the other's source.
+            if name == "score" and (("key" in own) if "pattern" in inherited else ("pattern" in own)):
+                inherited = {key: value for key, value in inherited.items() if key not in SCORE_SOURCE}
+            merged[name] = dataclasses.replace(above[name], value=inherited | own)
+    return merged
+
+
+def _refuse_large(entries: Iterable[YamlValue], defaults: Keys) -> None:
+    """Counted before any is expanded, since matrices, defaults and `before` multiply each other."""
+    inherited, total = {id(entry): entry.size() for entry in defaults.values()}, 0
+    for entry in entries:
+        keys = _merge(defaults, _case_keys(entry))
+        axes, older = (_entries_of(keys.get(name)) for name in ("matrix", "before"))
+        cells = math.prod(len(_entries_of(axis)) or 1 for axis in axes)
+        if cells > MAX_RUNS:
+            raise entry.error(f"this matrix has over {MAX_RUNS:,} cells, which is the limit.")
+        size = sum(inherited.get(id(value)) or value.size() for name, value in keys.items() if name != "matrix")
+        size += sum(max((value.size() for value in _entries_of(axis)), default=0) for axis in axes)
+        if (total := total + cells * (1 + len(older)) * size) > MAX_CASE_VALUES:
+            raise entry.error(f"the cases expand to over {MAX_CASE_VALUES:,} values, which is the limit.")
+
+
+def _entries_of(entry: YamlValue | None) -> list[YamlValue]:
+    if entry is None or entry.value is None:
+        return []
+    return list(entry.value.values()) if isinstance(entry.value, dict) else entry.items()
+
+
+def _expand(name: str, entry: YamlValue, defaults: Keys) -> Iterator[CaseSpec]:
+    """The cases of one entry: one for each cell of its matrix."""
+    keys = _merge(defaults, _case_keys(entry))
+    matrix = keys.pop("matrix", None)
+    axes = (
+        {} if matrix is None or matrix.value is None else {key: _axis(axis) for key, axis in matrix.mapping().items()}
+    )
+    for cell in itertools.product(*axes.values()):
+        values = {f"matrix.{axis}": value for axis, (value, _) in zip(axes, cell, strict=True)}
+        cell_keys = keys
+        for _, own in cell:
+            cell_keys = _merge(cell_keys, own)
+        unnamed = [value for key, value in values.items() if f"{{{key}}}" not in name]
+        cell_name = "_".join([_fill_matrix(dataclasses.replace(entry, value=name), values).text(), *unnamed])
+        yield _case(cell_name, entry, {key: _fill_matrix(value, values) for key, value in cell_keys.items()})
+
+
+def _axis(axis: YamlValue) -> list[tuple[str, Keys]]:
+    """The values of one axis. As a mapping, it gives each value keys of its own, such as a floor."""
+    if not axis.value:
+        raise axis.error(f"the matrix has no values for {axis.key!r}.")
+    if isinstance(axis.value, dict):
+        return [(value, _case_keys(own, also=["before"])) for value, own in axis.value.items()]
+    return [(value, {}) for value in axis.texts()]
+
+
+def _fill_matrix(entry: YamlValue, values: Mapping[str, str]) -> YamlValue:
+    if isinstance(entry.value, list):
+        return dataclasses.replace(entry, value=[_fill_matrix(item, values) for item in entry.value])
+    if isinstance(entry.value, dict) and not any(key.startswith("matrix.") for key in entry.value):
+        return dataclasses.replace(entry, value={key: _fill_matrix(item, values) for key, item in entry.value.items()})
+    if entry.value is None:
+        return entry
+    text = fill(entry.text(), values)
+    if left := re.search(r"(?<!\$)\{(matrix\.[\w.-]+)\}", text):
+        raise entry.error(str(unknown("matrix axis", left[1], values)))
+    return dataclasses.replace(entry, value=text)
+
+
+def _case(name: str, entry: YamlValue, keys: Keys) -> CaseSpec:
+    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name == name.strip()):
+        raise entry.error(
+            f"{name[:MAX_NAME_LENGTH]!r} cannot name a case. "
+            f"Use 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end."
+        )
+    given = read_keys(keys, CASE)
+    if ("train" in given) == ("command" in given):
+        raise entry.error(f"the case {name!r} needs either `train` or `command`.")
+    if "train" in given and "score" in given:
+        raise keys["score"].error("`score` is for a command. A train case is scored by its final evaluation.")
+    before = keys.pop("before", None)
+    older = {} if before is None or before.value is None else before.mapping()
+    variants = [(version, _case(name, own, _merge(keys, _case_keys(own, also=[])))) for version, own in older.items()]
+    with contextlib.suppress(InvalidVersion):  # commits have no order of their own, so the file's order holds
+        variants = sorted(variants, key=lambda variant: Version(variant[0]))
+    criteria = Criteria(**read_keys(keys, CRITERIA))
+    return CaseSpec(name=name, place=entry.place, criteria=criteria, before=tuple(variants), **given)

@@ -1,0 +1,96 @@
+"""What a record keeps about how a case was run, so that a later release can be held against it."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rlrun.config.flat import flatten
+from rlrun.config.overrides import Assignment
+from rlrun.launch.snapshot.files import is_inside
+from rlrun.release.record.model import Conditions
+from rlrun.release.suite.cases import CaseSpec, Suite, digest
+from rlrun.runs.redaction import redact
+
+MAX_WATCHED_BYTES = 100_000  # for each case; further files are kept as hashes
+
+_TASK = {"env.id", "env.kwargs", "env.max_episode_steps", "env.from_pixels", "env.transforms", "dataset.hash"}
+_TASK |= {"env.spec", "train.frames", "train.updates", "eval.episodes", "eval.max_steps"}
+_OF_THE_RUN = ("seed", "run_dir", "release", "case", "logger", "launcher", "video", "checkpoint")
+_SUITE = "suite."
+_OVERRIDES = "overrides"
+
+
+def _is_under(key: str, parts: Collection[str]) -> bool:
+    return any(f"{key}.".startswith(f"{part}.") for part in parts)
+
+
+def is_shared(override: str) -> bool:
+    """Whether an override sets the task or how it is measured, and so has to be the same for every release."""
+    key = Assignment.parse(override).key
+    return key == "env" or _is_under(key, {*_TASK, "eval", "dataset", "compile"})
+
+
+def split_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A train case's task, and its other settings."""
+    flat = {key: value for key, value in flatten(redact(config)).items() if key.partition(".")[0] not in _OF_THE_RUN}
+    if flat.get("train.updates"):
+        del flat["train.frames"]
+    else:
+        flat = {key: value for key, value in flat.items() if not key.startswith(("dataset.", "train.updates"))}
+    task = {key: value for key, value in flat.items() if _is_under(key, _TASK)}
+    return task, {key: value for key, value in flat.items() if key not in task}
+
+
+def scoring_task(case: CaseSpec) -> dict[str, Any]:
+    score = case.score
+    way = {
+        "file": score.file,
+        "key": None if score.pattern else score.key,
+        "pattern": score.pattern,
+        "last": score.last,
+    }
+    task = {f"score.{name}": value for name, value in way.items() if value is not None}
+    return task | {"lower_is_better": case.criteria.lower_is_better}
+
+
+def definition(suite: Suite, case: CaseSpec, files: Mapping[str, str], overrides: Sequence[str]) -> dict[str, Any]:
+    """The settings that come from the suite and the command line. `files` are the snapshot's, with their hashes."""
+    overlay = {path: hashed for path, hashed in files.items() if is_inside(path, list(suite.overlay))}
+    parts = {
+        "train": case.train,
+        "command": case.command,
+        "variables": dict(case.variables),
+        "python": suite.python,
+        "setup": suite.setup and [list(command) for command in suite.setup.commands],
+        "overlay": overlay and digest(overlay),
+    }
+    settings = flatten(redact({name: part for name, part in parts.items() if part}), _SUITE)
+    return settings | ({_OVERRIDES: redact(list(overrides))} if overrides and case.train is not None else {})
+
+
+def suite_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name.startswith(_SUITE)}
+
+
+def as_asked(conditions: Conditions) -> list[object]:
+    """What the suite and the command line decided, which no machine changes."""
+    return [conditions.task, suite_settings(conditions.settings), recorded_overrides(conditions)]
+
+
+def recorded_overrides(conditions: Conditions) -> list[str]:
+    return [str(override) for override in conditions.settings.get(_OVERRIDES) or ()]
+
+
+def watched_files(root: Path, globs: Sequence[str]) -> dict[str, str]:
+    matches = [path for glob in globs for path in root.glob(glob)]
+    files = {file for path in matches for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()}
+    watched, room = {}, MAX_WATCHED_BYTES
+    for file in sorted(files):
+        content = file.read_bytes()
+        if len(content) <= room and b"\0" not in content:
+            text, room = redact(content.decode("utf-8-sig", errors="replace")), room - len(content)
+        else:
+            text = f"{len(content):,} bytes with the hash {hashlib.sha256(content).hexdigest()[:16]}"
+        watched[str(file.relative_to(root))] = text
+    return watched

@@ -1,0 +1,181 @@
+"""Turn a job that has ended into a trial. Only a job that finished undisturbed is ever scored."""
+
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlrun.config.flat import flatten
+from rlrun.errors import UsageError
+from rlrun.launch.jobs.state import FAILED, JobStatus, log_tail, open_output
+from rlrun.release.record.model import Curve, Trial, thinned
+from rlrun.release.scores.find import NoScoreError, find_files, read_score
+from rlrun.release.suite.cases import CaseSpec, digest, seed_of
+from rlrun.release.trials.conditions import split_config
+from rlrun.release.verdict.changes import machine
+from rlrun.release.verdict.early_stops import MAY_DIFFER, SHORT_BELOW, is_short
+from rlrun.runs import metrics
+from rlrun.runs.files import write_text
+from rlrun.runs.folder import RunFolder, runs_home
+from rlrun.runs.redaction import redact
+
+MAX_VIDEOS = 3
+
+# What Python or a shell prints when a program dies, and the tracebacks that do not end one.
+_CRASH = re.compile(
+    r"^Traceback \(most recent call last\)"
+    r"|(^|line \d+: +\d+ )(Segmentation fault|Bus error|Killed|Aborted)( \(core dumped\))?($|  | .*python)",
+    re.MULTILINE,
+)
+_SURVIVED = re.compile(r"^(Exception ignored|Exception in thread|Error in atexit).*\n.*", re.MULTILINE)
+_LAST_LINES = 3  # a wrapper may add a word or two
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    trial: Trial
+    curve: Curve = field(default_factory=list)  # unthinned
+    found: dict[str, Any] = field(default_factory=dict)  # the fields of `Conditions` that only a run can tell
+    cause: str = ""  # why it failed, without the pointer to its log
+    unlogged: float = 0  # how far it may have trained past its last row
+    crash: str = ""  # an error at the end of the output of a command that exited with 0
+
+
+def unrun(case: CaseSpec, index: int, why: str) -> Trial:
+    return Trial(index=index, seed=seed_of(case.name, index) if case.seeded else None, status="lost", error=redact(why))
+
+
+def exited_well(status: JobStatus) -> bool:
+    """Whether the job finished, even if it has been marked as failed since for want of a score."""
+    return status.state == "finished" or (status.state == "failed" and status.exit_code == 0 and not status.signalled)
+
+
+def read_result(case: CaseSpec, index: int, status: JobStatus) -> TrialResult:
+    trial = dataclasses.replace(
+        unrun(case, index, f"{status.state}: {status.cause}. Repeat the command to run it again."),
+        machine=machine(status.hardware) or None,
+        folder=_relative(status.folder),
+        crashes=list(map(_portable, status.crashes)),
+    )
+    if exited_well(status):
+        try:
+            return _read_training(trial, status) if case.command is None else _read_command(trial, case, status)
+        except (NoScoreError, UsageError) as error:
+            crash = _crash_in_output(status)
+            return _failed(trial, f"{error} Its output ends with: {crash}" if crash else str(error))
+    if status.state in FAILED:
+        result = RunFolder(status.folder).result() if case.command is None else None
+        return _failed(trial, (result and result.error) or status.cause)
+    return TrialResult(trial)
+
+
+def _failed(trial: Trial, cause: str) -> TrialResult:
+    cause = _portable(cause).rstrip(".")
+    error = f"{cause}{'' if cause.endswith('?') else '.'} See: rlrun logs {_shown(trial.folder)}"
+    trial = dataclasses.replace(trial, status="failed", score=None, seconds=None, fingerprint=None, error=error)
+    return TrialResult(trial, cause=cause)
+
+
+def _crash_in_output(status: JobStatus) -> str:
+    tail = _SURVIVED.sub("", log_tail(status.log, lines=100, start=status.output_start))
+    if not (found := list(_CRASH.finditer(tail))):
+        return ""
+    after = tail[tail.rfind("\n", 0, found[-1].start()) + 1 :].splitlines()
+    ending = [line for line in after if not line.startswith((" ", "Traceback"))]  # the error, and what came after it
+    return _portable(ending[0][:300]) if 0 < len(ending) <= _LAST_LINES + 1 else ""
+
+
+def _finished(trial: Trial, curve: Curve, videos: Sequence[Path], **measured: Any) -> Trial:
+    paths = [_relative(video) for video in videos]
+    return dataclasses.replace(trial, status="finished", error=None, curve=thinned(curve), videos=paths, **measured)
+
+
+def _read_training(trial: Trial, status: JobStatus) -> TrialResult:
+    folder = RunFolder(status.folder)
+    result, manifest = folder.result(), folder.manifest()
+    if result is None or result.score is None:
+        raise NoScoreError("It exited with 0, and left no result.")
+    try:
+        curve = metrics.evaluations(folder.metrics_file)
+    except ValueError:  # the score is in the result, so a damaged log costs only the curve
+        curve = []
+    # No final step: the budget is part of the task, and where a run ends past it depends on the rollout's length.
+    trial = _finished(
+        trial,
+        curve,
+        sorted(folder.videos.glob("[!.]*.mp4"))[-MAX_VIDEOS:],
+        score=result.score,
+        seconds=round(result.seconds, 3),
+        fingerprint=result.fingerprint,
+        warning=result.warning,
+        machine=machine(manifest.hardware) or None,
+    )
+    found = {"derived": flatten(manifest.derived), "packages": manifest.packages, "hardware": manifest.hardware}
+    return TrialResult(trial, curve, found | {"task": split_config(manifest.config)[0]})
+
+
+def _read_command(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResult:
+    folders = [status.out, status.view]
+    reading = read_score(case.score, folders, lambda: open_output(status), alone=False)
+    rows = ({metrics.FRAMES: step, metrics.EVAL_RETURN: value} for step, value in reading.curve)
+    write_text(RunFolder(status.folder).metrics_file, "".join(f"{json.dumps(row)}\n" for row in rows))
+    videos = [path for path in find_files(case.videos, folders) if path.is_file()]
+    # Two different runs can well share a value or two, such as the highest return that there is.
+    telling = len({value for _, value in reading.curve}) > 2
+    trial = _finished(
+        trial,
+        reading.curve,
+        sorted(videos, key=lambda video: video.stat().st_mtime_ns)[-MAX_VIDEOS:],
+        score=reading.score,
+        seconds=status.seconds,
+        final_step=reading.final_step,
+        fingerprint=digest(reading.curve) if telling else None,
+    )
+    return TrialResult(
+        trial, reading.curve, {"hardware": status.hardware}, unlogged=reading.unlogged, crash=_crash_in_output(status)
+    )
+
+
+def unless_short(outcomes: Sequence[TrialResult], case: CaseSpec) -> list[TrialResult]:
+    """The runs of one case and release, with those failed that ended early: some scripts exit 0 after a crash."""
+    expected = case.score.expected_step
+    furthest = max((it.trial.final_step or 0 for it in outcomes), default=0)
+    unlogged = max((it.unlogged for it in outcomes), default=0)
+    goal, enough = (furthest, SHORT_BELOW * furthest) if expected is None else (expected, expected)
+
+    def judged(outcome: TrialResult) -> TrialResult:
+        step = outcome.trial.final_step
+        if step is None or step >= enough or not (outcome.crash or is_short(step, unlogged, goal)):
+            # If every seed crashed at one step, only `expected_step` can say whether that was the end.
+            doubt = outcome.crash if expected is None else ""
+            return dataclasses.replace(outcome, trial=dataclasses.replace(outcome.trial, traceback=doubt or None))
+        crash = f" Its output ends with: {outcome.crash.rstrip('.')}." if outcome.crash else ""
+        if expected is None:
+            fix = "" if crash else f" {MAY_DIFFER}"
+            cause = f"It stopped at step {step:,.0f}, and another seed reached {furthest:,.0f}.{crash}{fix}"
+        else:
+            cause = f"It stopped at step {step:,.0f}, short of the expected {expected:,}.{crash}"
+        return dataclasses.replace(_failed(outcome.trial, cause), curve=outcome.curve)
+
+    return list(map(judged, outcomes))
+
+
+def _relative(path: Path) -> str:
+    return os.path.relpath(path.resolve(), runs_home().resolve())
+
+
+def _shown(folder: str | None) -> str:
+    """A record travels, so it names no absolute path."""
+    return f"{'$RLRUN_HOME' if os.environ.get('RLRUN_HOME') else 'runs'}/{folder}"
+
+
+def _portable(cause: str) -> str:
+    """`cause`, with paths into a run's copy of the code given from the repository's root."""
+    home = re.escape(f"{runs_home()}/")
+    return redact(
+        re.sub(rf"{home}(\S*/attempt-\d+/view|\.snapshots/\w+/code)/", "", cause).replace(f"{runs_home()}/", _shown(""))
+    )

@@ -1,0 +1,1 @@
+"""Scores in, verdict out. No files and no processes."""

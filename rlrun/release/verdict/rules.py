@@ -1,0 +1,254 @@
+"""The thresholds of a verdict, and what two lists of scores say about one case. See docs/statistics.md."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from rlrun import stats
+from rlrun.release.record.model import CaseResult, Comparison, Criteria, Trial, finished_scores
+from rlrun.release.suite.cases import MAX_SEEDS
+from rlrun.release.trials.conditions import suite_settings
+from rlrun.release.verdict.changes import first_parting, paired_trials, what_changed
+from rlrun.release.verdict.early_stops import different_final_steps
+
+# Each gate's share of the 5% of healthy releases that may fail. The pooled gates, in pooling.py, take another 1%.
+CASES_LEVEL = 0.02
+OUTSIDE_LEVEL = 0.005
+FLOORS_LEVEL = 0.005
+TIME_LEVEL = 0.005
+
+SCREEN_LEVEL = 0.2
+MIN_CONFIRM_SEEDS = 10
+
+NEEDS_SCALE = (
+    "The baseline is about zero or no better than random, so a drop is no share of it: give the case a `scale`."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """How far new scores lie below old ones. `drop`, `bound` and `noise` are shares, and None without a scale."""
+
+    criteria: Criteria
+    old: list[float]  # see `higher_is_better`
+    new: list[float]
+    p: float | None  # of a fall; None with a single seed
+    gain_p: float | None
+    drop: float | None
+    bound: float | None
+    noise: float | None  # of the difference between one old and one new seed
+
+    @property
+    def matters(self) -> bool:
+        """Whether the drop, if real, is large enough to fail a release."""
+        if self.drop is None:
+            return stats.mean(self.new) < stats.mean(self.old)
+        return self.drop > self.criteria.tolerance / 4
+
+    @property
+    def suspect(self) -> bool:
+        large = self.drop is not None and self.drop > self.criteria.tolerance
+        return self.matters and (large or self.p is None or self.p <= SCREEN_LEVEL)
+
+    @property
+    def stark(self) -> bool:
+        """Whether it is beyond the tolerance, with no overlap. If a test still cannot confirm it, seeds are lacking."""
+        return self.drop is not None and self.drop > self.criteria.tolerance and max(self.new) < min(self.old)
+
+
+def higher_is_better(scores: Iterable[float], criteria: Criteria) -> list[float]:
+    """`scores` such that higher is better, and small enough for their sums to stay finite."""
+    sign = -1 if criteria.lower_is_better else 1
+    return [sign * max(-1e150, min(score, 1e150)) for score in scores]
+
+
+def _scale(old: Sequence[float], criteria: Criteria) -> float | None:
+    if criteria.scale is not None:
+        return criteria.scale
+    centre = stats.mean(old)
+    scale = abs(centre) if criteria.random is None else centre - higher_is_better([criteria.random], criteria)[0]
+    return scale if scale > max(2 * stats.standard_error(old), 1e-12) else None
+
+
+def measure(old_trials: Iterable[Trial], new_trials: Iterable[Trial], criteria: Criteria) -> Effect:
+    """Each side needs a finished trial."""
+    old, new = (higher_is_better(finished_scores(trials), criteria) for trials in (old_trials, new_trials))
+    p, gain_p, fall = stats.monotone_welch(old, new) if min(len(old), len(new)) > 1 else (None, None, None)
+    gap = Effect(criteria=criteria, old=old, new=new, p=p, gain_p=gain_p, drop=None, bound=None, noise=None)
+    if (scale := _scale(old, criteria)) is None:
+        return gap
+    drop = (stats.mean(old) - stats.mean(new)) / scale
+    bound = None if fall is None else fall / scale
+    if bound is not None and _at_ceiling(old, new):
+        # Scores at a ceiling have no spread, which says nothing of the seeds that would collapse.
+        bound = max(bound, drop + (1 - drop) * stats.unseen_share(len(new)))
+    noise = math.sqrt(2) * max(stats.std(old), stats.std(new)) / scale
+    return replace(gap, drop=drop, bound=bound, noise=noise)
+
+
+def _at_ceiling(old: list[float], new: list[float]) -> bool:
+    """Whether most old seeds share their highest score, and the new ones have not all passed it."""
+    return 2 * old.count(max(old)) > len(old) and min(new) <= max(old)
+
+
+def _seeds_to_clear(gap: Effect) -> int:
+    """About how many seeds would confirm the drop or rule out one of the tolerance, if the scores stay as they are."""
+    room = max(gap.criteria.tolerance - max(gap.drop or 0, 0), gap.drop or 0)
+    seeds = stats.seeds_for(room, gap.noise or 0, 1 - stats.CONFIDENCE, power=0.8)
+    if _at_ceiling(gap.old, gap.new) and room < 1:
+        seeds = max(seeds, math.log(1 - stats.CONFIDENCE) / math.log(1 - room))
+    return 5 * math.ceil(min(max(seeds, 1.5 * len(gap.new)), MAX_SEEDS) / 5)
+
+
+def within_limits(seeds: float, criteria: Criteria) -> int:
+    """`seeds`, rounded up to a multiple of five, between the least that can confirm anything and the case's cap."""
+    cap = criteria.max_confirm_seeds
+    return min(max(5 * math.ceil(min(seeds, cap) / 5), MIN_CONFIRM_SEEDS), cap)
+
+
+def confirming_seeds(gap: Effect, suspects: int) -> int:
+    """Enough to see a drop of the tolerance or, where the screen saw a far larger one, half of that."""
+    asked = len(gap.new) if len(gap.new) > MIN_CONFIRM_SEEDS else 0  # so that --seeds can settle a suspect too
+    if gap.drop is None or gap.noise is None:
+        return max(within_limits(2 * MIN_CONFIRM_SEEDS, gap.criteria), asked)
+    effect = max(gap.criteria.tolerance, gap.drop / 2)
+    return max(within_limits(stats.seeds_for(effect, gap.noise, CASES_LEVEL / suspects), gap.criteria), asked)
+
+
+def with_figures(comparison: Comparison, gap: Effect) -> Comparison:
+    old_mean, new_mean = higher_is_better([stats.mean(gap.old), stats.mean(gap.new)], gap.criteria)
+    p = None if gap.p is None else max(gap.p, stats.smallest_p(len(gap.old), len(gap.new)))
+    return replace(comparison, old_mean=old_mean, new_mean=new_mean, drop=gap.drop, bound=gap.bound, p=p)
+
+
+def not_regressed(comparison: Comparison, gap: Effect, preface: str = "") -> Comparison:
+    """`pass` if `gap` rules out a drop beyond the tolerance, else `inconclusive`."""
+    tolerance = gap.criteria.tolerance
+    ruled_out = gap.bound is not None and gap.bound <= tolerance
+    if gap.drop is None:
+        reason = NEEDS_SCALE
+    elif gap.bound is None:
+        reason = "A single seed rules out no drop. Check again with --seeds 5."
+    elif ruled_out:
+        reason = f"A drop of over {percent(tolerance)} is ruled out."
+    else:
+        reason = (
+            f"A drop of up to {percent(gap.bound)} is still possible. "
+            f"More seeds would narrow it: check again with --seeds {_seeds_to_clear(gap)}."
+        )
+    verdict = "pass" if ruled_out else "inconclusive"
+    return replace(with_figures(comparison, gap), verdict=verdict, reason=sentences(preface, reason))  # type: ignore[arg-type]
+
+
+def regressed(comparison: Comparison, gap: Effect, p: float, evidence: str) -> Comparison:
+    size = "Worse" if gap.drop is None else f"{percent(gap.drop)} worse"
+    least = stats.smallest_p(len(gap.old), len(gap.new))
+    reason = f"{size} than {comparison.against} {evidence} ({p_text(p, least)})."
+    reason = sentences(reason, NEEDS_SCALE if gap.drop is None else "")
+    return replace(with_figures(comparison, gap), verdict="regressed", p=max(p, least), reason=reason)
+
+
+def p_text(p: float, least: float = 1 / stats.SHUFFLES) -> str:
+    """A p below the `least` that the seeds can show rests on a model alone, and is given as a limit."""
+    return f"p = {p:.1g}" if p > least else f"p <= {_rounded_up(least):.1g}"
+
+
+def _rounded_up(value: float) -> float:
+    unit = 10 ** math.floor(math.log10(value))
+    return unit * math.ceil(round(value / unit, 6))
+
+
+def too_few_seeds(comparison: Comparison, gap: Effect, fix: str) -> Comparison:
+    """No answer for a `stark` gap, which no scores could have confirmed."""
+    seen = f"Every seed is worse than each of {comparison.against}'s, by {percent(gap.drop or 0)} on average"
+    reason = f"{seen}, but {len(gap.new)} against {len(gap.old)} are too few to confirm any drop. {fix}"
+    return replace(with_figures(comparison, gap), verdict="incomplete", reason=reason)
+
+
+def first_look(old: CaseResult, new: CaseResult) -> tuple[Comparison, Effect | None]:
+    """What the screening seeds say, short of an accusation. There is a gap unless they leave nothing to test."""
+    changes = what_changed(old.conditions, new.conditions)
+    comparison = Comparison(against=old.code.tag, verdict="not_comparable", old_scores=old.scores, changes=changes)
+    if {trial.status for trial in old.trials} == {"lost"}:  # unlike a crash, this says nothing about the older code
+        reason = f"No run of {old.code.tag} gave an answer: {old.trials[0].error}"
+        return replace(comparison, verdict="incomplete", reason=reason), None
+    if obstacle := _obstacle(old, new, comparison):
+        return replace(comparison, reason=obstacle), None
+    gap = measure(old.trials, new.trials, new.criteria)
+    if len(gap.new) < len(new.trials):
+        return replace(with_figures(comparison, gap), verdict="incomplete"), None
+    unchanged = old.code.snapshot is not None and old.code.snapshot == new.code.snapshot and not changes
+    if identical(old.trials, new.trials, unchanged):
+        return replace(with_figures(comparison, gap), verdict="identical", drop=0.0, bound=0.0, p=None), None
+    steps, parting = different_final_steps(old.trials, new.trials), first_parting(old.trials, new.trials)
+    return not_regressed(replace(comparison, final_steps=steps, parting=parting), gap), gap
+
+
+def _obstacle(old: CaseResult, new: CaseResult, comparison: Comparison) -> str | None:
+    """Why the scores cannot be set side by side, and what to do about it."""
+    if not finished_scores(new.trials):
+        return f"No seed of {new.code.tag} has a score."
+    if not finished_scores(old.trials):
+        return (
+            f"The baseline is broken, and not {new.code.tag}: no seed of {old.code.tag} has a score. "
+            f"{old.trials[0].error or 'No cause was recorded.'}\nName another with --baseline. If {old.code.tag} lacks "
+            "the case or needs another command, give the case `since` or `before`."
+        )
+    check = f"rlrun release-check --tag {new.code.tag} --baseline {old.code.tag}"
+    if old.conditions.task and new.conditions.task:  # a CSV file names no task
+        if task := [change for change in comparison.changes if change.kind == "task"]:
+            changed = ", ".join(f"{it.name} from {it.old} to {it.new}" for it in task)
+            if "env.id" in new.conditions.task:
+                return f"The task changed: {changed}. To give both releases one task, set it in the case's `train`."
+            return (
+                f"The way of scoring changed: {changed}. If {old.code.tag} names its score otherwise, see `before`. "
+                f"To read both in today's way, run: {check}"
+            )
+    elif old.conditions.settings and new.conditions.settings:
+        return f"One of the records does not say which task was run. To find out, run: {check}"
+    # Under one command, the final step is the code's own choice, and so a part of its result.
+    same_command = suite_settings(old.conditions.settings) == suite_settings(new.conditions.settings)
+    if not same_command and (steps := different_final_steps(old.trials, new.trials)):
+        return (
+            f"The releases ran different commands, and the final step changed from {steps[0]:,.0f} to {steps[1]:,.0f}. "
+            f"Give both the same budget in the suite, and run: {check}"
+        )
+    return None
+
+
+def identical(old: Sequence[Trial], new: Sequence[Trial], unchanged: bool = False) -> bool:
+    """Whether every seed that both have gave the same fingerprint and score. `unchanged`: code and conditions are."""
+    pairs = paired_trials(old, new)
+    if not pairs or any(a.score is None or (a.score, a.fingerprint) != (b.score, b.fingerprint) for a, b in pairs):
+        return False
+    # Without fingerprints, equal scores could be a ceiling that both reach, unless they vary by seed.
+    telling = unchanged or len({a.score for a, _ in pairs}) > 2
+    return pairs[0][0].fingerprint is not None or (len(pairs) == len(new) and telling)
+
+
+def with_improvements(looks: Sequence[tuple[Comparison, Effect]]) -> list[Comparison]:
+    """The comparisons, with `improved` for gains that are large enough and significant over all of them."""
+    gained = stats.holm([1.0 if gap.gain_p is None else gap.gain_p for _, gap in looks], 1 - stats.CONFIDENCE)
+    return [
+        replace(comparison, verdict="improved", reason=f"{percent(-gap.drop)} better than {comparison.against}.")
+        if significant and gap.drop is not None and -gap.drop > gap.criteria.tolerance / 4
+        else comparison
+        for (comparison, gap), significant in zip(looks, gained, strict=True)
+    ]
+
+
+def floor_shortfall(trials: Iterable[Trial], criteria: Criteria, error: float = 0.0) -> tuple[float, float]:
+    """How far the mean score is on the wrong side of the floor, and the p of that. `error` adds to the mean's own."""
+    scores = higher_is_better(finished_scores(trials), criteria)
+    if criteria.floor is None or not scores:
+        return -math.inf, 1.0
+    [floor] = higher_is_better([criteria.floor], criteria)
+    return floor - stats.mean(scores), stats.monotone_below_p(scores, floor, error)
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}".replace(".0%", "%") if abs(share) < 100 else "over 10,000%"
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(part for part in parts if part)

@@ -1,0 +1,127 @@
+"""How often the verdict is wrong, measured by running `judge` and `compare` on releases made of resampled scores."""
+
+import itertools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlrun import stats
+from rlrun.release.record.model import CaseResult, Criteria, Record, Revision, Trial
+from rlrun.release.verdict.decision import judge
+from rlrun.release.verdict.protocol import Request
+from rlrun.release.verdict.stored import compare
+
+SECONDS = 60.0
+TIME_NOISE = 0.1  # the standard deviation of a run's log time
+LOAD_NOISE = 0.1  # likewise of a whole screening, whose runs share a machine's load
+
+_OLD, _NEW, _REFERENCE = Revision(tag="old"), Revision(tag="new"), Revision(tag="reference")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """What is true of the new release. A drop lowers each score by that share of its absolute value."""
+
+    name: str
+    drop: float = 0.0  # in the first case
+    shared_drop: float = 0.0  # in every case
+    collapse: float = 0.0  # the share of the first case's seeds that lose everything
+    outside: bool = False  # the drops hit every run made today, the old release's too
+    slowdown: float = 0.0  # in the first case
+    all_gates: bool = False  # with a floor at each case's true mean, a reference, and seeds that never replay
+
+
+SCENARIOS = (
+    Scenario("healthy"),
+    Scenario("healthy, every gate at its limit", all_gates=True),
+    Scenario("one case drops 20%", drop=0.2),
+    Scenario("one case loses 30% of its seeds", collapse=0.3),
+    Scenario("every case drops 5%", shared_drop=0.05),
+    Scenario("one case drops 20%, from outside", drop=0.2, outside=True),
+    Scenario("one case takes 30% longer", slowdown=0.3),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorRates:
+    """Shares of the simulated releases."""
+
+    scenario: str
+    check_fails: float
+    check_catches: float  # fails through the first case, or through the pooled test where all cases drop
+    first_case_passes: float
+    compare_fails: float
+    compare_catches: float
+    fresh_runs: float  # these two are means a release
+    timed_runs: float
+
+
+class Resampler:
+    """A `Runner` whose scores are drawn from pools. A seed has other luck in each release: the hardest case."""
+
+    def __init__(self, pools: Mapping[str, Sequence[float]], scenario: Scenario, rng: np.random.Generator) -> None:
+        self._pools, self._scenario, self._rng = pools, scenario, rng
+        self._first = next(iter(pools))
+        self._drawn: dict[Request, float] = {}
+        self.fresh_runs = self.timed_runs = 0
+
+    def screened(self, code: Revision, seeds: int) -> Record:
+        load = self._rng.normal(0, LOAD_NOISE)
+        cases = {}
+        for name, pool in self._pools.items():
+            trials = self._trials([Request(code, name, index) for index in range(seeds)], code == _NEW, load)
+            floor = stats.mean(pool) if self._scenario.all_gates else None
+            cases[name] = CaseResult(code=code, criteria=Criteria(floor=floor), trials=trials)
+        return Record(tag=code.tag, cases=cases)
+
+    def run(self, requests: Sequence[Request]) -> list[Trial]:
+        self.fresh_runs += len(requests)
+        return self._trials(requests, today=True, load=0.0)
+
+    def run_in_turn(self, requests: Sequence[Request]) -> list[Trial]:
+        self.timed_runs += len(requests)
+        return self._trials(requests, today=True, load=0.0)
+
+    def _trials(self, requests: Sequence[Request], today: bool, load: float) -> list[Trial]:
+        truth, trials = self._scenario, []
+        picks, chances = self._rng.random((2, len(requests))).tolist()
+        times = (SECONDS * self._rng.lognormal(load, TIME_NOISE, len(requests))).tolist()
+        for request, pick, chance, seconds in zip(requests, picks, chances, times, strict=True):
+            pool, first = self._pools[request.case], request.case == self._first
+            score = pool[int(pick * len(pool))]
+            if not truth.all_gates:
+                score = self._drawn.setdefault(request, score)
+            if request.code == _NEW or (truth.outside and today):
+                drop = truth.shared_drop + first * (truth.drop + (chance < truth.collapse))
+                score -= drop * abs(score)
+                seconds *= 1 + first * truth.slowdown
+            trials.append(Trial(index=request.index, score=score, seconds=seconds, fingerprint=request.code.tag))
+        return trials
+
+
+def simulate(
+    pools: Sequence[Sequence[float]],
+    scenario: Scenario,
+    *,
+    releases: int,
+    cases: int = 25,
+    seeds: int = 5,
+    seed: int = 0,
+) -> ErrorRates:
+    """Judge `releases` releases whose cases draw from `pools` in turn. The first case draws from the first."""
+    named = {str(case): pool for case, pool in zip(range(cases), itertools.cycle(pools))}
+    rng = np.random.default_rng(seed)
+    counts: Counter[str] = Counter()
+    for _ in range(releases):
+        runner = Resampler(named, scenario, rng)
+        old, new = runner.screened(_OLD, seeds), runner.screened(_NEW, seeds)
+        checked = judge(new, old, runner, runner.screened(_REFERENCE, seeds) if scenario.all_gates else None)
+        for method, record in (("check", checked), ("compare", compare(old, new))):
+            pooled = record.pooled is not None and record.pooled.verdict == "regressed"
+            counts[f"{method}_fails"] += record.verdict == "fail"
+            counts[f"{method}_catches"] += pooled if scenario.shared_drop else record.cases["0"].fails
+        counts["first_case_passes"] += checked.cases["0"].verdict in ("pass", "improved")
+        counts.update(fresh_runs=runner.fresh_runs, timed_runs=runner.timed_runs)
+    return ErrorRates(scenario=scenario.name, **{name: count / releases for name, count in counts.items()})

@@ -1,0 +1,74 @@
+"""The verdict on stored scores, when nothing can be run: a t-test with Holm's correction."""
+
+from dataclasses import replace
+
+from rlrun import stats
+from rlrun.release.record.model import CaseResult, Record, Timing, finished_scores
+from rlrun.release.verdict import blame, pooling, rules, timing
+from rlrun.release.verdict.conclusion import conclude, conclude_case, judge_floors, removed_cases
+
+
+def compare(old: Record, new: Record) -> Record:
+    """`new`, judged against `old`."""
+    cases = {name: case for name, case in new.cases.items() if case.trials}
+    olds = {name: case for name, case in old.cases.items() if case.trials and name in cases}
+    # A CSV file has no criteria of its own.
+    cases |= {name: replace(cases[name], criteria=olds[name].criteria) for name in olds if old.suite and not new.suite}
+    for name in [name for name in olds if blame.crash_alike(olds[name].trials, cases[name].trials)]:
+        cases[name] = replace(cases[name], trials=blame.excused(cases[name].trials, blame.shared_with(old.tag)))
+    looks = {name: rules.first_look(olds[name], cases[name]) for name in olds}
+    gaps = {name: gap for name, (_, gap) in looks.items() if gap}
+
+    comparisons = {name: comparison for name, (comparison, _) in looks.items()}
+    comparisons |= zip(
+        gaps, rules.with_improvements([(comparisons[name], gap) for name, gap in gaps.items()]), strict=True
+    )
+    p_values = [1.0 if gap.p is None else gap.p for gap in gaps.values()]
+    for (name, gap), p, fell in zip(gaps.items(), p_values, stats.holm(p_values, rules.CASES_LEVEL), strict=True):
+        if fell and gap.matters:
+            comparisons[name] = rules.regressed(comparisons[name], gap, p, "by the stored scores")
+    timed = {
+        name: (olds[name], cases[name])
+        for name in olds
+        if comparisons[name].verdict not in ("not_comparable", "incomplete")
+    }
+    for name, stored in timing.judge_stored(timed).items():
+        comparisons[name] = replace(comparisons[name], timing=_timed_in_turn(*timed[name]) or stored)
+
+    # A few stored seeds can all miss a floor by luck, so the old release's spread is allowed for as well.
+    errors = {name: stats.standard_error(scores) for name in olds if (scores := finished_scores(olds[name].trials))}
+    missed = judge_floors({name: case for name, case in cases.items() if case.criteria.floor is not None}, errors)
+    judged = {
+        name: conclude_case(replace(case, baseline=comparisons.get(name), reference=None), missed.get(name))
+        for name, case in cases.items()
+    }
+    record = Record(
+        tag=new.tag,
+        commit=new.commit,
+        dirty=new.dirty,
+        suite=new.suite,
+        created=new.created,
+        baseline=old.tag,
+        pooled=pooling.pool(old.tag, gaps, pooling.STORED_LEVEL),
+        unchecked=new.unchecked,
+        cases=judged | removed_cases(replace(new, cases=cases), old),
+    )
+    if new.baseline == old.tag:
+        record = replace(record, commits=new.commits, commit_count=new.commit_count, bench=new.bench)
+    record = conclude(record)
+    if new.baseline == old.tag and new.verdict != record.verdict:
+        note = f"The release check of {new.tag} could run fresh seeds, and its verdict was: {new.verdict}."
+        record = replace(record, notes=[*record.notes, note])
+    return record
+
+
+def _timed_in_turn(old: CaseResult, new: CaseResult) -> Timing | None:
+    """What the release check found by running these two in turn, which is better evidence than their stored times."""
+    for checked in (new.baseline, new.reference):
+        if (
+            checked
+            and (checked.against, checked.old_scores) == (old.code.tag, old.scores)
+            and checked.timing.new_in_turn
+        ):
+            return checked.timing
+    return None

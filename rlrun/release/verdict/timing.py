@@ -1,0 +1,141 @@
+"""Whether a case got slower. Recorded times only raise the question; runs in turn on one machine answer it."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rlrun import stats
+from rlrun.release.record.model import CaseResult, Revision, Timing, Trial
+from rlrun.release.verdict.protocol import FIRST_TIMED_INDEX, Request, Runner
+from rlrun.release.verdict.rules import TIME_LEVEL, percent
+
+MIN_CHANGE = 0.1
+MIN_SECONDS = 1.0
+ROUNDS = (range(3), range(3, 7), range(7, 16))  # pairs of runs; later rounds are for slowdowns that are still open
+LOAD_ALLOWANCE = 0.25  # the most of a slowdown in stored times that is put down to a busier machine
+
+
+@dataclass(frozen=True)
+class TimingPair:
+    case: str
+    old: Revision
+    new: Revision
+
+
+def _seconds(trials: Sequence[Trial]) -> list[float]:
+    return [trial.seconds for trial in trials if trial.seconds and trial.status == "finished"]
+
+
+def _estimate(old: Sequence[float], new: Sequence[float]) -> Timing:
+    """The verdict that the medians suggest."""
+    before, after = stats.median(old), stats.median(new)
+    timing = Timing(verdict="same", old_seconds=before, new_seconds=after, change=min(after / before - 1, 1e9))
+    if abs(after - before) <= max(MIN_SECONDS, MIN_CHANGE * before):
+        return timing
+    return replace(timing, verdict="slower" if after > before else "faster")
+
+
+def _on_like_hardware(old: CaseResult, new: CaseResult) -> tuple[list[float], list[float]]:
+    """The times from the kind of machine that the two have most runs on. Scores from a CSV file name none."""
+    before, after = (Counter(t.machine for t in case.trials if _seconds([t])) for case in (old, new))
+    if None in before or None in after:
+        return _seconds(old.trials), _seconds(new.trials)
+    shared = [kind for kind, _ in (before & after).most_common(1)]
+    old_times, new_times = (_seconds([t for t in case.trials if t.machine in shared]) for case in (old, new))
+    return old_times, new_times
+
+
+def screen(old: CaseResult, new: CaseResult) -> Timing:
+    before, after = _on_like_hardware(old, new)
+    if before and after:
+        return _estimate(before, after)
+    return Timing(reason="The times are from other hardware." if _seconds(old.trials) and _seconds(new.trials) else "")
+
+
+def run_pairs(runner: Runner, rivals: Sequence[TimingPair], repeats: range) -> list[tuple[list[Trial], list[Trial]]]:
+    """The old and the new trials of each. The order is old, new, new, old, so that a drifting machine favours none."""
+    order = [
+        (which, repeat, (turn + repeat) % 2) for which in range(len(rivals)) for repeat in repeats for turn in (0, 1)
+    ]
+    requests = [
+        Request((rivals[which].old, rivals[which].new)[side], rivals[which].case, FIRST_TIMED_INDEX + repeat)
+        for which, repeat, side in order
+    ]
+    results: list[tuple[list[Trial], list[Trial]]] = [([], []) for _ in rivals]
+    for (which, _, side), trial in zip(order, runner.run_in_turn(requests), strict=True):
+        results[which][side].append(trial)
+    return results
+
+
+def log_speeds(old: Sequence[Trial], new: Sequence[Trial]) -> list[float] | None:
+    """The new code's speed over the old's in each pair of runs, as a logarithm; None unless all were timed."""
+    before, after = _seconds(old), _seconds(new)
+    if len(before) < len(old) or len(after) < len(new):
+        return None
+    return [math.log(a / b) for a, b in zip(before, after, strict=True)]
+
+
+def _tested(timing: Timing, slower_p: float, level: float, against: str, evidence: str) -> Timing:
+    change = percent(abs(timing.change or 0))
+    if timing.verdict == "slower" and slower_p <= level:
+        return replace(timing, reason=f"Takes {change} longer than {against}, {evidence}.")
+    if timing.verdict == "slower":
+        reason = f"Took {change} longer than {against}, {evidence}, which noise or a busier machine could explain."
+        return replace(timing, verdict="inconclusive", reason=reason)
+    if timing.verdict == "faster" and slower_p >= stats.CONFIDENCE:
+        return replace(timing, reason=f"Takes {change} less time than {against}, {evidence}.")
+    return replace(timing, verdict="same")
+
+
+def _judge_pairs(earlier: Timing, old: list[Trial], new: list[Trial], level: float, against: str) -> Timing:
+    speeds = log_speeds(old, new)
+    if speeds is None:
+        cause = next((trial.error for trial in old + new if trial.error), "a run reported no time.")
+        verdict = "same" if earlier.verdict == "faster" else "inconclusive"
+        timing = replace(earlier, verdict=verdict, reason=f"Could not be timed in turn with {against}: {cause}")  # type: ignore[arg-type]
+    else:
+        evidence = f"in {len(speeds)} pairs of runs in turn"
+        timing = _tested(_estimate(_seconds(old), _seconds(new)), stats.below_p(speeds, 0), level, against, evidence)
+    return replace(timing, old_in_turn=old, new_in_turn=new)
+
+
+def unanswered(timing: Timing) -> bool:
+    """Whether a suspected slowdown could not be tested."""
+    return timing.verdict == "inconclusive" and log_speeds(timing.old_in_turn, timing.new_in_turn) is None
+
+
+def confirm(
+    runner: Runner, rivals: Sequence[TimingPair], screened: Sequence[Timing], level: float = TIME_LEVEL
+) -> list[Timing]:
+    """Settle each of `screened` that says `slower` or `faster`."""
+    timings = list(screened)
+    pending = [i for i, timing in enumerate(timings) if timing.verdict in ("slower", "faster")]
+    level /= len(ROUNDS) * max(1, len(pending))  # one that looked faster may turn out slower
+    for repeats in ROUNDS:
+        if not pending:
+            break
+        for i, (old, new) in zip(pending, run_pairs(runner, [rivals[i] for i in pending], repeats), strict=True):
+            was = timings[i]
+            timings[i] = _judge_pairs(was, was.old_in_turn + old, was.new_in_turn + new, level, rivals[i].old.tag)
+        pending = [i for i in pending if timings[i].verdict == "inconclusive" and not unanswered(timings[i])]
+    return timings
+
+
+def judge_stored(cases: Mapping[str, tuple[CaseResult, CaseResult]]) -> dict[str, Timing]:
+    """The verdicts on (old, new) cases when nothing can be run: Welch's test on the logarithms, corrected over all.
+
+    A release's runs share a machine's load, so a case must be slower by more than the other cases are.
+    """
+    timings = {name: screen(old, new) for name, (old, new) in cases.items()}
+    changes = {name: timing.change for name, timing in timings.items() if timing.change is not None}
+    for name in [name for name, timing in timings.items() if timing.verdict in ("slower", "faster")]:
+        others = [change for other, change in changes.items() if other != name]
+        load = max(0, min(stats.median(others), LOAD_ALLOWANCE)) if len(others) > 2 else MIN_CHANGE
+        allowed = 1 + load if timings[name].verdict == "slower" else 1
+        before, after = _on_like_hardware(*cases[name])
+        old, new = [-math.log(seconds * allowed) for seconds in before], [-math.log(seconds) for seconds in after]
+        p = stats.welch(old, new)[0] if min(len(old), len(new)) > 1 else 0.5
+        against = cases[name][0].code.tag
+        timings[name] = _tested(timings[name], p, TIME_LEVEL / len(changes), against, "by the stored times")
+    return timings

@@ -1,0 +1,226 @@
+"""Tests and estimates on lists of numbers, where higher is better. Every test is one-sided: is `new` lower?"""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Sample = Sequence[float]
+
+CONFIDENCE = 0.95
+SHUFFLES = 40_000  # the smallest p is the inverse of this
+
+
+def mean(values: Sample) -> float:
+    """Exact for equal values, so that a constant score meets a floor of the same number."""
+    return values[0] if min(values) == max(values) else math.fsum(values) / len(values)
+
+
+def median(values: Sample) -> float:
+    ordered = sorted(values)
+    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
+def std(values: Sample) -> float:
+    """The standard deviation: exactly 0 for equal values, and for a single one."""
+    if min(values) == max(values):
+        return 0.0
+    centre = mean(values)
+    return math.hypot(*(value - centre for value in values)) / math.sqrt(len(values) - 1)
+
+
+def standard_error(values: Sample) -> float:
+    return std(values) / math.sqrt(len(values))
+
+
+def _t_test(fall: float, error: float, freedom: float) -> tuple[float, float]:
+    if error == 0:
+        return (0.5 if fall == 0 else float(fall < 0)), fall
+    return float(special.stdtr(freedom, -fall / error)), fall + error * float(special.stdtrit(freedom, CONFIDENCE))
+
+
+def welch(old: Sample, new: Sample) -> tuple[float, float]:
+    """Welch's p, and the upper confidence bound of the fall of the mean. Each side needs two values."""
+    old_error, new_error = standard_error(old), standard_error(new)
+    error = math.hypot(old_error, new_error)
+    share = (old_error / error) ** 2 if error else 0.5
+    freedom = 1 / (share**2 / (len(old) - 1) + (1 - share) ** 2 / (len(new) - 1))
+    return _t_test(mean(old) - mean(new), error, freedom)
+
+
+class _Capping(NamedTuple):
+    """A sample whose highest values are cut down to one cap, which lies `excess` above the `centre` of the others.
+
+    Its mean is `centre + share * excess`, and the mean's variance is `fixed + growth * excess ** 2`.
+    """
+
+    centre: float
+    share: float
+    fixed: float
+    growth: float
+    excesses: tuple[float, float]  # between these, the cap cuts just that many values
+
+    def near(self, excess: float) -> tuple[float, float]:
+        """The mean and its standard error at the possible excess that is nearest to this one."""
+        excess = max(self.excesses[0], min(excess, self.excesses[1]))
+        return self.centre + self.share * excess, math.sqrt(self.fixed + self.growth * excess**2)
+
+
+def _cappings(values: Sample, error: float) -> Iterator[_Capping]:
+    """One for each number of values that are cut. `error` is a further standard error, which adds to theirs."""
+    ordered, count = sorted(values), len(values)
+    centre = squares = 0.0
+    for kept, value in enumerate(ordered[:-1], 1):  # Welford's update
+        step = value - centre
+        centre += step / kept
+        squares += step * (value - centre)
+        share, pairs = 1 - kept / count, count * (count - 1)
+        excesses = value - centre, ordered[kept] - centre
+        yield _Capping(centre, share, error**2 + squares / pairs, share * kept / pairs, excesses)
+
+
+def _lower_bound(values: Sample, error: float, df: int) -> float:
+    """Student's lower bound of the mean, at the cap that makes it highest."""
+    t, bounds = float(special.stdtrit(df, CONFIDENCE)), []
+    for it in _cappings(values, error):
+        room = it.growth * (t * t * it.growth - it.share**2)
+        centre, total = it.near(it.share * math.sqrt(it.fixed / room) if room > 0 else math.inf)
+        bounds.append(centre - t * total)
+    return max(bounds)
+
+
+def _above_p(values: Sample, level: float, error: float, df: int) -> float:
+    """Student's p for a mean above `level`, at the cap that makes it smallest."""
+    if (gain := mean(values) - level) <= 0:
+        return _t_test(gain, math.hypot(error, standard_error(values)), df)[0]
+    ratios = []
+    for it in _cappings(values, error):
+        lead = it.centre - level
+        centre, total = it.near(it.share * it.fixed / it.growth / lead if lead > 0 else math.inf)
+        ratios.append((centre - level) / total if total else math.inf if centre > level else 0.0)
+    return float(special.stdtr(df, -max(ratios)))
+
+
+def monotone_below_p(values: Sample, level: float, error: float = 0.0, df: int | None = None) -> float:
+    """As `below_p`, but lowering a value never weakens the evidence. `error` is the standard error of `level`."""
+    return _above_p([-value for value in values], -level, error, df or len(values) - 1) if len(values) > 1 else 1.0
+
+
+def monotone_welch(old: Sample, new: Sample) -> tuple[float, float, float]:
+    """The p of a fall, the p of a rise, and the upper confidence bound of the fall. Each side needs two values.
+
+    In Welch's test, one collapsed seed can hide a drop and one lucky seed a gain, since each adds more to the spread
+    than to the mean. Here such seeds are winsorised as far as that helps, so a lower new score is never better news.
+    The degrees of freedom are the smaller side's, which no score changes and which pay for that freedom.
+    """
+    level, error, df = mean(old), standard_error(old), min(len(old), len(new)) - 1
+    return (
+        monotone_below_p(new, level, error, df),
+        _above_p(new, level, error, df),
+        level - _lower_bound(new, error, df),
+    )
+
+
+def below_p(values: Sample, level: float) -> float:
+    """Student's p for a mean under `level`."""
+    if len(values) < 2:
+        return 1.0
+    return _t_test(level - mean(values), standard_error(values), len(values) - 1)[0]
+
+
+def _centred_ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right") - len(values)) / 2
+
+
+@functools.lru_cache(maxsize=16)
+def _shuffled_labels(old: int, new: int) -> NDArray[np.float32]:
+    """[SHUFFLES, old + new], with 1 for "old". Seeded, so that the same scores always give the same p."""
+    keys = np.random.default_rng(0).random((SHUFFLES, old + new), dtype=np.float32)
+    return (keys <= np.partition(keys, old - 1, axis=1)[:, old - 1 : old]).astype(np.float32)
+
+
+@functools.lru_cache(maxsize=16)
+def _shuffled_rank_sums(old: int, new: int) -> NDArray[np.float32]:
+    return np.sort(_shuffled_labels(old, new) @ np.arange(old + new, dtype=np.float32))
+
+
+def permutation_p(old: Sample, new: Sample) -> float:
+    """A permutation test, which holds its level whatever the scores' distribution.
+
+    Two tests are combined by Simes's rule. That of the scores' sum sees a few seeds collapse; that of their ranks sees
+    a small shift behind an outlier. A tie counts for the new score, so lowering one never raises either p.
+    """
+    scores = np.array([*old, *new])
+    if scores.min() == scores.max():
+        return 1.0
+    ranks = np.argsort(np.argsort(scores, kind="stable"))
+    by_ranks = SHUFFLES - _shuffled_rank_sums(len(old), len(new)).searchsorted(ranks[: len(old)].sum())
+    scores = (scores - scores.mean()) / np.ptp(scores)
+    observed = scores[: len(old)].sum() - 1e-5  # a tie must survive rounding
+    by_sum = np.count_nonzero(_shuffled_labels(len(old), len(new)) @ scores.astype(np.float32) >= observed)
+    smaller, larger = sorted((int(as_extreme) + 1) / (SHUFFLES + 1) for as_extreme in (by_ranks, by_sum))
+    return min(2 * smaller, larger)
+
+
+def smallest_p(old: int, new: int) -> float:
+    """The least that so many seeds can show without a model of their distribution: all on one side of the others."""
+    return max(1 / math.comb(old + new, new), 1 / SHUFFLES)
+
+
+def pooled_p(cases: Sequence[tuple[Sample, Sample]]) -> float:
+    """Van Elteren's test on (old, new) pairs: the sum of within-case ranks, against its permutation variance."""
+    total, variance = 0.0, 0.0
+    for old, new in cases:
+        count = len(old) + len(new)
+        ranks = _centred_ranks(np.array([*old, *new])) / (count + 1)
+        total += ranks[: len(old)].sum()
+        variance += len(old) * len(new) / (count * (count - 1)) * float(ranks @ ranks)
+    return float(special.ndtr(-total / math.sqrt(variance))) if variance else 1.0
+
+
+def holm(p_values: Sample, level: float) -> list[bool]:
+    """Which tests are significant, with a chance of at most `level` that any is so by luck."""
+    significant = [False] * len(p_values)
+    for passed, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        if p_values[index] > level / (len(p_values) - passed):
+            break
+        significant[index] = True
+    return significant
+
+
+def seeds_for(effect: float, noise: float, level: float, power: float = 0.95) -> float:
+    """How many values a test at `level` needs to see `effect`, when each has the standard deviation `noise`."""
+    ratio = float(special.ndtri(power) - special.ndtri(level)) * noise / effect
+    return ratio * ratio
+
+
+def unseen_share(count: int) -> float:
+    """The largest share of seeds that may collapse although none of `count` did."""
+    return 1 - (1 - CONFIDENCE) ** (1 / count)
+
+
+def _interquartile_means(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    cut = rows.shape[-1] // 4
+    return np.sort(rows)[..., cut : rows.shape[-1] - cut].mean(axis=-1)
+
+
+def interquartile_mean(scores: Sample) -> float:
+    return float(_interquartile_means(np.array(scores)))
+
+
+def interquartile_interval(scores: Sample) -> tuple[float, float]:
+    """A seeded percentile bootstrap interval of the interquartile mean."""
+    resampled = np.random.default_rng(0).choice(np.array(scores), (2000, len(scores)))
+    low, high = np.quantile(_interquartile_means(resampled), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return float(low), float(high)
+
+
+def probability_of_improvement(old: Sample, new: Sample, lower_is_better: bool = False) -> float:
+    """The chance that a seed of `new` beats a seed of `old`, a tie counting half."""
+    higher = 0.5 + float(_centred_ranks(np.array([*old, *new]))[len(old) :].sum()) / (len(old) * len(new))
+    return 1 - higher if lower_is_better else higher

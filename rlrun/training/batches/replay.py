@@ -1,0 +1,163 @@
+"""Replayed experience: the storage and sampler that the settings name, n-step returns, and images kept once."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlrun.algorithms.base import ReplaySettings
+from rlrun.data import frames
+from rlrun.data.host import upload, writable
+from rlrun.data.samplers import PrioritizedSampler, Sampler, SliceSampler, UniformSampler, WithoutReplacementSampler
+from rlrun.data.storage import CPU, ListStorage, MemmapStorage, Storage, TensorStorage
+from rlrun.errors import UsageError
+from rlrun.nn.estimators import n_step_window
+from rlrun.training.agent import Agent
+from rlrun.training.batches.base import Batches
+
+_OBSERVATIONS = ("observation", ("next", "observation"))
+
+
+def _storage(settings: ReplaySettings, capacity: int, device: torch.device) -> Storage:
+    if settings.storage == "memmap":
+        return MemmapStorage(capacity, settings.storage_dir)
+    return ListStorage(capacity) if settings.storage == "list" else TensorStorage(capacity, device)
+
+
+def _sampler(settings: ReplaySettings) -> Sampler:
+    if settings.sampler == "prioritized":
+        return PrioritizedSampler(settings.priority_exponent, settings.importance_exponent)
+    if settings.sampler == "slices":
+        if settings.batch_size % settings.slice_steps:
+            raise UsageError(f"algo.batch_size should be a multiple of algo.slice_steps={settings.slice_steps}.")
+        return SliceSampler(settings.slice_steps)
+    return UniformSampler() if settings.sampler == "uniform" else WithoutReplacementSampler()
+
+
+class ReplayBatches(Batches):
+    def __init__(self, agent: Agent, rollout: TensorDict, settings: ReplaySettings) -> None:
+        super().__init__(agent)
+        self.capacity, self.warmup_frames = settings.buffer_size, settings.warmup_frames
+        self.updates_per_phase = settings.gradient_steps
+        self._settings, self._algorithm, self._device = settings, agent.algorithm, agent.device
+        self._count, self._streams = rollout.numel(), rollout.batch_size[1]
+        if self.capacity < self._count:
+            raise UsageError(
+                f"algo.buffer_size={self.capacity} is less than a rollout's {self._count} rows "
+                "(algo.rollout_steps x env.num_envs). Raise it."
+            )
+        self.sampler = _sampler(settings)
+        at_first_update = min((self.warmup_frames // self._count + 1) * self._count, self.capacity) // self._streams
+        if settings.sampler == "slices" and at_first_update < settings.slice_steps:
+            raise UsageError(
+                f"algo.slice_steps={settings.slice_steps}, but at the first update each environment has only "
+                f"{at_first_update} steps stored. Raise algo.warmup_frames or algo.buffer_size."
+            )
+
+        source, self._frames = rollout, None
+        if (observations := agent.algorithm.task.observations).is_image:
+            pool = _storage(
+                settings, frames.frames_needed(self.capacity, self._count, observations.stack), self._device
+            )
+            self._frames = frames.FramePool(pool, rollout, observations.stack, self.capacity)
+            source = rollout.exclude(*_OBSERVATIONS).set(frames.KEY, self._frames.numbers)
+            self.storages["frames"] = pool
+        source = source.view(-1)
+        self.storages["replay"] = self.storage = _storage(settings, self.capacity, self._device)
+        self.storage.reserve(source)
+        self.sampler.attach(self.capacity, self._streams)
+        self._feed = self.storage.feeder(source)
+        self._keys = list(source.keys(True, True))
+        self._flags = (source["next", "terminated"].numpy(), source["next", "truncated"].numpy())
+        self.row_bytes = sum(storage.reserved_bytes for storage in self.storages.values()) / self.capacity
+
+        # Where the storage is no tensor on the agent's device, each batch is gathered first and copied there.
+        home = self.storage.device if isinstance(self.storage, TensorStorage) else CPU
+        direct = isinstance(self.storage, TensorStorage) and home.type == self._device.type
+        self._rows = self.index if direct else self.index.to(CPU, copy=True)
+        self._newest = torch.zeros((), dtype=torch.int64, device=home)
+        self._newest_view = writable(self._newest)
+        self._weight = None
+        if isinstance(self.sampler, PrioritizedSampler):
+            self._weight, self.priority = (torch.ones(len(self.index), device=self._device) for _ in range(2))
+        self._staged = None if direct else self._gather().to(self._device).clone()
+
+    def take_rollout(self) -> None:
+        sampler = self.sampler
+        oldest = self._frames.take_rollout(sampler.oldest, sampler.written) if self._frames else 0
+        self._feed()
+        sampler.add(self._count, self._flags[0] | self._flags[1] if sampler.needs_ends else None, oldest)
+        self._newest_view[...] = sampler.written - 1
+
+    def draws(self, source: np.random.Generator) -> Iterator[None]:
+        sampler, device, index = self.sampler, self._device, self._index_view
+        if isinstance(sampler, PrioritizedSampler):  # the correction grows to its full size over the budget
+            first = self._settings.importance_exponent
+            sampler.beta = first + (1 - first) * float(self._algorithm.progress)
+        for _ in range(self.updates_per_phase):
+            rows, weight, _mask = sampler.draw(source, self._settings.batch_size)
+            index[...] = upload(rows := rows.reshape(-1), device)
+            if self._weight is not None and weight is not None:
+                writable(self._weight)[...] = upload(weight, device)
+            if self._staged is not None:
+                self._rows.numpy()[...] = rows
+                self._staged.update_(self._gather())
+            yield
+            if self.priority is not None and isinstance(sampler, PrioritizedSampler):
+                sampler.update(rows, self.priority.cpu().numpy())
+
+    def batch(self) -> TensorDict:
+        batch = self._gather() if self._staged is None else self._staged.copy()
+        return batch if self._weight is None else batch.set("weight", self._weight)
+
+    def _gather(self) -> TensorDict:
+        first = last = self._rows
+        column, batch = self.storage.column, TensorDict(batch_size=first.shape)
+        summed = {}
+        if self._settings.n_step > 1:
+            reward, batch["discount"], last = self._n_steps_from(first)
+            summed["next", "reward"] = reward
+        for key in self._keys:
+            batch[key] = summed[key] if key in summed else column(key, last if key[0] == "next" else first)
+        if self._frames is not None:
+            batch["observation"] = self._frames.observation(batch[frames.KEY], following=False)
+            batch["next", "observation"] = self._frames.observation(column(frames.KEY, last), following=True)
+        return batch
+
+    def _n_steps_from(self, first: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each row's discounted rewards, the discount after them, and the row at which they stop."""
+        stored_after = (self._newest - first) % self.capacity // self._streams
+        ahead = torch.arange(self._settings.n_step, device=first.device)[:, None]
+        window = (first + self._streams * torch.minimum(ahead, stored_after)) % self.capacity
+        reward, terminated, truncated = (
+            self.storage.column(("next", key), window) for key in ("reward", "terminated", "truncated")
+        )
+        stops = terminated | truncated | (ahead >= stored_after)
+        total, discount, last = n_step_window(reward, stops, self._algorithm.hp.gamma.to(first.device))
+        return total, discount, (first + self._streams * last) % self.capacity
+
+    def cut(self, envs: list[int]) -> None:
+        for env in envs if self.sampler.written else ():
+            index = (self.sampler.written - self._streams + env) % self.capacity
+            self.storage.put(index, self.storage[torch.tensor([index])].fill_(("next", "truncated"), True))
+            if isinstance(self.sampler, SliceSampler):
+                self.sampler.ends[index] = True
+            if self._frames is not None:
+                self._frames.stacks[env] = -1
+
+    def _frame_state(self) -> dict[str, Any]:
+        pool = self._frames
+        return {"stacks": pool.stacks.numpy(), "earliest": pool.earliest.numpy()} if pool else {}
+
+    def state(self) -> dict[str, Any]:
+        return self.sampler.state() | self._frame_state()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if state.keys() != self.state().keys():
+            raise UsageError("A run cannot change algo.sampler, even by force.")
+        self.sampler.restore(state)
+        for name, array in self._frame_state().items():
+            array[...] = state[name]

@@ -1,0 +1,1 @@
+"""One step of training: collect a rollout, and learn from it."""

@@ -1,0 +1,275 @@
+"""Everything that changes as a run trains, and the one step that changes it."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from rlrun.config.schema import RunConfig
+from rlrun.data.host import writable
+from rlrun.envs.batched import BatchedEnv, EnvState, EpisodeStats
+from rlrun.errors import RlrunError
+from rlrun.nn.compile.aot import NotCompilableError
+from rlrun.nn.compile.programs import preserving
+from rlrun.training.agent import Agent
+from rlrun.training.core import conformance
+from rlrun.training.core.collector import Collector
+from rlrun.training.core.learner import Learner, experience_of
+from rlrun.training.resume.checkpoints import UNSIZED, State
+from rlrun.training.rng import generator, global_state, restore_globals, seed_globals
+
+_ACTIONS = f"{UNSIZED}actions"
+_EXPERIENCE = f"{UNSIZED}experience."
+
+
+class BaseTrainer(ABC):
+    learner: Learner
+    frames = 0
+    phase_frames = 0
+
+    def __init__(self, config: RunConfig, env: BatchedEnv, device: torch.device) -> None:
+        self.env = env
+        self.agent = Agent(config, env).to(device)
+        self._python_state = conformance.python_state(self.agent.algorithm)
+        self.horizon = config.budget  # of the schedules; a larger budget on resume does not move it
+        self._seed = config.seed
+        self._progress = writable(self.agent.algorithm.progress)
+
+    @property
+    @abstractmethod
+    def spent(self) -> int:
+        """Of the budget, in its unit."""
+
+    @abstractmethod
+    def step(self) -> None: ...
+
+    @abstractmethod
+    def planned(self, budget: int) -> tuple[float, float]:
+        """About how many updates, and calls of the policy, a budget takes."""
+
+    def accelerate(self) -> None:
+        """Compile all that a step runs, or nothing if a part cannot be."""
+        if unsaved := self.unsaved_state():
+            raise NotCompilableError(unsaved)
+        if self._draws_in_python():
+            raise NotCompilableError("it draws from Python's or NumPy's generator instead of reading 'noise'")
+        programs = self.learner.accelerated()
+        self._accelerate_policy()
+        for part, program in zip(self.learner.parts, programs, strict=True):
+            part.run = program
+
+    def unsaved_state(self) -> str | None:
+        """Setting up has called `act` and `update` once, so any state of theirs that no checkpoint holds has moved."""
+        return conformance.unsaved_state(self._python_state, self.agent.algorithm)
+
+    def _draws_in_python(self) -> bool:
+        before = conformance.python_generators()
+        for part in self.learner.parts:
+            with preserving(part.changed_tensors()):
+                part.eagerly()
+        self._try_policy()
+        return conformance.python_generators() != before
+
+    def _try_policy(self) -> None:  # noqa: B027
+        pass
+
+    def _accelerate_policy(self) -> None:  # noqa: B027
+        pass
+
+    def begin(self) -> None:
+        """Call once before the first step of a new run: setting up may have drawn from the global generators."""
+        seed_globals(self._seed, "training")
+
+    def close_env(self) -> None:
+        """Call once no more steps will be taken in it. `state` goes on working."""
+        self.env.close()
+
+    def derived(self) -> dict[str, Any]:
+        """What the code worked out, for `run.json`."""
+        return self.agent.algorithm.derived()
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        """The state whose shapes never change."""
+        tensors = dict(self.agent.state_dict(prefix="agent."))
+        for number, part in enumerate(self.learner.parts):
+            tensors |= {f"update{number}.{name}": tensor for name, tensor in part.tensors().items()}
+        return tensors
+
+    def state(self) -> State:
+        """All but the replay buffer's rows, which are saved in blocks."""
+        values: dict[str, Any] = {
+            "frames": self.frames,
+            "updates": self.learner.updates,
+            "reported_updates": self.learner.reported,
+            "learning": self.learner.source.bit_generator.state,
+            "globals": global_state(),
+        }
+        arrays = self.learner.experience.state()
+        return State(self.tensors() | {_EXPERIENCE + name: torch.from_numpy(it) for name, it in arrays.items()}, values)
+
+    def restore(self, state: State) -> str | None:
+        """Returns why the run may now differ from one that never stopped, if it may."""
+        values = state.values
+        for name, tensor in self.tensors().items():
+            tensor.copy_(state.tensors[name])
+        arrays = {name: tensor.numpy() for name, tensor in state.tensors.items() if name.startswith(_EXPERIENCE)}
+        self.learner.experience.restore({name.removeprefix(_EXPERIENCE): array for name, array in arrays.items()})
+        self.frames = values["frames"]
+        self.learner.updates, self.learner.reported = values["updates"], values["reported_updates"]
+        self.learner.source.bit_generator.state = values["learning"]
+        problem = self._restore_collection(state)
+        restore_globals(values["globals"])
+        return problem
+
+    def _restore_collection(self, state: State) -> str | None:
+        return None
+
+
+class OfflineTrainer(BaseTrainer):
+    """Learns from a dataset. Its environment is never stepped: it only says what the spaces are."""
+
+    _UPDATES_PER_CHECK = 100  # for NaN, which makes a GPU wait
+
+    def __init__(self, config: RunConfig, env: BatchedEnv, device: torch.device) -> None:
+        from rlrun.training.batches.offline import DatasetBatches
+
+        super().__init__(config, env, device)
+        self.data = DatasetBatches(self.agent, env, config)
+        self.learner = Learner(self.agent, self.data, generator(config.seed, "learning"))
+
+    @property
+    def spent(self) -> int:
+        return self.learner.updates
+
+    def step(self) -> None:
+        """One update."""
+        learner = self.learner
+        self._progress[...] = min(learner.updates / self.horizon, 1.0)
+        for _ in learner.learning():
+            pass
+        if not learner.updates % self._UPDATES_PER_CHECK:
+            learner.check(self.frames)
+
+    def planned(self, budget: int) -> tuple[float, float]:
+        return budget, 0
+
+    def derived(self) -> dict[str, Any]:
+        returns = self.data.summary.returns
+        about = {"dataset_steps": self.data.capacity, "dataset_return": sum(returns) / len(returns)}
+        return about | super().derived()
+
+
+class Trainer(BaseTrainer):
+    """Learns from its own steps in the environment."""
+
+    def __init__(self, config: RunConfig, env: BatchedEnv, device: torch.device) -> None:
+        super().__init__(config, env, device)
+        self.collector = Collector(self.agent, env, generator(config.seed, "exploration"))
+        experience = experience_of(self.agent, self.collector.rollout)
+        self.learner = Learner(self.agent, experience, generator(config.seed, "learning"))
+        self.phase_frames = self.collector.rollout.numel()
+        self._last_env_state: EnvState | None = None
+        self._asynchronous = config.train.asynchronous
+        self._observations, self._rewards = self.agent.observations, self.agent.rewards  # a submodule's lookup is slow
+
+    @property
+    def spent(self) -> int:
+        return self.frames
+
+    def planned(self, budget: int) -> tuple[float, float]:
+        experience = self.learner.experience
+        phases = max(0, budget - experience.warmup_frames) / self.phase_frames
+        return phases * experience.updates_per_phase, budget / self.env.num_envs
+
+    def _try_policy(self) -> None:
+        with preserving(self.agent.tensors()):
+            self.collector.policy.act_eagerly()
+
+    def _accelerate_policy(self) -> None:
+        self.collector.policy.accelerate()
+
+    def step(self) -> None:
+        """Collect one rollout, and learn from it, or if asynchronous from the one before."""
+        self._progress[...] = min(self.frames / self.horizon, 1.0)
+        uniform = self.frames < self.learner.experience.warmup_frames
+        if self._asynchronous and self.frames:
+            learning = self._collect_while_learning(uniform)
+        else:
+            self.collector.collect(uniform)
+            learning = iter(()) if self._asynchronous else self._learning(self.frames + self.phase_frames)
+        self.frames += self.phase_frames
+        for _ in learning:
+            pass
+        if problem := self.collector.non_finite():
+            self._refuse(problem)
+        self.learner.check(self.frames)
+        if self._observations is not None:  # last, so that a rollout is learned from as the policy saw it
+            self._observations.observe(self.collector.rollout["observation"].to(self.agent.device))
+
+    def _refuse(self, problem: str) -> None:
+        message = f"{self.env.id}, by frame {self.frames:,}: {problem}"
+        try:
+            self.learner.check(self.frames)
+        except RlrunError as effect:
+            message += f" Because of it, {str(effect).partition('. ')[0]}."
+        raise RlrunError(message)
+
+    def _learning(self, frames: int) -> Iterator[None]:
+        """Take in the rollout that ends at `frames`, and return the learning phase that follows it."""
+        if self._rewards is not None:
+            after = self.collector.rollout["next"].to(self.agent.device)
+            self._rewards.observe(after["reward"], after["terminated"] | after["truncated"])
+        experience = self.learner.experience
+        experience.take_rollout()
+        return self.learner.learning() if frames > experience.warmup_frames else iter(())
+
+    def _collect_while_learning(self, uniform: bool) -> Iterator[None]:
+        """Updates are spread evenly over the waits for the workers. The order is fixed, so the run stays exact."""
+        learning = self._learning(self.frames)
+        updates, steps = self.learner.experience.updates_per_phase, len(self.collector.rollout)
+
+        def meanwhile(step: int) -> None:
+            for _ in itertools.islice(learning, updates * (step + 1) // steps - updates * step // steps):
+                pass
+
+        self.collector.collect(uniform, meanwhile)
+        return learning
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        tensors = super().tensors() | self.collector.policy.memory()
+        if self._asynchronous:  # it has not been learned from yet
+            tensors |= {f"rollout.{name}": tensor for name, tensor in self.collector.rollout.flatten_keys().items()}
+        return tensors
+
+    def close_env(self) -> None:
+        self._last_env_state = self.env.state()
+        super().close_env()
+
+    def state(self) -> State:
+        state, env = super().state(), self._last_env_state or self.env.state()
+        values = {
+            "exploration": self.collector.source.bit_generator.state,
+            "envs": env.episodes,
+            "unreported_episodes": self.env.finished,
+        }
+        return State({**state.tensors, _ACTIONS: env.actions}, state.values | values)
+
+    def _restore_collection(self, state: State) -> str | None:
+        self.collector.source.bit_generator.state = state.values["exploration"]
+        problem = self.env.restore(EnvState(state.tensors[_ACTIONS], state.values["envs"]))
+        if self.env.lost:
+            self._end_episodes(self.env.lost)
+        self.env.finished[:] = [EpisodeStats(*episode) for episode in state.values["unreported_episodes"]]
+        return problem
+
+    def _end_episodes(self, envs: list[int]) -> None:
+        """Keep what was collected before a lost episode from running on into the fresh one."""
+        self.collector.policy.forget(envs)
+        if self._asynchronous:  # the last rollout is still to be taken in
+            self.collector.rollout["next", "truncated"][-1, envs] = True
+            return
+        self.learner.experience.cut(envs)
+        if self.agent.rewards is not None:
+            self.agent.rewards.carried[envs] = 0

@@ -1,0 +1,1 @@
+"""Use a policy without training it."""

@@ -1,0 +1,99 @@
+"""A trained policy for use outside rlrun: the environment's own observations in, and its own actions out."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from tensordict import TensorDict
+
+from rlrun.datasets.translation import own_spaces
+from rlrun.envs.batched import BatchedEnv, evaluation_seeds
+from rlrun.envs.images import as_rgb
+from rlrun.envs.observing import CHANGES, changes_of
+from rlrun.envs.spaces import action_decoder, observation_encoder
+from rlrun.errors import UsageError
+from rlrun.runs.continuity import stored_config
+from rlrun.runs.folder import RunFolder
+from rlrun.training.inference.load import load_agent
+from rlrun.training.rng import separate_globals
+
+
+class Policy:
+    """The greedy policy of a finished run, with its transforms and normalisers. Wrappers are yours to apply.
+
+    With `env.from_pixels` an observation is a rendered frame. Call `reset` when an episode begins, for the policies
+    that remember: those with a frame stack, and `dt`.
+    """
+
+    def __init__(self, folder: RunFolder, overrides: Sequence[str] = ()) -> None:
+        config = stored_config(folder, overrides)
+        settings = dataclasses.replace(config.env, workers=0)
+        with separate_globals("caller"):
+            self._agent = load_agent(folder, config)
+            with BatchedEnv(settings, 1, evaluation_seeds(1)) as env:
+                self.observation_space, self.action_space, _ = own_spaces(env)
+                unchanged = env.simulator.native() is None  # Atari and Brax: observations come as rlrun shows them
+        if self._agent.algorithm.plans:
+            raise UsageError(f"{config.algo['name']} searches in the environment, so an observation is not enough.")
+        observations, self._encode = observation_encoder(self.observation_space)
+        if settings.from_pixels and not unchanged:
+            self._encode = lambda frame: np.moveaxis(as_rgb(frame), 2, 0)
+        self._from_pixels = settings.from_pixels
+        self._changes = (
+            [] if unchanged else changes_of(observations, settings.listed(*CHANGES), settings.from_pixels)[1]
+        )
+        self._decode = action_decoder(self.action_space, settings.action_encoding)[1]
+        self._remembers = bool(settings.listed("frame_stack")) or self._agent.algorithm.state_shape is not None
+        self.reset()
+
+    def reset(self) -> None:
+        self._first, shape = True, self._agent.algorithm.state_shape
+        self._state = None if shape is None else torch.zeros(1, *shape, device=self._agent.device)
+
+    def __call__(self, observation: Any, reward: float = 0.0) -> Any:
+        """The action for one observation, or an array of actions for an array of them. `dt` needs the last reward."""
+        space = self.observation_space
+        observation = observation.detach().cpu().numpy() if isinstance(observation, torch.Tensor) else observation
+        is_array = isinstance(space, spaces.Box | spaces.Discrete) and not self._from_pixels
+        if isinstance(observation, tuple) and isinstance(observation[-1], dict) and not isinstance(space, spaces.Tuple):
+            raise UsageError("This is an observation with its info. Give the observation alone: env.reset()[0].")
+        if not (is_array and np.ndim(observation) == len(space.shape or ()) + 1):
+            return self._act([observation], reward)[0]
+        if not len(observation):
+            raise UsageError("The array of observations is empty.")
+        if self._remembers:
+            raise UsageError("This policy remembers its episode, so it takes one observation at a time.")
+        return np.asarray(self._act(list(observation), reward))
+
+    def _observed(self, observation: Any) -> np.ndarray:
+        space, wanted = self.observation_space, self._agent.algorithm.task.observations
+        try:
+            if isinstance(space, spaces.Box) and not self._from_pixels and np.shape(observation) != space.shape:
+                raise ValueError(f"its shape is {np.shape(observation)}")
+            seen = np.asarray(self._encode(observation) if self._encode else observation)
+            if not np.isfinite(seen).all():
+                raise ValueError("it holds NaN or infinity")
+            for change in self._changes:
+                seen = change(seen, 0, self._first)
+            return seen.astype(np.uint8 if wanted.is_image else np.float32).reshape(wanted.shape)
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            expected = "a rendered frame" if self._from_pixels else f"of {space}"
+            raise UsageError(f"This observation is not {expected}: {error}.") from None
+
+    @torch.no_grad()
+    def _act(self, observations: list[Any], reward: float) -> Any:
+        agent, rows = self._agent, len(observations)
+        seen = torch.from_numpy(np.stack([self._observed(each) for each in observations])).to(agent.device)
+        step = TensorDict(
+            observation=seen if agent.observations is None else agent.observations(seen), batch_size=[rows]
+        )
+        step["noise"] = torch.zeros(rows, *agent.algorithm.act_noise.shape, device=agent.device)
+        step["last_reward"] = torch.full((rows,), 0.0 if self._first else float(reward), device=agent.device)
+        if self._state is not None:
+            step["state"] = self._state
+        chosen = agent.act(step, False)
+        self._first, self._state = False, chosen.get("next_state")
+        return self._decode(chosen["action"].cpu().numpy())

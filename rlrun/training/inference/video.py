@@ -1,0 +1,39 @@
+"""Film a policy. The environment renders in a worker process, so not even a crash of the renderer costs the run."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+from rlrun.config.schema import RunConfig
+from rlrun.envs.batched import BatchedEnv, evaluation_seeds
+from rlrun.envs.rendering import RenderTransform
+from rlrun.training.agent import Agent
+from rlrun.training.core.actor import Actor
+from rlrun.training.rng import separate_globals
+
+
+def record_video(agent: Agent, config: RunConfig, path: Path, poll: Callable[[], None] = lambda: None) -> None:
+    """Record the first `video.episodes` evaluation episodes side by side. One that has ended holds its last frame."""
+    from rlrun.envs.recorder import VideoRecorder  # PyAV takes memory that a run without video never needs
+
+    video, rendering = config.video, RenderTransform()
+    settings = dataclasses.replace(config.env, workers=0)
+    seeds = evaluation_seeds(video.episodes)
+    with (
+        separate_globals("evaluation"),
+        BatchedEnv(settings, video.episodes, seeds, transforms=[rendering], render=True, isolated=True) as env,
+        VideoRecorder(path, env.description.fps, skip=video.skip, max_frames=video.max_frames) as recorder,
+    ):
+        policy = Actor(agent, env, explore=False)
+        shown, playing = env.transition["pixels"].clone(), set(range(video.episodes))
+        recorder.add(shown)
+        while playing and not recorder.full:
+            poll()
+            policy.act()
+            rendering.switch(recorder.keeps_next)
+            env.step()
+            if rendering.enabled:
+                shown[list(playing)] = env.transition["next", "pixels"][list(playing)]
+            recorder.add(shown)
+            policy.advance(restarted := env.advance())
+            playing -= set(restarted)

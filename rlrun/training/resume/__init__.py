@@ -1,0 +1,1 @@
+"""Stop a run, and go on with it."""

@@ -1,0 +1,1 @@
+"""From a config to a trainer that is ready."""

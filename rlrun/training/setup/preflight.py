@@ -1,0 +1,74 @@
+"""Check many configs in one process, without training: all that `train` would refuse is found before a job starts."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rlrun.config.dataset import DatasetSettings
+from rlrun.config.schema import RunConfig
+from rlrun.data.storage import require_room
+from rlrun.errors import RlrunError
+from rlrun.runs.metrics import EVAL_RETURN
+from rlrun.runs.redaction import redact
+from rlrun.training.batches.replay import ReplayBatches
+from rlrun.training.device import check_compiler, choose_device, tuned_process
+from rlrun.training.inference.evaluation import evaluate
+from rlrun.training.run import open_trainer
+from rlrun.training.setup import manifest
+from rlrun.training.setup.config import complete_config
+
+FORMAT = 1
+RANDOM_EPISODES = 32
+_TRIAL_ROWS = 100_000  # of a replay buffer that is only being checked for another machine
+
+
+def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) -> list[dict[str, Any]]:
+    """For each {"overrides", "random"}: {"error", "config", "case", "random"}."""
+    checked: dict[str, DatasetSettings] = {}
+    random_scores: dict[str, float] = {}
+    answers = []
+    with tuned_process():
+        for run in runs:
+            answer: dict[str, Any] = dict.fromkeys(("error", "config", "case", "random"))
+            try:
+                config = complete_config(run["overrides"], config_dirs)
+                shared = json.dumps(dataclasses.replace(config, seed=0, run_dir=None, case=None).to_dict())
+                if shared not in checked:
+                    checked[shared] = _check(config)
+                config = dataclasses.replace(config, dataset=checked[shared])
+                if run.get("random"):
+                    if (env := repr((config.env, config.eval.max_steps))) not in random_scores:
+                        random_scores[env] = evaluate(None, config, RANDOM_EPISODES)[EVAL_RETURN]
+                    answer["random"] = random_scores[env]
+                answer |= {"config": redact(config.to_dict()), "case": config.case_name}
+            except Exception as error:  # one broken config must not hide the others' answers
+                cause = str(error) if isinstance(error, RlrunError) else f"{type(error).__name__}: {error}"
+                answer["error"] = redact(cause)
+            answers.append(answer)
+    return answers
+
+
+def _check(config: RunConfig) -> DatasetSettings:
+    """Returns the dataset's settings, with its hash."""
+    on_cluster = config.launcher.name != "local"  # its nodes have other devices, compilers, memory and disks
+    if not on_cluster:
+        check_compiler(config, choose_device(config.device))
+    algo, rows = config.algo, config.algo.get("buffer_size")
+    if shrunk := on_cluster and isinstance(rows, int | float) and rows > _TRIAL_ROWS:
+        here = {"storage": "tensor"} if algo.get("storage") == "memmap" else {}
+        config = dataclasses.replace(config, algo=algo | here | {"buffer_size": _TRIAL_ROWS})
+    dataset = config.dataset
+    if on_cluster:
+        config = dataclasses.replace(config, dataset=dataclasses.replace(dataset, storage="auto", storage_dir=None))
+    with contextlib.ExitStack() as stack:
+        trainer = open_trainer(config, torch.device("cpu"), stack)
+    experience = trainer.learner.experience
+    in_memory = algo.get("storage") == "list" or (algo.get("storage") == "tensor" and not config.launcher.gpus)
+    if shrunk and in_memory and isinstance(experience, ReplayBatches) and config.launcher.mem_gb:
+        require_room(experience.row_bytes * algo["buffer_size"], config.launcher.mem_gb * 2**30, "launcher.mem_gb")
+    return dataclasses.replace(dataset, hash=manifest.with_hash(config, trainer).dataset.hash)

@@ -1,0 +1,132 @@
+"""Group a sweep's runs by their settings, and rank the groups by mean score."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from scipy import special
+
+from rlrun import stats
+from rlrun.config.flat import flatten
+from rlrun.errors import UsageError
+from rlrun.release.record.model import Curve
+from rlrun.runs import metrics
+from rlrun.runs.continuity import FREE_KEYS, FREE_SETTINGS, SETTLED_KEYS
+from rlrun.runs.folder import RunFolder
+
+LEVEL = 0.05  # the chance of calling any setting worse when all are alike
+_CURVE_POINTS = 2000  # of each run, far more than a plot shows
+_NAMES = ("algo.name", "env.name")
+_LAST = ("dataset.hash", "commit")  # named only where nothing else tells runs apart
+_NEVER_NAMED = ("run_dir", "case", "logger", "launcher", "video", "checkpoint")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunScore:
+    """One run."""
+
+    folder: Path
+    settings: dict[str, Any]  # flat
+    seed: int
+    status: str  # finished, failed or unfinished
+    score: float | None
+    curve: Curve
+
+
+@dataclass(kw_only=True)
+class Setting:
+    env: str
+    values: dict[str, Any]  # those that set it apart
+    runs: list[RunScore] = field(default_factory=list)
+    rank: int | None = None  # within its environment; None without a score
+    worse: bool | None = None  # than the first, beyond chance; None where that cannot be tested
+
+    @property
+    def name(self) -> str:
+        texts = (
+            value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+            for value in self.values.values()
+        )
+        return " ".join(f"{key}={text}" for key, text in zip(self.values, texts, strict=True)) or "all runs"
+
+    @property
+    def scores(self) -> list[float]:
+        return [run.score for run in self.runs if run.score is not None]
+
+    def count(self, status: str) -> int:
+        return sum(run.status == status for run in self.runs)
+
+
+def interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """Student's 95% interval of the mean."""
+    if len(values) < 2:
+        return None
+    margin = float(special.stdtrit(len(values) - 1, 0.975)) * stats.standard_error(values)
+    return stats.mean(values) - margin, stats.mean(values) + margin
+
+
+def read_run_score(path: Path) -> RunScore:
+    folder = RunFolder(path)
+    manifest, result = folder.manifest(), folder.result()
+    try:
+        curve = metrics.evaluations(folder.metrics_file, _CURVE_POINTS)
+    except (ValueError, TypeError, RecursionError):
+        raise UsageError(f"{folder.metrics_file} is damaged.") from None
+    config = {key: value for key, value in manifest.config.items() if key not in _NEVER_NAMED}
+    return RunScore(
+        folder=path,
+        settings=flatten(config) | {"commit": manifest.commit and manifest.commit[:7]},
+        seed=manifest.config["seed"],
+        status=result.status if result else "unfinished",
+        score=result.score if result else None,
+        curve=curve,
+    )
+
+
+def _telling_keys(entries: Sequence[RunScore]) -> list[str]:
+    """The keys that vary for one algorithm and environment. Another algorithm differs in many, and goes by its name."""
+
+    def distinct(keys: Sequence[str]) -> int:
+        return len({repr([entry.settings.get(key) for key in ("env.id", *keys)]) for entry in entries})
+
+    every = dict.fromkeys(key for entry in entries for key in entry.settings)
+    incidental = [key for key in every if key in (*SETTLED_KEYS, *FREE_KEYS, *FREE_SETTINGS) and key != "dataset.id"]
+    chosen = [key for key in _NAMES if distinct([key]) > distinct([])]
+    own = [key for key in every if key not in (*incidental, *_LAST, "seed")]
+    chosen += [key for key in own if distinct([*_NAMES, key]) > distinct(_NAMES)]
+    for key in (*_LAST, *incidental):
+        # Nodes may settle `threads` differently. Such a key was swept only if it tells runs of one seed apart.
+        beside = [*chosen, "seed"] if key in incidental else chosen
+        if distinct([*beside, key]) > distinct(beside):
+            chosen = [*chosen, key]
+    return chosen
+
+
+def rank(entries: Sequence[RunScore]) -> list[Setting]:
+    """By environment, best first. A setting with a failed run comes after those without: its mean leaves that out."""
+    keys, groups = _telling_keys(entries), defaultdict[str, dict[str, Setting]](dict)
+    for entry in entries:
+        values = {key.removesuffix(".name"): entry.settings[key] for key in keys if key in entry.settings}
+        env = entry.settings["env.id"]
+        runs = groups[env].setdefault(repr(values), Setting(env=env, values=values)).runs
+        twin = next((run for run in runs if run.seed == entry.seed), None)  # one sample, however often it ran
+        if twin is None:
+            runs.append(entry)
+        elif entry.score is not None:
+            runs[runs.index(twin)] = entry
+    return [setting for group in groups.values() for setting in _ranked(group)]
+
+
+def _ranked(group: Mapping[str, Setting]) -> list[Setting]:
+    scored = [setting for setting in group.values() if setting.scores]
+    scored.sort(key=lambda setting: (setting.count("failed") > 0, -stats.mean(setting.scores)))
+    for place, setting in enumerate(scored, 1):
+        setting.rank = place
+        if place > 1 and min(len(setting.scores), len(scored[0].scores)) > 1:
+            # The first was picked for being highest, so the test is corrected for every ordered pair.
+            p, _ = stats.welch(scored[0].scores, setting.scores)
+            setting.worse = p <= LEVEL / (len(scored) * (len(scored) - 1))
+    return [*scored, *(setting for setting in group.values() if not setting.scores)]

@@ -1,0 +1,28 @@
+import pytest
+
+from rlrun.launch.jobs.exit_status import ExitInfo, classify_exit, error_line
+
+
+@pytest.mark.parametrize(
+    ("ending", "resumable", "state"),
+    [
+        (ExitInfo(0), False, "finished"),
+        (ExitInfo(0, stopped_for="signal"), True, "finished"),
+        (ExitInfo(0, stopped_for="signal"), False, "cancelled"),
+        (ExitInfo(0, stopped_for="timeout"), False, "failed"),
+        (ExitInfo(3), True, "lost"),
+        (ExitInfo(3), False, "failed"),
+        (ExitInfo(-9), False, "lost"),
+        (ExitInfo(-9, oom_killed=True), False, "out_of_memory"),
+        (ExitInfo(-11, oom_killed=True), False, "failed"),
+        (ExitInfo(1, "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB"), True, "out_of_memory"),
+        (ExitInfo(1, "MemoryError\nretrying with less\nValueError: bad shape"), True, "failed"),
+    ],
+)
+def test_an_ending_gives_its_state(ending, resumable, state):
+    assert classify_exit(ending, resumable)[0] == state
+
+
+def test_the_cause_is_the_error_and_not_the_farewell_after_it():
+    assert error_line("Traceback:\n  File x\nKeyError: 'lr'\nwandb: run saved") == "KeyError: 'lr'"
+    assert error_line("step 1\nstep 2") == "step 2"

@@ -1,0 +1,58 @@
+import pytest
+
+from rlrun.release.verdict.decision import judge
+from tests.support.releases import World, lost, noisy, with_trials
+
+
+def timed(recorded, in_turn=None):
+    """A world in which (v1, v2) take `recorded` seconds in their checks, and `in_turn` when run in turn."""
+    world = World(v1={"a": noisy(100)}, v2={"a": noisy(100)})
+    world.same_as["v2"] = "v1"
+    world.seconds = lambda request, turn: (in_turn or recorded if turn else recorded)[request.code.tag == "v2"]
+    return world
+
+
+def test_a_slowdown_is_confirmed_in_turn_and_fails_identical_results():
+    world = timed((10, 13))
+    record = world.check()
+    assert (record.verdict, record.cases["a"].verdict, record.cases["a"].time_verdict) == (
+        "fail",
+        "identical",
+        "slower",
+    )
+    assert [request.code.tag for request in world.timed] == ["v1", "v2", "v2", "v1", "v1", "v2"]
+
+
+def test_a_busy_machine_is_no_slowdown_and_an_idle_one_no_gain():
+    assert timed((10, 20), in_turn=(10, 10.2)).check().cases["a"].time_verdict == "same"
+    assert timed((20, 10), in_turn=(10, 9.8)).check().cases["a"].time_verdict == "same"
+    assert timed((20, 10)).check().cases["a"].time_verdict == "faster"
+
+
+@pytest.mark.parametrize("seconds", [(100, 109), (0.5, 1.4)])
+def test_a_change_must_exceed_a_tenth_and_a_second(seconds):
+    world = timed(seconds)
+    assert world.check().cases["a"].time_verdict == "same"
+    assert world.timed == []
+
+
+def test_times_from_other_hardware_are_not_comparable():
+    world = timed((10, 30))
+    record = judge(with_trials(world.screened("v2"), "a", machine="b"), world.screened("v1"), world)
+    assert (record.verdict, record.cases["a"].time_verdict) == ("pass", "not_comparable")
+
+
+def test_erratic_times_get_more_pairs_and_stay_inconclusive():
+    world = timed(None)
+    world.seconds = lambda request, turn: 10 if request.code.tag == "v1" else (16, 16, 4)[request.index % 3]
+    record = world.check()
+    assert (record.verdict, record.cases["a"].time_verdict, len(world.timed)) == ("pass", "inconclusive", 32)
+
+
+def test_a_slowdown_that_cannot_be_tested_is_not_cleared():
+    world = timed((10, 20))
+    baseline = world.screened("v1")
+    world.releases["v1"]["a"] = lost
+    record = judge(world.screened("v2"), baseline, world)
+    assert record.verdict == "incomplete"
+    assert "git fetch" in record.cases["a"].reason
