@@ -37,6 +37,19 @@ def standard_error(values: Sample) -> float:
     return std(values) / math.sqrt(len(values))
 
 
+def t_margin(error: float, df: float, confidence: float = CONFIDENCE) -> float:
+    """Half the width of Student's two-sided interval, for an estimate with this standard error."""
+    return float(special.stdtrit(df, (1 + confidence) / 2)) * error
+
+
+def mean_interval(values: Sample, confidence: float = CONFIDENCE) -> tuple[float, float] | None:
+    """Student's interval of the mean; None for a single value."""
+    if len(values) < 2:
+        return None
+    margin = t_margin(standard_error(values), len(values) - 1, confidence)
+    return mean(values) - margin, mean(values) + margin
+
+
 def _t_test(fall: float, error: float, freedom: float) -> tuple[float, float]:
     if error == 0:
         return (0.5 if fall == 0 else float(fall < 0)), fall

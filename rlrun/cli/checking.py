@@ -20,7 +20,7 @@ from rlrun.release.suite.load import find_suite, load_suite
 from rlrun.release.trials.runner import TrialRunner
 from rlrun.release.trials.workspace import open_workspace
 from rlrun.release.verdict.blame import missing_module
-from rlrun.release.verdict.decision import exit_code
+from rlrun.release.verdict.conclusion import exit_code
 from rlrun.report.console import show_error, show_json, stdout
 from rlrun.report.jobs import job_progress
 from rlrun.report.junit import junit

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, finished_scores
-from rlrun.release.verdict.changes import AXES
+from rlrun.runs.metrics import AXES
 
 Tone = Literal["bad", "unsure", "good", "plain"]
 

@@ -12,6 +12,7 @@ Row = dict[str, float]
 
 FRAMES = "frames"
 UPDATES = "updates"
+AXES = (FRAMES, UPDATES)
 TRAIN_RETURN = "train/return"
 TRAIN_LENGTH = "train/length"
 TRAIN_EPISODES = "train/episodes"

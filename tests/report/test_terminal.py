@@ -27,7 +27,7 @@ def row(text, case):
 
 def test_score_and_time_stand_beside_the_previous_release():
     world = World(v1={"a": at_first([98, 100, 102], None)}, v2={"a": at_first([100, 101, 102], None)})
-    world.seconds = lambda request, _: {"v1": 20.0, "v2": 20.5}[request.code.tag]
+    world.seconds = lambda request, _: {"v1": 20.0, "v2": 20.5}[request.revision.tag]
     text = shown(world.check(seeds=3))
     assert row(text, "Case")[3:] == ["v1", "v2", "Change", "At worst", "Time v1", "Time v2", "Time verdict"]
     # A fall of -1, with a standard error of 1.29 and t(0.95, 2) = 2.92. Winsorising the 102 gains under 0.05.

@@ -35,9 +35,9 @@ class World:
         self.ran, self.timed = [], []
 
     def trial(self, request, in_turn=False):
-        tag = self.same_as.get(request.code.tag, request.code.tag)
+        tag = self.same_as.get(request.revision.tag, request.revision.tag)
         key = f"{self.luck}/{tag}/{request.case}/{request.index}"
-        score = self.releases[request.code.tag][request.case](random.Random(key), request.index)
+        score = self.releases[request.revision.tag][request.case](random.Random(key), request.index)
         if isinstance(score, Trial):
             return score
         seconds = self.seconds(request, in_turn)
@@ -49,7 +49,7 @@ class World:
         self.ran += requests
         return [self.trial(request) for request in requests]
 
-    def run_in_turn(self, requests):
+    def run_interleaved(self, requests):
         self.timed += requests
         return [self.trial(request, in_turn=True) for request in requests]
 

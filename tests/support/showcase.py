@@ -27,7 +27,7 @@ class _Filmed(World):
             (5000 * i, start + (trial.score - start) * (1 - math.exp(-pace * (i / 20) ** 1.5)) * rng.gauss(1, 0.02))
             for i in range(1, 20)
         ]
-        videos = [f"{request.code.tag}/clip.mp4"] if request.case in ("sac_pendulum", "ppo_cartpole") else []
+        videos = [f"{request.revision.tag}/clip.mp4"] if request.case in ("sac_pendulum", "ppo_cartpole") else []
         return replace(trial, curve=[*curve, (100_000, trial.score)], videos=videos)
 
 
@@ -61,7 +61,9 @@ def showcase(odd_name="ppo_reacher"):
     }
     earlier = healthy | {"a2c_cartpole": noisy(400, 20)}
     world = _Filmed(**{"v0.8": earlier, "v0.9": earlier, "v0.10": last})
-    world.seconds = lambda it, _: (41 if (it.code.tag, it.case) == ("v0.10", "dqn_acrobot") else 30) + it.index % 3 / 5
+    world.seconds = lambda it, _: (
+        (41 if (it.revision.tag, it.case) == ("v0.10", "dqn_acrobot") else 30) + it.index % 3 / 5
+    )
     records = []
     for tag in world.releases:
         screened = world.screened(tag)

@@ -50,7 +50,7 @@ class TrialCache:
 
     def looks_swapped(self, good: Revision, bad: Revision) -> bool:
         """Whether the runs so far show `good` to be the worse one."""
-        worse, better = ([trial for it, trial in self._trials.items() if it.code == code] for code in (good, bad))
+        worse, better = ([trial for it, trial in self._trials.items() if it.revision == code] for code in (good, bad))
         if not (finished_scores(worse) and finished_scores(better)):
             return False
         gap = rules.measure(better, worse, self.criteria)

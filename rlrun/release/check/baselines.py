@@ -12,7 +12,7 @@ from functools import partial
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.state import read_state
 from rlrun.release.check.plan import Plan
-from rlrun.release.record.model import CaseResult, Record, Revision, finished_scores
+from rlrun.release.record.model import CaseResult, Record, Revision, finished_scores, suite_settings
 from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.trials import conditions
 from rlrun.release.trials.prepare import PreparedCase
@@ -103,7 +103,7 @@ class LineUp:
         if not finished_scores(old.trials):
             return f"The record of {tag} has no scores for some cases"
         today = conditions.definition(self._site.suite, theirs, self._site.snapshot_of(ours.code).files, ())
-        if conditions.suite_settings(old.conditions.settings) not in ({}, today):
+        if suite_settings(old.conditions.settings) not in ({}, today):
             return f"The suite has changed since {tag} was recorded"
         if theirs.command is None and old.conditions.settings:
             if set(conditions.recorded_overrides(old.conditions)) != set(self._runner.overrides[old.code, case.name]):
@@ -118,10 +118,10 @@ class LineUp:
     def _call_it_one_case(self, name: str) -> None:
         """It ran as today's suite says, so any other command or key is the same one as `before` spells it."""
         old, ours = self._old[name].conditions, self._new.cases[name].conditions
-        if theirs := conditions.suite_settings(old.settings):
+        if theirs := suite_settings(old.settings):
             settings = {key: value for key, value in old.settings.items() if key not in theirs}
             task = ours.task if "suite.command" in theirs and "suite.command" in ours.settings else old.task
-            lined_up = replace(old, task=task, settings=settings | conditions.suite_settings(ours.settings))
+            lined_up = replace(old, task=task, settings=settings | suite_settings(ours.settings))
             self._old[name] = replace(self._old[name], conditions=lined_up)
 
     def _read_again(self, theirs: CaseSpec) -> bool:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rlrun.release.check.explain import explain
 from rlrun.release.record.json_format import read_record
 from rlrun.release.record.model import Record
 from rlrun.release.record.store import Store, is_tag
 from rlrun.release.scores.csv_record import COLUMNS, column_names, read_scores
-from rlrun.release.verdict.changes import explain
 from rlrun.release.verdict.stored import compare
 from rlrun.runs.provenance import repository_root
 

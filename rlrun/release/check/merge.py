@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from rlrun.release.record.model import CaseResult, Pooled, Record
-from rlrun.release.trials.conditions import recorded_overrides, suite_settings
+from rlrun.release.record.model import CaseResult, Pooled, Record, suite_settings
+from rlrun.release.trials.conditions import recorded_overrides
 from rlrun.release.verdict.conclusion import conclude
 
 _FAILED_BEFORE = "An earlier check of this same code failed"

@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
 from rlrun.release.check import baselines, remarks
+from rlrun.release.check.explain import explain
 from rlrun.release.check.plan import Older, Plan
 from rlrun.release.record.model import CaseResult, Record, Revision, finished_scores
 from rlrun.release.record.store import Store, can_name_release
 from rlrun.release.trials.prepare import PreparedCase
 from rlrun.release.trials.runner import TrialRunner
 from rlrun.release.verdict import blame
-from rlrun.release.verdict.changes import explain
 from rlrun.release.verdict.decision import judge
 
 log = logging.getLogger(__name__)

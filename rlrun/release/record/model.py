@@ -1,6 +1,6 @@
 """What a release check measured and concluded, as plain data. `storage.py` keeps it in `releases/`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -23,6 +23,7 @@ ReleaseVerdict = Literal["pass", "fail", "incomplete"]
 Curve = list[tuple[float, float]]  # (step, value), by rising step
 
 CURVE_POINTS = 40
+SUITE_PREFIX = "suite."  # of the settings that the suite decides, and not the code
 NO_BASELINE = "No recorded version is below"  # how the note begins where there are records, and none was chosen
 NOT_STARTED = "It was not started, since the case's first runs gave no score."  # the `error` of such a trial
 
@@ -105,10 +106,10 @@ class Divergence:
 @dataclass(frozen=True, kw_only=True)
 class Timing:
     verdict: TimeVerdict = "not_comparable"
-    old_seconds: float | None = None  # medians; of the runs in turn, if there were any
+    old_seconds: float | None = None  # medians; of the interleaved runs, if there were any
     new_seconds: float | None = None
     change: float | None = None  # +0.3: takes 30% longer
-    old_in_turn: list[Trial] = field(default_factory=list)
+    old_in_turn: list[Trial] = field(default_factory=list)  # the interleaved runs, under their stored names
     new_in_turn: list[Trial] = field(default_factory=list)
     reason: str = ""
 
@@ -228,6 +229,10 @@ class Record:
     def lacks_baseline(self) -> bool:
         """Whether it was compared with nothing, although it is not the first release."""
         return self.baseline is None and any(note.startswith(NO_BASELINE) for note in self.notes)
+
+
+def suite_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name.startswith(SUITE_PREFIX)}
 
 
 def finished_scores(trials: Iterable[Trial]) -> list[float]:

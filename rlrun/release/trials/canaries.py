@@ -12,7 +12,7 @@ _MOST_CANARIES = 2
 
 
 def _firsts(requests: Sequence[Request]) -> list[Request]:
-    return list({(it.code, it.case): it for it in reversed(requests)}.values())[::-1]
+    return list({(it.revision, it.case): it for it in reversed(requests)}.values())[::-1]
 
 
 def local_waves(requests: Sequence[Request], known: Known, width: int) -> Iterator[list[Request]]:
@@ -22,7 +22,7 @@ def local_waves(requests: Sequence[Request], known: Known, width: int) -> Iterat
         in_doubt = [it for it in waiting if not finished_scores(known(it)) and len(known(it)) < _MOST_CANARIES]
         held = set(in_doubt) - set(_firsts(in_doubt))
         # Cores that would stand idle in some round take further seeds now, so that canaries add no round.
-        early = sorted(held, key=lambda it: (it.index, it.case, it.code.tag))[: len(held) % width]
+        early = sorted(held, key=lambda it: (it.index, it.case, it.revision.tag))[: len(held) % width]
         held -= set(early)
         yield [it for it in waiting if it not in held]
         waiting = [it for it in waiting if it in held and not cannot_run(known(it))]

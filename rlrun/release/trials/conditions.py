@@ -8,7 +8,7 @@ from typing import Any
 from rlrun.config.flat import flatten
 from rlrun.config.overrides import Assignment
 from rlrun.launch.snapshot.files import is_inside
-from rlrun.release.record.model import Conditions
+from rlrun.release.record.model import SUITE_PREFIX, Conditions, suite_settings
 from rlrun.release.suite.cases import CaseSpec, Suite, digest
 from rlrun.runs.redaction import redact
 
@@ -17,7 +17,6 @@ MAX_WATCHED_BYTES = 100_000  # for each case; further files are kept as hashes
 _TASK = {"env.id", "env.kwargs", "env.max_episode_steps", "env.from_pixels", "env.transforms", "dataset.hash"}
 _TASK |= {"env.spec", "train.frames", "train.updates", "eval.episodes", "eval.max_steps"}
 _OF_THE_RUN = ("seed", "run_dir", "release", "case", "logger", "launcher", "video", "checkpoint")
-_SUITE = "suite."
 _OVERRIDES = "overrides"
 
 
@@ -65,12 +64,8 @@ def definition(suite: Suite, case: CaseSpec, files: Mapping[str, str], overrides
         "setup": suite.setup and [list(command) for command in suite.setup.commands],
         "overlay": overlay and digest(overlay),
     }
-    settings = flatten(redact({name: part for name, part in parts.items() if part}), _SUITE)
+    settings = flatten(redact({name: part for name, part in parts.items() if part}), SUITE_PREFIX)
     return settings | ({_OVERRIDES: redact(list(overrides))} if overrides and case.train is not None else {})
-
-
-def suite_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name.startswith(_SUITE)}
 
 
 def as_asked(conditions: Conditions) -> list[object]:

@@ -87,25 +87,25 @@ class TrialRunner:
     def run(self, requests: Sequence[Request]) -> list[Trial]:
         return [outcome.trial for outcome in self._run(requests)]
 
-    def run_in_turn(self, requests: Sequence[Request]) -> list[Trial]:
+    def run_interleaved(self, requests: Sequence[Request]) -> list[Trial]:
         # A run's time means something only beside those that it took turns with, so no other turn may reuse it.
         turn = "-" + digest([repr(request) for request in requests])[:6]
         return [outcome.trial for outcome in self._run(requests, turn)]
 
     def _run(self, requests: Sequence[Request], turn: str = "", screening: bool = False) -> list[TrialResult]:
-        for code in dict.fromkeys(request.code for request in requests):
-            self.prepare(code, [request.case for request in requests if request.code == code])
+        for code in dict.fromkeys(request.revision for request in requests):
+            self.prepare(code, [request.case for request in requests if request.revision == code])
         runnable = {
-            it: recipe for it in requests if isinstance(recipe := self._recipes[it.code, it.case], PreparedCase)
+            it: recipe for it in requests if isinstance(recipe := self._recipes[it.revision, it.case], PreparedCase)
         }
         jobs = {request: self.job(recipe, request.index, turn) for request, recipe in runnable.items()}
 
         def unread() -> list[Request]:
-            return [it for it, job in jobs.items() if job.folder not in self._outcomes[it.code, it.case]]
+            return [it for it, job in jobs.items() if job.folder not in self._outcomes[it.revision, it.case]]
 
         def read(request: Request, status: JobStatus) -> None:
             outcome = read_result(runnable[request].case, request.index, status)
-            self._outcomes[request.code, request.case][jobs[request].folder] = outcome
+            self._outcomes[request.revision, request.case][jobs[request].folder] = outcome
 
         # A run that left no score is read again before it is run again, since the fault may have been the suite's.
         stored = {it: status for it in unread() if (status := read_state(jobs[it].folder)) and exited_well(status)}
@@ -114,7 +114,7 @@ class TrialRunner:
                 read(request, status)
             settled = self._settled(runnable)
             for request in (it for it in rejected if settled[jobs[it].folder].trial.score is None):
-                del self._outcomes[request.code, request.case][jobs[request].folder]
+                del self._outcomes[request.revision, request.case][jobs[request].folder]
 
         for wave in filter(None, self._waves({it: jobs[it] for it in unread()}, turn, screening)):
             with self._display() as progress:
@@ -129,14 +129,14 @@ class TrialRunner:
                 if folder.is_relative_to(self.folder.absolute()):
                     self._keep(runnable[request], folder, outcome, publish=not turn)
             else:
-                why = NOT_STARTED if request in jobs else str(self._recipes[request.code, request.case])
+                why = NOT_STARTED if request in jobs else str(self._recipes[request.revision, request.case])
                 outcome = TrialResult(unrun(self.site.suite.cases[request.case], request.index, why))
             outcomes.append(outcome)
         return outcomes
 
     def _waves(self, jobs: dict[Request, Job], turn: str, screening: bool) -> Iterable[list[Request]]:
         def known(request: Request) -> list[Trial]:
-            return [outcome.trial for outcome in self._outcomes[request.code, request.case].values()]
+            return [outcome.trial for outcome in self._outcomes[request.revision, request.case].values()]
 
         requests = list(jobs)
         if turn or not jobs:  # on Slurm a turn is one job, with one case's resources
@@ -151,7 +151,7 @@ class TrialRunner:
     def _settled(self, recipes: dict[Request, PreparedCase]) -> dict[Path, TrialResult]:
         """The outcomes of these cases by folder, each now that the case's other seeds are known."""
         settled: dict[Path, TrialResult] = {}
-        for key, case in {(it.code, it.case): recipe.case for it, recipe in recipes.items()}.items():
+        for key, case in {(it.revision, it.case): recipe.case for it, recipe in recipes.items()}.items():
             own = self._outcomes[key]
             settled |= zip(own, unless_short(list(own.values()), case), strict=True)
         return settled

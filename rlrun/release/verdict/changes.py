@@ -1,20 +1,12 @@
-"""What changed between two releases: commits, settings, packages, hardware, watched files, and where metrics part."""
+"""What changed between two releases: settings, packages, hardware, watched files, and where curves diverge."""
 
-import contextlib
 import difflib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rlrun.release.history import commits_between
-from rlrun.release.record.model import CaseResult, Change, Comparison, Conditions, Divergence, Record, Trial
-from rlrun.runs import metrics
-from rlrun.runs.folder import RunFolder, runs_home
+from rlrun.release.record.model import Change, Conditions, Divergence, Trial
 
-LISTED_COMMITS = 50
 DIFF_LINES = 200
-AXES = (metrics.FRAMES, metrics.UPDATES)
 
 
 def machine(hardware: Mapping[str, Any]) -> str:
@@ -64,61 +56,10 @@ def paired_trials(old: Iterable[Trial], new: Iterable[Trial]) -> list[tuple[Tria
     return [(by_seed[key(trial)], trial) for trial in new if key(trial) in by_seed]
 
 
-def first_parting(old: Sequence[Trial], new: Sequence[Trial]) -> Divergence | None:
+def curve_divergence(old: Sequence[Trial], new: Sequence[Trial]) -> Divergence | None:
     """The first step at which the recorded curves of some seed differ."""
     steps = []
     for before, after in paired_trials(old, new):
         values = dict(before.curve)
         steps += [step for step, value in after.curve if values.get(step, value) != value]
     return Divergence(step=min(steps), metric="score", exact=False) if steps else None
-
-
-def parting_of_rows(old: Iterable[metrics.Row], new: Iterable[metrics.Row]) -> Divergence | None:
-    """The first row in which a metric that both runs report differs."""
-    for before, after in zip(old, new, strict=False):
-        shared = [name for name in metrics.without_time(after) if name in before]
-        if differing := [name for name in shared if before[name] != after[name]]:
-            # If only the step differs, the row's metrics were measured at another moment.
-            name = next((name for name in (*differing, *shared) if name not in AXES), "score")
-            return Divergence(step=min(map(metrics.position, (before, after))), metric=name, exact=True)
-    return None
-
-
-def _rows(trial: Trial) -> Iterator[metrics.Row]:
-    with contextlib.suppress(OSError, ValueError):  # an old run's folder may be in any state
-        yield from metrics.iter_rows(RunFolder(runs_home() / trial.folder).metrics_file) if trial.folder else ()
-
-
-def _with_exact_parting(
-    comparison: Comparison | None, new: CaseResult, olds: Iterable[CaseResult]
-) -> Comparison | None:
-    if comparison is None or comparison.verdict in ("identical", "not_comparable"):
-        return comparison
-    recorded = [trial for old in olds if old.code.tag == comparison.against for trial in old.trials]
-    for trials in (recorded, comparison.old_replayed):
-        partings = [parting_of_rows(_rows(a), _rows(b)) for a, b in paired_trials(trials, new.trials)]
-        if found := [parting for parting in partings if parting]:
-            comparison = replace(comparison, parting=min(found, key=lambda parting: parting.step))
-            break
-    if comparison.parting and "suite.command" in new.conditions.settings:  # its rows hold the score under our name
-        metric = new.conditions.task.get("score.key", "score")
-        comparison = replace(comparison, parting=replace(comparison.parting, metric=metric))
-    return comparison
-
-
-def explain(record: Record, olds: Iterable[Record | None], repository: Path | None) -> Record:
-    """`record`, with what only git and the run folders know: the commits, and the exact step at which metrics part."""
-    known = [old for old in olds if old is not None]
-    cases = {}
-    for name, case in record.cases.items():
-        before = [old.cases[name] for old in known if name in old.cases]
-        cases[name] = replace(
-            case,
-            baseline=_with_exact_parting(case.baseline, case, before),
-            reference=_with_exact_parting(case.reference, case, before),
-        )
-    record = replace(record, cases=cases)
-    since = next((old.commit for old in known if old.tag == record.baseline), None)
-    if repository and since and record.commit and (commits := commits_between(repository, since, record.commit)):
-        record = replace(record, commits=commits[:LISTED_COMMITS], commit_count=len(commits))
-    return record

@@ -8,8 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from rlrun import stats
-from rlrun.release.record.model import CaseResult, Comparison, Pooled, Record, Revision, Trial, finished_scores
-from rlrun.release.trials.conditions import suite_settings
+from rlrun.release.record.model import (
+    CaseResult,
+    Comparison,
+    Pooled,
+    Record,
+    Revision,
+    Trial,
+    finished_scores,
+    suite_settings,
+)
 from rlrun.release.verdict import blame, pooling, rules, timing
 from rlrun.release.verdict.changes import paired_trials
 from rlrun.release.verdict.conclusion import conclude, conclude_case, exit_code, judge_floors, removed_cases
@@ -73,7 +81,7 @@ class _Order:
         if requests:
             log.info("Confirming with more runs (%d): %s", len(requests), ", ".join({r.case: 0 for r in requests}))
             for request, trial in zip(requests, runner.run(requests), strict=True):
-                self.trials[request.code, request.case][request.index] = trial
+                self.trials[request.revision, request.case][request.index] = trial
 
     def results(self, code: Revision, case: str, fresh: bool) -> list[Trial]:
         ran = sorted(self.trials.get((code, case), {}).items())

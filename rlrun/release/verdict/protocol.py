@@ -13,7 +13,7 @@ FIRST_TIMED_INDEX = 20_000
 
 @dataclass(frozen=True)
 class Request:
-    code: Revision
+    revision: Revision
     case: str
     index: int
 
@@ -28,5 +28,5 @@ class Runner(Protocol):
     def run(self, requests: Sequence[Request]) -> list[Trial]:
         """Run these in any order, as many at once as fit."""
 
-    def run_in_turn(self, requests: Sequence[Request]) -> list[Trial]:
+    def run_interleaved(self, requests: Sequence[Request]) -> list[Trial]:
         """Run these in this order, one at a time. Those of one case share a machine."""

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rlrun import stats
-from rlrun.release.record.model import CaseResult, Comparison, Criteria, Trial, finished_scores
+from rlrun.release.record.model import CaseResult, Comparison, Criteria, Trial, finished_scores, suite_settings
 from rlrun.release.suite.cases import MAX_SEEDS
-from rlrun.release.trials.conditions import suite_settings
-from rlrun.release.verdict.changes import first_parting, paired_trials, what_changed
+from rlrun.release.verdict.changes import curve_divergence, paired_trials, what_changed
 from rlrun.release.verdict.early_stops import different_final_steps
 
 # Each gate's share of the 5% of healthy releases that may fail. The pooled gates, in pooling.py, take another 1%.
@@ -180,7 +179,7 @@ def first_look(old: CaseResult, new: CaseResult) -> tuple[Comparison, Effect | N
     unchanged = old.code.snapshot is not None and old.code.snapshot == new.code.snapshot and not changes
     if identical(old.trials, new.trials, unchanged):
         return replace(with_figures(comparison, gap), verdict="identical", drop=0.0, bound=0.0, p=None), None
-    steps, parting = different_final_steps(old.trials, new.trials), first_parting(old.trials, new.trials)
+    steps, parting = different_final_steps(old.trials, new.trials), curve_divergence(old.trials, new.trials)
     return not_regressed(replace(comparison, final_steps=steps, parting=parting), gap), gap
 
 

@@ -80,7 +80,7 @@ class Resampler:
         self.fresh_runs += len(requests)
         return self._trials(requests, today=True, load=0.0)
 
-    def run_in_turn(self, requests: Sequence[Request]) -> list[Trial]:
+    def run_interleaved(self, requests: Sequence[Request]) -> list[Trial]:
         self.timed_runs += len(requests)
         return self._trials(requests, today=True, load=0.0)
 
@@ -93,11 +93,11 @@ class Resampler:
             score = pool[int(pick * len(pool))]
             if not truth.all_gates:
                 score = self._drawn.setdefault(request, score)
-            if request.code == _NEW or (truth.outside and today):
+            if request.revision == _NEW or (truth.outside and today):
                 drop = truth.shared_drop + first * (truth.drop + (chance < truth.collapse))
                 score -= drop * abs(score)
                 seconds *= 1 + first * truth.slowdown
-            trials.append(Trial(index=request.index, score=score, seconds=seconds, fingerprint=request.code.tag))
+            trials.append(Trial(index=request.index, score=score, seconds=seconds, fingerprint=request.revision.tag))
         return trials
 
 

@@ -63,7 +63,7 @@ def run_pairs(runner: Runner, rivals: Sequence[TimingPair], repeats: range) -> l
         for which, repeat, side in order
     ]
     results: list[tuple[list[Trial], list[Trial]]] = [([], []) for _ in rivals]
-    for (which, _, side), trial in zip(order, runner.run_in_turn(requests), strict=True):
+    for (which, _, side), trial in zip(order, runner.run_interleaved(requests), strict=True):
         results[which][side].append(trial)
     return results
 

@@ -70,7 +70,9 @@ def test_a_commit_with_identical_results_costs_one_run():
     world.same_as = {name: "c16" if number >= 11 else "c0" for number, name in enumerate(NAMES)}
     result = run(world)
     assert result.commit == "c11"
-    assert len([request for request in world.ran if request.code.tag not in ("c0", "c16")]) == len(result.steps) == 4
+    assert (
+        len([request for request in world.ran if request.revision.tag not in ("c0", "c16")]) == len(result.steps) == 4
+    )
 
 
 def test_broken_commits_are_stepped_over_unless_they_hide_the_culprit():
@@ -88,7 +90,7 @@ def test_a_crash_at_the_bad_end_is_itself_the_regression():
 def test_a_slowdown_is_found_by_runs_in_turn():
     world = history(noisy(100), noisy(100))
     world.same_as = dict.fromkeys(NAMES, "c0")
-    world.seconds = lambda request, _: (13 if int(request.code.tag[1:]) >= 6 else 10) + len(world.timed) % 3 / 10
+    world.seconds = lambda request, _: (13 if int(request.revision.tag[1:]) >= 6 else 10) + len(world.timed) % 3 / 10
     result = run(world)
     assert (result.measure, result.commit) == ("time", "c6")
     assert len(set(world.timed)) == len(world.timed)  # so none is answered from an earlier run

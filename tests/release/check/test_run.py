@@ -136,9 +136,9 @@ def test_timed_runs_keep_their_order_and_serve_no_other_turn(library, monkeypatc
     monkeypatch.setenv("TOY_CALLS", library.environ["TOY_CALLS"])
     runner, _, _ = open_runner(None, "toy", ["logger=none"], [], "turns")
     old, new = runner.site.freeze("v0.1", "v0.1"), runner.site.freeze("v0.2", None)
-    trials = runner.run_in_turn([Request(code, "toy", index) for index, code in enumerate([old, new, new, old])])
+    trials = runner.run_interleaved([Request(code, "toy", index) for index, code in enumerate([old, new, new, old])])
     assert all(trial.seconds and trial.machine for trial in trials)
-    runner.run_in_turn([Request(old, "toy", 0), Request(new, "toy", 5)])
+    runner.run_interleaved([Request(old, "toy", 0), Request(new, "toy", 5)])
     assert [call.split()[0] for call in library.calls()] == ["100", "101", "101", "100", "100", "101"]
 
 

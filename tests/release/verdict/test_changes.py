@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlrun.config.flat import flatten
+from rlrun.release.check.explain import explain
 from rlrun.release.record.model import Change, Conditions, Divergence
-from rlrun.release.verdict.changes import explain, what_changed
+from rlrun.release.verdict.changes import what_changed
 from rlrun.release.verdict.decision import judge
 from tests.support.releases import World, noisy, with_case, with_trials
 

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from rlrun.release.record.model import Conditions
-from rlrun.release.verdict.decision import exit_code, judge
+from rlrun.release.verdict.conclusion import exit_code
+from rlrun.release.verdict.decision import judge
 from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX
 from tests.support.releases import World, at_first, crash, lost, noisy, with_case, with_trials
 
@@ -87,7 +88,7 @@ def test_a_drop_is_confirmed_and_measured_as_a_share(old, new, criteria, drop):
 
 def test_no_runs_are_spent_on_the_time_of_a_case_that_regressed():
     world = one_case(noisy(100), noisy(50))
-    world.seconds = lambda request, _: 10 if request.code.tag == "v1" else 30
+    world.seconds = lambda request, _: 10 if request.revision.tag == "v1" else 30
     case = world.check().cases["a"]
     assert (case.verdict, case.time_verdict, world.timed) == ("regressed", "not_comparable", [])
 

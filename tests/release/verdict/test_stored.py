@@ -26,13 +26,13 @@ def test_a_stored_slowdown_must_stand_out_from_the_load_that_all_cases_share():
     world = World(v1=cases, v2=cases)
     for slow, factor, verdict in (("a", 1.2, "slower"), (cases, 1.2, "inconclusive"), (cases, 2, "slower")):
         factors = {("v2", name): factor for name in slow}
-        world.seconds = lambda it, _, by=factors: (10 + it.index / 100) * by.get((it.code.tag, it.case), 1)
+        world.seconds = lambda it, _, by=factors: (10 + it.index / 100) * by.get((it.revision.tag, it.case), 1)
         assert compared(world).cases["a"].time_verdict == verdict
 
 
 def test_what_the_check_learned_from_more_runs_is_not_lost():
     world = World(v1={"a": noisy(100)}, v2={"a": at_first([80, 82, 79, 81, 78], noisy(100))})
-    world.seconds = lambda request, in_turn: 10 if in_turn or request.code.tag == "v1" else 30
+    world.seconds = lambda request, in_turn: 10 if in_turn or request.revision.tag == "v1" else 30
     record = compare(world.screened("v1"), world.check())
     assert (record.cases["a"].verdict, record.cases["a"].time_verdict) == ("regressed", "same")
     assert record.notes == ["The release check of v2 could run fresh seeds, and its verdict was: pass."]

@@ -8,7 +8,7 @@ def timed(recorded, in_turn=None):
     """A world in which (v1, v2) take `recorded` seconds in their checks, and `in_turn` when run in turn."""
     world = World(v1={"a": noisy(100)}, v2={"a": noisy(100)})
     world.same_as["v2"] = "v1"
-    world.seconds = lambda request, turn: (in_turn or recorded if turn else recorded)[request.code.tag == "v2"]
+    world.seconds = lambda request, turn: (in_turn or recorded if turn else recorded)[request.revision.tag == "v2"]
     return world
 
 
@@ -20,7 +20,7 @@ def test_a_slowdown_is_confirmed_in_turn_and_fails_identical_results():
         "identical",
         "slower",
     )
-    assert [request.code.tag for request in world.timed] == ["v1", "v2", "v2", "v1", "v1", "v2"]
+    assert [request.revision.tag for request in world.timed] == ["v1", "v2", "v2", "v1", "v1", "v2"]
 
 
 def test_a_busy_machine_is_no_slowdown_and_an_idle_one_no_gain():
@@ -44,7 +44,7 @@ def test_times_from_other_hardware_are_not_comparable():
 
 def test_erratic_times_get_more_pairs_and_stay_inconclusive():
     world = timed(None)
-    world.seconds = lambda request, turn: 10 if request.code.tag == "v1" else (16, 16, 4)[request.index % 3]
+    world.seconds = lambda request, turn: 10 if request.revision.tag == "v1" else (16, 16, 4)[request.index % 3]
     record = world.check()
     assert (record.verdict, record.cases["a"].time_verdict, len(world.timed)) == ("pass", "inconclusive", 32)
 
