@@ -16,8 +16,8 @@ PATTERN = r"frames=(?P<step>\d+) return=(\S+)"
 CHILD = """
 import re, time
 from pathlib import Path
-from rlrun.release.cases import Scoring
-from rlrun.release.scores import read_score
+from rlrun.release.scores.scoring import Scoring
+from rlrun.release.scores.find import read_score
 from rlrun.runs.metrics import evaluations
 def score(**scoring):
     return read_score(Scoring(**scoring), [Path()], lambda: open("output.log", newline=""))

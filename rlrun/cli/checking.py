@@ -11,6 +11,7 @@ from rlrun.bench.sides import targets_in
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.launch.launcher import describe
 from rlrun.release.check import detach, shards
+from rlrun.release.check.merge import save_merged
 from rlrun.release.check.plan import Plan, make_plan
 from rlrun.release.check.run import first_jobs, prepare, run_check, screen
 from rlrun.release.record.json_format import to_json
@@ -95,7 +96,7 @@ def release_check(options: CheckOptions) -> int:
 
     def keep(record: Record, only: bool = False) -> Record:
         try:
-            return record if options.no_record else plan.store.save(record, markdown, only)
+            return record if options.no_record else save_merged(plan.store, record, markdown, only)
         except UsageError as error:  # the verdict is shown all the same
             unstored.append(error)
             return record

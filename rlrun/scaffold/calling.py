@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from rlrun.release.suite.cases import Scoring
+from rlrun.release.scores.scoring import Scoring
 from rlrun.scaffold.hydra_options import hydra_options
 from rlrun.scaffold.modules import Module, Repository, source_of
 from rlrun.scaffold.options import Option, declared_options

@@ -13,7 +13,7 @@ from pathlib import Path
 from rlrun.config.flat import flatten
 from rlrun.launch.jobs.state import JobStatus, open_output
 from rlrun.release.scores.find import NoScoreError, Reading, read_score
-from rlrun.release.suite.cases import Scoring
+from rlrun.release.scores.scoring import Scoring
 
 _MAX_FILES, _MAX_CHARACTERS, _MAX_TRIES = 200, 2_000_000, 40
 _SCORE = r"\b(returns?|rewards?|rews?|scores?|success|ret)\b|^r$|^results$"

@@ -15,11 +15,11 @@ from rlrun.errors import NoAnswerError, UsageError
 from rlrun.launch.jobs.state import JobStatus, log_tail
 from rlrun.launch.launcher import run_jobs
 from rlrun.release.scores.find import NoScoreError, Reading
-from rlrun.release.suite.cases import Scoring
+from rlrun.release.scores.scoring import Scoring
+from rlrun.release.scores.steps import is_short, unlogged_steps
 from rlrun.release.suite.load import load_suite
 from rlrun.release.trials.runner import Display, TrialRunner
 from rlrun.release.trials.workspace import open_workspace
-from rlrun.release.verdict.early_stops import is_short, unlogged_steps
 from rlrun.runs.redaction import redact
 from rlrun.scaffold import budget as budgets
 from rlrun.scaffold.calling import Script

@@ -11,7 +11,7 @@ from pathlib import Path
 import jinja2
 
 from rlrun.errors import UsageError
-from rlrun.release.suite.cases import Scoring
+from rlrun.release.scores.scoring import Scoring
 from rlrun.runs.files import write_output
 from rlrun.scaffold.calling import Script
 from rlrun.scaffold.project import install_arguments

@@ -8,7 +8,7 @@ from tensorboard.summary.writer.event_file_writer import EventFileWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from rlrun.release.scores.find import read_score
-from rlrun.release.suite.cases import Scoring
+from rlrun.release.scores.scoring import Scoring
 
 CURVE = [(100, 1.5), (200, 9.0), (300, 4.5)]
 

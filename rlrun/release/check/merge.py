@@ -1,12 +1,24 @@
 """What a tag's record becomes when the tag is checked again."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from rlrun.release.record.model import CaseResult, Pooled, Record, suite_settings
+from rlrun.release.record.store import Store
 from rlrun.release.trials.conditions import recorded_overrides
 from rlrun.release.verdict.conclusion import conclude
 
 _FAILED_BEFORE = "An earlier check of this same code failed"
+
+
+def save_merged(store: Store, record: Record, summary: Callable[[Record], str], only: bool = False) -> Record:
+    """Store `record`, with what still stands of the tag's earlier record. With `only`, its other cases stay."""
+
+    def merge(earlier: Record, later: Record) -> Record:
+        later = with_earlier_failures(earlier, later)
+        return merged(earlier, later) if only else later
+
+    return store.save(record, summary, merge)
 
 
 def _same_release(earlier: Record, later: Record, name: str) -> bool:

@@ -14,7 +14,6 @@ from filelock import FileLock
 from packaging.version import InvalidVersion, Version
 
 from rlrun.errors import UsageError, unknown
-from rlrun.release.check.merge import merged, with_earlier_failures
 from rlrun.release.record.json_format import read_record, to_json, write_record
 from rlrun.release.record.model import NO_BASELINE, CaseResult, Record
 from rlrun.runs.files import DamagedError, write_text
@@ -148,15 +147,19 @@ class Store:
                 "Make it a folder that you can write to, or pass --no-record."
             ) from None
 
-    def save(self, record: Record, summary: Callable[[Record], str], only: bool = False) -> Record:
-        """Write `record` and its summary, and keep the tag's earlier record. With `only`, its other cases stay."""
+    def save(
+        self, record: Record, summary: Callable[[Record], str], merge: Callable[[Record, Record], Record] | None = None
+    ) -> Record:
+        """Write `record` and its summary, and keep a copy of the tag's earlier record.
+
+        `merge(earlier, record)` gives what to write instead. It runs under the lock, so no writer's cases are lost.
+        """
         path = self.path(record.tag)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / ".lock", mode=0o666):
                 if earlier := self.find(record.tag):
-                    record = with_earlier_failures(earlier, record)
-                    record = merged(earlier, record) if only else record
+                    record = merge(earlier, record) if merge else record
                     if to_json(replace(earlier, created=None)) != to_json(replace(record, created=None)):
                         self._keep(path)
                 elif path.exists():

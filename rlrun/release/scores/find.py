@@ -18,8 +18,8 @@ from rlrun.release.scores.logs.monitor import is_monitor, read_monitors
 from rlrun.release.scores.logs.one_run import rows_of_one_run
 from rlrun.release.scores.logs.series import NoScoreError, Series, several_matches, some_of
 from rlrun.release.scores.logs.text import read_text, search
-from rlrun.release.suite.cases import Scoring
-from rlrun.release.verdict.early_stops import is_short, unlogged_steps
+from rlrun.release.scores.scoring import Scoring
+from rlrun.release.scores.steps import is_short, unlogged_steps
 from rlrun.runs.metrics import MAX_CURVE_POINTS
 
 MAX_FILE_BYTES = 500_000_000

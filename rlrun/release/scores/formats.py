@@ -8,7 +8,7 @@ from rlrun.release.scores.logs.events import read_events
 from rlrun.release.scores.logs.json_logs import read_json
 from rlrun.release.scores.logs.npz import read_npz
 from rlrun.release.scores.logs.series import NoScoreError, Series
-from rlrun.release.suite.cases import Scoring
+from rlrun.release.scores.scoring import Scoring
 
 FORMATS: dict[str, Callable[[Path, Scoring], Series]] = {
     "jsonl": read_json,

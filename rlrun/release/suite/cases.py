@@ -12,7 +12,7 @@ from typing import Any
 from rlrun.config.checking import check
 from rlrun.config.launcher import LauncherSettings
 from rlrun.release.record.model import Criteria
-from rlrun.runs.metrics import EVAL_RETURN
+from rlrun.release.scores.scoring import Scoring
 
 MAX_SEEDS = 1000
 _SEED_RANGE = 1_000_000_007  # a prime that leaves room below 2**31 for scripts that add a rank
@@ -39,19 +39,6 @@ def with_resources(launcher: LauncherSettings, resources: Mapping[str, str]) -> 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scoring:
-    """Where a command's score is, and which values make it."""
-
-    file: str | None = "metrics.jsonl"  # a glob; None for the command's own output
-    format: str | None = None  # None: told from the file's name
-    key: str = EVAL_RETURN
-    pattern: str | None = None  # in place of a key, for text
-    step: str | None = None  # None: the first of the usual names that the file has; "none": no steps
-    last: int = 1
-    expected_step: float | None = None  # None: as far as the case's other seeds got
-
-
-@dataclass(frozen=True, kw_only=True)
 class CaseSpec:
     """One thing to run with several seeds. It has `train` overrides or a `command`."""
 
@@ -59,7 +46,7 @@ class CaseSpec:
     place: str = ""  # file and line, for messages
     train: tuple[str, ...] | None = None
     command: tuple[str, ...] | None = None
-    score: Scoring = Scoring()
+    score: Scoring = field(default_factory=Scoring)
     seeds: int = 5
     criteria: Criteria = field(default_factory=Criteria)
     timeout_min: float | None = None

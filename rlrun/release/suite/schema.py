@@ -12,7 +12,8 @@ from rlrun.config.overrides import Assignment
 from rlrun.errors import UsageError
 from rlrun.release.scores.formats import FORMATS
 from rlrun.release.scores.logs.series import NO_STEP
-from rlrun.release.suite.cases import MAX_SEEDS, Scoring, Setup, with_resources
+from rlrun.release.scores.scoring import Scoring
+from rlrun.release.suite.cases import MAX_SEEDS, Setup, with_resources
 from rlrun.release.suite.yaml_source import YamlValue
 from rlrun.runs.redaction import is_secret
 

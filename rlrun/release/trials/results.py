@@ -14,10 +14,11 @@ from rlrun.errors import UsageError
 from rlrun.launch.jobs.state import FAILED, JobStatus, log_tail, open_output
 from rlrun.release.record.model import Curve, Trial, thinned
 from rlrun.release.scores.find import NoScoreError, find_files, read_score
+from rlrun.release.scores.steps import is_short
 from rlrun.release.suite.cases import CaseSpec, digest, seed_of
 from rlrun.release.trials.conditions import split_config
 from rlrun.release.verdict.changes import machine
-from rlrun.release.verdict.early_stops import MAY_DIFFER, SHORT_BELOW, is_short
+from rlrun.release.verdict.early_stops import MAY_DIFFER, SHORT_BELOW
 from rlrun.runs import metrics
 from rlrun.runs.files import write_text
 from rlrun.runs.folder import RunFolder, runs_home

@@ -1,27 +1,12 @@
 """Whether a command stopped short of its budget, judged from the steps at which it logged a score."""
 
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 from rlrun.release.record.model import Trial
+from rlrun.release.scores.steps import is_short, unlogged_steps
 
 MAY_DIFFER = "If runs may differ in length, set score.expected_step to the least that will do"
 SHORT_BELOW = 0.95  # of another run's final step: a smaller difference is never held against a run
-
-
-def unlogged_steps(steps: Iterable[float]) -> float:
-    """The steps after a run's last row within which the next row was due.
-
-    That is the interval of a script that logs at fixed steps. One that logs at the ends of episodes may have been in
-    a longer episode than any before, the more so the more their lengths vary.
-    """
-    gaps = [later - earlier for earlier, later in pairwise(steps) if later > earlier]
-    return max(gaps) + 2 * (max(gaps) - min(gaps)) if gaps else 0
-
-
-def is_short(final_step: float, unlogged: float, goal: float) -> bool:
-    """Whether a run that had trained up to `goal` would have logged another row."""
-    return final_step < goal and final_step + unlogged <= goal
 
 
 def different_final_steps(old: Sequence[Trial], new: Sequence[Trial]) -> tuple[float, float] | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from rlrun.release.check.merge import save_merged
 from rlrun.release.check.plan import make_plan
 from rlrun.release.check.run import run_check
 from rlrun.release.suite.load import load_suite
@@ -163,7 +164,7 @@ def test_a_baseline_that_rejects_todays_command_is_judged_by_its_record():
         Path("suite.yaml").write_text(json.dumps({"seeds": 2, "cases": {"toy": case | {"max_confirm_seeds": 4}}}))
         site = open_workspace(load_suite(Path("suite.yaml")), ["logger=none"], [])
         plan = make_plan(site, tag, ref=None, baseline=None, only=None, seeds=None)
-        return plan.store.save(run_check(plan, TrialRunner(site, plan.folder()), print), str)
+        return save_merged(plan.store, run_check(plan, TrialRunner(site, plan.folder()), print), str)
 
     check("v1", 'test $# = 1 && echo is "100.$1"')
     record = check("v2", 'echo is "30.$1"', "--quiet")

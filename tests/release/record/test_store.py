@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from rlrun.errors import UsageError
+from rlrun.release.check.merge import save_merged
 from rlrun.release.record.json_format import read_record
 from rlrun.release.record.model import Revision
 from rlrun.release.record.store import Store, check_tag
@@ -19,7 +20,9 @@ def save(tag, cases=None, unchecked=(), snapshot="s1"):
     record = replace(world.screened(tag), unchecked=list(unchecked))
     for name in record.cases:
         record = with_case(record, name, code=Revision(tag=tag, snapshot=snapshot))
-    return STORE.save(judge(record, None, world), lambda saved: " ".join(sorted(saved.cases)), only=bool(unchecked))
+    return save_merged(
+        STORE, judge(record, None, world), lambda saved: " ".join(sorted(saved.cases)), only=bool(unchecked)
+    )
 
 
 @pytest.mark.parametrize("tag", ["", "../v1", "a/b", ".hidden", "-v1", "v 1", "v1\n", "v" * 65, "\U00020000" * 64])
@@ -89,19 +92,19 @@ def test_cases_kept_from_other_code_leave_the_record_partial():
 
 def test_cases_kept_from_a_check_against_another_baseline_leave_the_record_partial():
     world = World(v1=dict.fromkeys("ab", noisy(100)), v2={"a": noisy(100), "b": noisy(1)})
-    STORE.save(world.check(old=None), str)
+    save_merged(STORE, world.check(old=None), str)
     del world.releases["v2"]["b"]
     one = judge(replace(world.screened("v2"), unchecked=["b"]), world.screened("v1"), world)
     for _ in range(2):
-        assert STORE.save(one, str, only=True).unchecked == ["b"]
+        assert save_merged(STORE, one, str, only=True).unchecked == ["b"]
 
 
 def test_rechecking_one_case_does_not_clear_a_pooled_drop():
     world = World(v1=dict.fromkeys("abcdef", noisy(100)), v2=dict.fromkeys("abcdef", noisy(96)))
-    STORE.save(world.check(), str)
+    save_merged(STORE, world.check(), str)
     world.releases["v2"] = {"a": noisy(100)}
     one = judge(replace(world.screened("v2"), unchecked=list("bcdef")), world.screened("v1"), world)
-    assert (one.verdict, STORE.save(one, str, only=True).verdict) == ("pass", "fail")
+    assert (one.verdict, save_merged(STORE, one, str, only=True).verdict) == ("pass", "fail")
 
 
 def test_writers_at_the_same_moment_lose_no_case():

@@ -9,7 +9,7 @@ from typing import Any
 
 from rlrun.errors import unknown
 from rlrun.release.scores.logs.series import NO_STEP, NoScoreError, Series, several_matches, to_number
-from rlrun.release.suite.cases import Scoring
+from rlrun.release.scores.scoring import Scoring
 
 MAX_RECORD_BYTES = 16_000_000  # a larger one holds a video or a graph, and is skipped
 

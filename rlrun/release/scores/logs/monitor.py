@@ -18,7 +18,7 @@ from rlrun.release.scores.logs.series import (
     some_of,
     to_number,
 )
-from rlrun.release.suite.cases import Scoring
+from rlrun.release.scores.scoring import Scoring
 
 _COLUMNS = ("r", "l", "t")
 # From the JSON above the header, also where a spreadsheet has split it into cells and doubled its quotation marks.

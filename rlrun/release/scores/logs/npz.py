@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rlrun.errors import unknown
 from rlrun.release.scores.logs.series import MAX_VALUES, NoScoreError, Series, to_step
-from rlrun.release.suite.cases import Scoring
+from rlrun.release.scores.scoring import Scoring
 
 
 def read_npz(path: Path, scoring: Scoring) -> Series:

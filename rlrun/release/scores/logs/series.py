@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from rlrun.errors import unknown
-from rlrun.release.suite.cases import Scoring
+from rlrun.release.scores.scoring import Scoring
 
 MAX_VALUES = 10_000_000
 NO_STEP = "none"  # as `score.step`
