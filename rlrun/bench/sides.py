@@ -8,9 +8,10 @@ from pathlib import Path
 
 from rlrun.bench.process import Side
 from rlrun.errors import UsageError, require_extra
+from rlrun.git import project_root
 from rlrun.launch.snapshot.freeze import Snapshot
 from rlrun.release.trials import imports
-from rlrun.runs.provenance import code_version, repository_root
+from rlrun.runs.provenance import code_version
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ def snapshot_side(name: str, snapshot: Snapshot, targets: Sequence[str], device:
 def side_in_place(given: Sequence[Path], device: str) -> Side:
     """With nothing to compare, no snapshot is needed. Where there are no others, the benchmarks are rlrun's."""
     require_extra("bench", "rlrun bench")
-    root = repository_root(Path.cwd()) or Path.cwd()
+    root = project_root()
     targets = [path.absolute() for path in given] or [root / target for target in default_targets(root)]
     first = [str(path) for path in (root, root / "src") if path.is_dir()]
     python_path = os.pathsep.join(filter(None, (*first, os.environ.get("PYTHONPATH"))))

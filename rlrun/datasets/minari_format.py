@@ -1,7 +1,6 @@
 """Read and write Minari's datasets. One that is being written is hidden until it is whole."""
 
 import dataclasses
-import hashlib
 import itertools
 import os
 import shutil
@@ -22,6 +21,7 @@ from minari.namespace import NAMESPACE_METADATA_FILENAME
 
 from rlrun.config.dataset import OWN_KEY, ROOT_VARIABLE, minari_folder
 from rlrun.datasets.episodes import Dataset, Episode
+from rlrun.digest import digest
 from rlrun.envs.simulator import Native
 from rlrun.errors import RlrunError, UsageError
 from rlrun.runs.files import write_text
@@ -59,10 +59,7 @@ class MinariDataset(Dataset):
 
 def _scratch(dataset_id: str) -> Path:
     """Minari lists no folder whose name begins with a dot."""
-    return (
-        minari_folder(dataset_id).parents[dataset_id.count("/")]
-        / f".rlrun-{hashlib.sha256(dataset_id.encode()).hexdigest()[:16]}"
-    )
+    return minari_folder(dataset_id).parents[dataset_id.count("/")] / f".rlrun-{digest(dataset_id.encode())}"
 
 
 @contextmanager

@@ -1,17 +1,15 @@
 """Turn a sweep's overrides into training jobs, having checked every one of them."""
 
-import dataclasses
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from rlrun.config.compose import load_config, sweep
 from rlrun.config.dataset import is_file_name
-from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import text_override
-from rlrun.config.schema import RunConfig
+from rlrun.digest import digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job, training_job
+from rlrun.launch.jobs.resources import run_resources
 from rlrun.launch.jobs.state import JOB_FILE, STATE_FILE
 from rlrun.launch.preflight import preflight
 from rlrun.launch.snapshot.freeze import take_snapshot
@@ -30,7 +28,7 @@ def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: 
     for name, run in zip(names, runs, strict=True):
         try:
             configs.append(load_config(run, config_dirs))
-            launchers.append(resources(configs[-1], usable_cores()))
+            launchers.append(run_resources(configs[-1], usable_cores()))
         except UsageError as error:
             problems[name] = str(error)
     _refuse(problems, len(runs))
@@ -63,21 +61,7 @@ def folder_name(name: str) -> str:
     """A readable name that depends on nothing else in the sweep, so that a wider sweep finds the runs it shares."""
     safe = path_safe(redact(name)) if name else "run"
     exact = not name or safe == name.replace(" ", "_")
-    return safe if exact else f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
-
-
-def resources(config: RunConfig, cores: int) -> LauncherSettings:
-    """What a run asks for: its launcher's settings, with room for its threads and workers."""
-    launcher = config.launcher
-    cpus = max(launcher.cpus, 1 if config.threads == "auto" else config.threads)
-    # Workers step while the run waits for them, unless it is asynchronous.
-    workers = max(1, config.env.workers) + 1 if config.train.asynchronous else config.env.workers
-    cpus = max(cpus, min(workers, cores) if launcher.name == "local" else workers)
-    if launcher.name == "local" and config.threads != "auto" and config.threads > cores:
-        raise UsageError(f"threads={config.threads} is more than the {cores} that this machine has cores for.")
-    # A run that names its GPU must see them all.
-    names_gpu = launcher.name == "local" and config.device.startswith("cuda:")
-    return dataclasses.replace(launcher, cpus=cpus, gpus=0 if names_gpu else launcher.gpus)
+    return safe if exact else f"{safe}-{digest(name.encode(errors='replace'), 6)}"
 
 
 def _refuse(problems: dict[str, str], total: int) -> None:

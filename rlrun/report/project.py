@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlrun.runs.git import ask_git
+from rlrun.git import ask_git
 
 # https://user:token@host/path.git, ssh://git@host:22/path or git@host:path. Only the host and the path are kept.
 _REMOTE = re.compile(

@@ -1,6 +1,5 @@
 """The static site: a page for each release, which needs no network and no script. `index.html` is the newest."""
 
-import hashlib
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from rlrun.digest import digest
 from rlrun.errors import UsageError
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Record, Trial
 from rlrun.report import bench, charts, phrases
@@ -144,7 +144,7 @@ def _copy(video: str, runs: Path, out: Path) -> str | None:
     source = PurePosixPath(video)
     if source.is_absolute() or ".." in source.parts or source.suffix.lower() not in _VIDEO_SUFFIXES:
         return None
-    address = f"videos/{hashlib.sha256(ascii(video).encode()).hexdigest()[:16]}{source.suffix.lower()}"
+    address = f"videos/{digest(ascii(video).encode())}{source.suffix.lower()}"
     if (runs / source).is_file():
         (out / "videos").mkdir(exist_ok=True)
         with replacing(out / address) as partial:

@@ -1,6 +1,5 @@
 """Whether a run may go on in a new process: what has changed since it started, in code and in settings."""
 
-import hashlib
 import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 from rlrun.config.compose import override_config
 from rlrun.config.flat import flatten
 from rlrun.config.schema import RunConfig
+from rlrun.digest import digest
 from rlrun.errors import UsageError
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.redaction import MASK
@@ -44,7 +44,7 @@ def source_hashes(named_modules: list[str]) -> dict[str, str]:
         installed = file.startswith(libraries) or "-packages/" in file
         if (package in named or not installed) and Path(file).is_absolute() and Path(file).is_file():
             files[name] = Path(file)
-    return {name: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for name, path in sorted(files.items())}
+    return {name: digest(path.read_bytes()) for name, path in sorted(files.items())}
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

@@ -6,15 +6,15 @@ modification time, so that the file counts as the user's again once something el
 
 import contextlib
 import functools
-import hashlib
 import os
 import re
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from rlrun.digest import digest
+from rlrun.git import ask_git, project_root
 from rlrun.runs import files
-from rlrun.runs.git import ask_git, repository_root
 from rlrun.runs.home import ignore_home, is_own_entry, runs_home
 from rlrun.runs.streams import capturing_files
 
@@ -68,7 +68,7 @@ class Outputs:
         return Path(folder, "rlrun-outputs") if folder else runs_home() / ".outputs"
 
     def _note_of(self, path: str) -> Path:
-        return self._notes / hashlib.sha256(os.fsencode(path)).hexdigest()[:20]
+        return self._notes / digest(os.fsencode(path), 20)
 
     @functools.cached_property
     def _of_this_process(self) -> set[str]:
@@ -128,4 +128,4 @@ def _note(paths: Collection[Path], until_ns: int = 0) -> None:
             if path.exists():
                 ignore_home(path)
         if paths:
-            Outputs(repository_root(Path.cwd()) or Path.cwd()).note(paths, until_ns)
+            Outputs(project_root()).note(paths, until_ns)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlrun.runs.git import ask_git, repository_root as repository_root
+from rlrun.git import ask_git, repository_root
 from rlrun.runs.outputs import changes
 
 _CODE_VARIABLE = "RLRUN_CODE"

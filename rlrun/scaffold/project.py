@@ -14,10 +14,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from rlrun.errors import UsageError
-from rlrun.launch.snapshot.files import git, working_tree
+from rlrun.git import git, repository_root
+from rlrun.launch.snapshot.files import working_tree
 from rlrun.release.trials.imports import probe
 from rlrun.release.trials.venv import PYTHON_VARIABLE, named_python
-from rlrun.runs.provenance import code_version, repository_root
+from rlrun.runs.provenance import code_version
 from rlrun.scaffold.calling import Script
 from rlrun.scaffold.modules import Repository, parse
 

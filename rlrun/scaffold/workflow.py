@@ -15,7 +15,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from rlrun.errors import UsageError
-from rlrun.launch.snapshot.files import git
+from rlrun.git import git
 from rlrun.scaffold.project import Python, install_arguments, pyproject
 
 _PLAIN = r"[\w@%+=:,./#~-]+"  # nothing that YAML, a shell or a workflow's expressions would act on

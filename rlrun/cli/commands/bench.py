@@ -29,13 +29,13 @@ def command(
     """
     from rlrun.bench.sides import side_in_place, snapshot_side, targets_in
     from rlrun.bench.timing import run_benchmarks
+    from rlrun.git import project_root
     from rlrun.launch.snapshot.freeze import take_snapshot
     from rlrun.report.bench import bench_json
     from rlrun.report.console import show_json
     from rlrun.report.markdown import bench_markdown
     from rlrun.report.terminal import show_bench
     from rlrun.runs.files import require_writable, write_output
-    from rlrun.runs.provenance import repository_root
 
     paths, device = _read(arguments or [])
     if markdown:
@@ -44,7 +44,7 @@ def command(
         new, old = side_in_place(paths, device), None
     else:
         earlier = take_snapshot(Path.cwd(), ref=against)
-        targets = targets_in(repository_root(Path.cwd()) or Path.cwd(), paths)
+        targets = targets_in(project_root(), paths)
         new = snapshot_side("the working tree", take_snapshot(Path.cwd()), targets, device)
         old = snapshot_side(against, earlier, targets, device)
     table = run_benchmarks(new, old, patterns or [], device)

@@ -32,12 +32,12 @@ def command(
 
     Example: rlrun bisect --good v0.3 --bad v0.4 --case ppo_cartpole
     """
+    from rlrun.git import repository_root
     from rlrun.release.bisect.classify import TrialCache
     from rlrun.release.bisect.search import bisect, code_of, find_span
     from rlrun.release.trials.runner import open_runner
     from rlrun.report.bisection import bisection_json, show_bisection
     from rlrun.report.jobs import job_progress
-    from rlrun.runs.provenance import repository_root
 
     repository = repository_root(Path.cwd())
     if repository is None:

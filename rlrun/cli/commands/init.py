@@ -31,9 +31,9 @@ def command(
 
     Example: rlrun init --script scripts/train.py -- --env CartPole-v1
     """
+    from rlrun.git import project_root
     from rlrun.report.init import choose_script, show_init
     from rlrun.report.jobs import job_progress
-    from rlrun.runs.provenance import repository_root
     from rlrun.scaffold.initializing import InitOptions, initialize
 
     if not 0 < minutes <= MAX_TRIAL_MINUTES:
@@ -50,7 +50,7 @@ def command(
         force=force,
     )
     on_terminal = os.isatty(0) and os.isatty(2)
-    root = repository_root(Path.cwd()) or Path.cwd()
+    root = project_root()
     result = initialize(root, options, choose_script, job_progress) if on_terminal else initialize(root, options)
     show_init(result)
     if result.failed:

@@ -19,13 +19,13 @@ def command(
 
     Example: rlrun report --out site
     """
+    from rlrun.git import project_root
     from rlrun.release.record.store import Store
     from rlrun.report.project import project_at
     from rlrun.report.site import write_site
     from rlrun.runs.folder import runs_home
-    from rlrun.runs.provenance import repository_root
 
-    root = repository_root(Path.cwd()) or Path.cwd()
+    root = project_root()
     records = (store := Store(root / "releases")).history()
     for tag, problem in store.damaged.items():
         logging.getLogger(__name__).warning("%s is left out. %s", tag, problem)

@@ -15,6 +15,7 @@ from typing import Any
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import text_override
 from rlrun.errors import UsageError
+from rlrun.launch.jobs.resources import driver_resources
 from rlrun.launch.jobs.state import JOB_FILE
 from rlrun.launch.snapshot.freeze import Snapshot
 from rlrun.runs.files import DamagedError, read_versioned, write_json
@@ -23,7 +24,6 @@ from rlrun.runs.redaction import redact
 
 FORMAT = 1
 OUT, VIEW = "<rlrun:out>", "<rlrun:view>"
-_DRIVER_REQUEUES = 200  # it only waits, for as many time limits as its jobs take
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,14 +162,7 @@ def driver_job(
         folder=folder,
         command=[sys.executable, "-P", "-m", "rlrun", *arguments],
         snapshot=snapshot,
-        launcher=dataclasses.replace(
-            launcher,
-            partition=launcher.cpu_partition or launcher.partition,
-            gpus=0,
-            cpus=1,
-            max_requeues=_DRIVER_REQUEUES,
-            sbatch={option: value for option, value in launcher.sbatch.items() if not re.search("gres|gpu", option)},
-        ),
+        launcher=driver_resources(launcher),
         workdir=str(Path.cwd()),
         # It asks git for versions itself, and must not be the older rlrun that the snapshot may hold.
         variables={"PYTHONPATH": os.environ.get("PYTHONPATH", "")} | dict.fromkeys(snapshot.version.as_environ(), ""),

@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rlrun.errors import UsageError
+from rlrun.git import project_root
 from rlrun.launch.jobs.batch import BATCH_FILE, batches_home, is_held, read_batch
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JOB_FILE, JobStatus
 from rlrun.launch.monitor.listing import find_runs, list_runs
 from rlrun.launch.snapshot.store import ID_PATTERN, MANIFEST, known_repositories, snapshots_home
 from rlrun.runs.folder import RunFolder, runs_home
-from rlrun.runs.provenance import repository_root
 
 logger = logging.getLogger(__name__)
 
@@ -129,7 +129,7 @@ def _lock(manifest: Path) -> int | None:
 
 def _records() -> list[str]:
     """The text of each release record, here and in any other repository that has launched jobs from this home."""
-    roots = {repository_root(Path.cwd()) or Path.cwd(), *known_repositories()}
+    roots = {project_root(), *known_repositories()}
     return [file.read_text(errors="replace") for root in roots for file in (root / "releases").glob("*.json")]
 
 

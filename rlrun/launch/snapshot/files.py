@@ -3,14 +3,13 @@
 import logging
 import os
 import stat
-import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from rlrun.errors import UsageError
+from rlrun.git import ask_git, git
 from rlrun.launch.snapshot.credentials import is_credential_file
-from rlrun.runs.git import ask_git
 from rlrun.runs.home import runs_home
 from rlrun.runs.outputs import Outputs, changes
 
@@ -32,13 +31,6 @@ class Source:
 
 
 Sources = dict[str, Source]  # by relative path
-
-
-def git(root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
-    done = subprocess.run(["git", "--no-optional-locks", *arguments], cwd=root, input=stdin, capture_output=True)
-    if done.returncode:
-        raise UsageError(f"git {arguments[0]} failed in {root}: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
 
 
 def _git_list(root: Path, *arguments: str) -> list[str]:

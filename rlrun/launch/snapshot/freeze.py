@@ -7,7 +7,6 @@
 """
 
 import contextlib
-import json
 import os
 import shutil
 from collections.abc import Sequence
@@ -18,24 +17,16 @@ from pathlib import Path
 from typing import Any
 
 import rlrun
+from rlrun.digest import json_digest
 from rlrun.errors import UsageError
+from rlrun.git import ask_git, find_commit, repository_root
 from rlrun.launch.snapshot.editable import editable_roots
-from rlrun.launch.snapshot.files import (
-    Sources,
-    code_at,
-    code_in,
-    code_today,
-    git,
-    is_inside,
-    on_disk,
-    under,
-    whole_folder,
-)
+from rlrun.launch.snapshot.files import Sources, code_at, code_in, code_today, is_inside, on_disk, under, whole_folder
 from rlrun.launch.snapshot.store import (
     FORMAT,
+    ID_LENGTH,
     ID_PATTERN,
     MANIFEST,
-    digest,
     hold,
     is_whole,
     note_repository,
@@ -43,7 +34,7 @@ from rlrun.launch.snapshot.store import (
     store,
 )
 from rlrun.runs.files import read_versioned
-from rlrun.runs.provenance import CodeVersion, code_version, repository_root
+from rlrun.runs.provenance import CodeVersion, code_version
 
 
 @dataclass(frozen=True)
@@ -78,7 +69,7 @@ class Snapshot:
     @property
     def code_id(self) -> str:
         """A hash of the repository's files alone."""
-        return digest(json.dumps(self.files, sort_keys=True).encode())
+        return json_digest(self.files, ID_LENGTH)
 
     @property
     def workdir(self) -> str:
@@ -207,19 +198,14 @@ def version_of(folder: Path, ref: str) -> CodeVersion:
     root = repository_root(folder)
     if root is None:
         raise UsageError(f"Cannot look up {ref!r}: {folder} is not in a git repository.")
-    try:
-        commit = git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
-    except UsageError:
-        shallow = git(root, "rev-parse", "--is-shallow-repository").startswith(b"true")
+    if not (commit := find_commit(root, ref)):
+        shallow = ask_git(root, "rev-parse", "--is-shallow-repository") == "true"
         hint = (
             "This clone is shallow: try `git fetch --unshallow --tags`." if shallow else "Does it need a `git fetch`?"
         )
         hint = hint if code_version(root).commit else "The repository has no commit yet."
-        raise UsageError(f"{ref!r} is no tag, branch or commit of {root}. {hint}") from None
-    try:
-        return CodeVersion(commit, False, git(root, "describe", "--tags", commit).decode().strip())
-    except UsageError:
-        return CodeVersion(commit, False, "dev")
+        raise UsageError(f"{ref!r} is no tag, branch or commit of {root}. {hint}")
+    return CodeVersion(commit, False, ask_git(root, "describe", "--tags", commit) or "dev")
 
 
 def _matches(path: str, patterns: Sequence[str]) -> bool:

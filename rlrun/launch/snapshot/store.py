@@ -1,9 +1,7 @@
 """Keep snapshots on disk: write one under its hash, hold it against `gc`, and mend one that was damaged."""
 
-import contextlib
 import fcntl
-import hashlib
-import json
+import functools
 import logging
 import os
 import re
@@ -12,6 +10,7 @@ import shutil
 from pathlib import Path
 from typing import IO, Any
 
+from rlrun.digest import digest, json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.snapshot.credentials import holds_credential, is_credential_file, known_secrets
 from rlrun.launch.snapshot.files import Sources, read_all
@@ -21,7 +20,9 @@ from rlrun.runs.home import ignore_home, runs_home
 logger = logging.getLogger(__name__)
 
 FORMAT = 1
-ID_PATTERN = re.compile(r"\b[0-9a-f]{20}\b")
+ID_LENGTH = 20
+ID_PATTERN = re.compile(rf"\b[0-9a-f]{{{ID_LENGTH}}}\b")
+_hash = functools.partial(digest, length=ID_LENGTH)
 MANIFEST = "snapshot.json"
 _LINK, _PROGRAM, _PLAIN = b"l", b"x", b"f"  # a file is hashed with its kind
 _held: dict[Path, IO[bytes]] = {}  # open for this process's life: `gc` spares what is locked
@@ -29,14 +30,6 @@ _held: dict[Path, IO[bytes]] = {}  # open for this process's life: `gc` spares w
 
 def snapshots_home() -> Path:
     return runs_home() / ".snapshots"
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:20]
-
-
-def _id_of(manifest: dict[str, Any]) -> str:
-    return digest(json.dumps(manifest, sort_keys=True).encode())
 
 
 def store(files: Sources, layout: dict[str, Any]) -> Path:
@@ -47,9 +40,9 @@ def store(files: Sources, layout: dict[str, Any]) -> Path:
         logger.warning("%s looks like it holds a credential, so the snapshot leaves it out.", path.partition("/")[2])
         del contents[path]
     kinds = {path: _LINK if file.link else _PROGRAM if file.executable else _PLAIN for path, file in files.items()}
-    digests = {path: digest(kinds[path] + content) for path, content in sorted(contents.items())}
+    digests = {path: _hash(kinds[path] + content) for path, content in sorted(contents.items())}
     manifest = {"format": FORMAT, **layout, "files": digests}
-    place = snapshots_home() / _id_of(manifest)
+    place = snapshots_home() / json_digest(manifest, ID_LENGTH)
     if hold(place) and is_whole(place):
         return place
     ignore_home(place)
@@ -105,20 +98,21 @@ def is_whole(place: Path) -> bool:
 
 
 def _intact_manifest(place: Path) -> dict[str, Any] | None:
-    with contextlib.suppress(DamagedError):
-        if (place / MANIFEST).exists() and _id_of(manifest := read_versioned(place / MANIFEST, FORMAT)) == place.name:
-            return manifest
-    return None
+    try:
+        manifest = read_versioned(place / MANIFEST, FORMAT) if (place / MANIFEST).exists() else None
+    except DamagedError:
+        return None
+    return manifest if json_digest(manifest, ID_LENGTH) == place.name else None
 
 
 def _is_intact(file: Path, hashed: str) -> bool:
     try:
         if file.is_symlink():
-            return digest(_LINK + os.readlink(os.fsencode(file))) == hashed  # noqa: PTH115 (pathlib would tidy it)
+            return _hash(_LINK + os.readlink(os.fsencode(file))) == hashed  # noqa: PTH115 (pathlib would tidy it)
         content = file.read_bytes()
     except OSError:
         return False
-    return any(digest(kind + content) == hashed for kind in (_PLAIN, _PROGRAM))  # not every file system keeps modes
+    return any(_hash(kind + content) == hashed for kind in (_PLAIN, _PROGRAM))  # not every file system keeps modes
 
 
 def hold(place: Path) -> bool:
@@ -136,7 +130,7 @@ def hold(place: Path) -> bool:
 
 def note_repository(root: Path) -> None:
     """Tell `gc` where to look for release records."""
-    note = snapshots_home() / f".repository-{digest(os.fsencode(root))}"
+    note = snapshots_home() / f".repository-{_hash(os.fsencode(root))}"
     if not note.exists() or note.read_bytes() != os.fsencode(root):
         note.write_bytes(os.fsencode(root))
 
@@ -144,4 +138,4 @@ def note_repository(root: Path) -> None:
 def known_repositories() -> list[Path]:
     """The repositories of which this home has held a snapshot."""
     notes = {file.name: file.read_bytes() for file in snapshots_home().glob(".repository-*")}
-    return [Path(os.fsdecode(root)) for name, root in notes.items() if name.endswith(digest(root))]
+    return [Path(os.fsdecode(root)) for name, root in notes.items() if name.endswith(_hash(root))]

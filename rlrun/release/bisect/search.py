@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from rlrun import git
 from rlrun.errors import UsageError
-from rlrun.release import history
 from rlrun.release.bisect.classify import Classification, Measure, TrialCache, diagnose
 from rlrun.release.record.model import Commit, Revision
 from rlrun.release.verdict.rules import sentences
@@ -54,24 +54,29 @@ class Bisection:
 
 
 def find_span(repository: Path, good_ref: str, bad_ref: str) -> Span:
-    good, bad = history.resolve(repository, good_ref), history.resolve(repository, bad_ref)
-    base = history.merge_base(repository, good, bad)
+    good, bad = git.resolve_commit(repository, good_ref), git.resolve_commit(repository, bad_ref)
+    base = git.merge_base(repository, good, bad)
     if base is None:
         raise UsageError(f"{good_ref} and {bad_ref} share no history. In a shallow clone, run: git fetch --unshallow")
     if good == bad:
         raise UsageError(f"{good_ref} and {bad_ref} are the same commit, so they do not differ.")
     if base == bad:
-        commits = {commit.id: commit for commit in history.commits_between(repository, bad, good)}
+        commits = _commits_between(repository, bad, good)
         note = f"{bad_ref} comes before {good_ref}, so this looks for the commit that fixed it."
-        parents = history.parents_between(repository, bad, good)
+        parents = git.parents_between(repository, bad, good)
         return Span(good=good, bad=bad, parents=parents, commits=commits, note=note, fix=True)
     note = (
         ""
         if base == good
         else f"{good_ref} is no ancestor of {bad_ref}, so their merge base {base[:7]} stands in for it."
     )
-    commits = {commit.id: commit for commit in history.commits_between(repository, base, bad)}
-    return Span(good=base, bad=bad, parents=history.parents_between(repository, base, bad), commits=commits, note=note)
+    commits = _commits_between(repository, base, bad)
+    return Span(good=base, bad=bad, parents=git.parents_between(repository, base, bad), commits=commits, note=note)
+
+
+def _commits_between(repository: Path, old: str, new: str) -> dict[str, Commit]:
+    subjects = git.subjects_between(repository, old, new)
+    return {commit: Commit(id=commit, subject=subject) for commit, subject in subjects.items()}
 
 
 def search(parents: Mapping[str, Sequence[str]], bad: str, side_of: Callable[[str], str]) -> list[str]:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+from rlrun.digest import json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import driver_job
 from rlrun.launch.jobs.state import JobStatus
@@ -12,7 +13,6 @@ from rlrun.launch.monitor.status import job_statuses
 from rlrun.launch.snapshot.freeze import find_snapshot
 from rlrun.release.check.plan import Plan
 from rlrun.release.record.model import Record
-from rlrun.release.suite.cases import digest
 from rlrun.release.trials.workspace import Workspace
 from rlrun.runs.files import DamagedError, read_versioned, write_json, write_text
 from rlrun.runs.provenance import CodeVersion
@@ -33,7 +33,7 @@ def detach(plan: Plan, folder: Path, arguments: Sequence[str]) -> JobStatus | No
             except UsageError:
                 continue  # the verdict says so, if it needs that release
     taken = {asked: [it.id, dataclasses.asdict(it.version)] for asked, it in site.taken.items()}
-    home = folder / f"driver-{digest([list(arguments), site.suite.text, taken])[:8]}"
+    home = folder / f"driver-{json_digest([list(arguments), site.suite.text, taken], 8)}"
     [status] = job_statuses([home])
     if status and not status.live and (home / _ANSWERED).exists():
         return None

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rlrun.release.history import commits_between
-from rlrun.release.record.model import CaseResult, Comparison, Divergence, Record, Trial
+from rlrun.git import subjects_between
+from rlrun.release.record.model import CaseResult, Commit, Comparison, Divergence, Record, Trial
 from rlrun.release.verdict.changes import paired_trials
 from rlrun.runs import metrics
 from rlrun.runs.folder import RunFolder, runs_home
@@ -60,6 +60,7 @@ def explain(record: Record, olds: Iterable[Record | None], repository: Path | No
         )
     record = replace(record, cases=cases)
     since = next((old.commit for old in known if old.tag == record.baseline), None)
-    if repository and since and record.commit and (commits := commits_between(repository, since, record.commit)):
+    if repository and since and record.commit and (subjects := subjects_between(repository, since, record.commit)):
+        commits = [Commit(id=commit, subject=subject) for commit, subject in subjects.items()]
         record = replace(record, commits=commits[:LISTED_COMMITS], commit_count=len(commits))
     return record

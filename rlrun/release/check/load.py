@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rlrun.git import repository_root
 from rlrun.release.check.explain import explain
 from rlrun.release.record.json_format import read_record
 from rlrun.release.record.model import Record
 from rlrun.release.record.store import Store, is_tag
 from rlrun.release.scores.csv_record import COLUMNS, column_names, read_scores
 from rlrun.release.verdict.stored import compare
-from rlrun.runs.provenance import repository_root
 
 
 def compare_sources(old: str, new: str, columns: str | Sequence[str] | None = None) -> Record:

@@ -9,10 +9,11 @@ from itertools import takewhile
 from pathlib import Path
 
 from rlrun.config.schema import release_name_problem
+from rlrun.digest import json_digest
 from rlrun.errors import UsageError, unknown
 from rlrun.release.record.model import Record, Revision
 from rlrun.release.record.store import Store, check_tag, version_of
-from rlrun.release.suite.cases import CaseSpec, digest
+from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.suite.load import select
 from rlrun.release.trials.workspace import Workspace
 from rlrun.runs.folder import path_safe, runs_home
@@ -40,7 +41,7 @@ class Plan:
 
     def folder(self, fresh: bool = False) -> Path:
         """Where this check's runs are. The older releases' runs are here too, so that no other check reuses them."""
-        name = f"{path_safe(self.code.tag)}-{digest([self.code.tag, self.code.commit, self.code.snapshot])[:8]}"
+        name = f"{path_safe(self.code.tag)}-{json_digest([self.code.tag, self.code.commit, self.code.snapshot], 8)}"
         earlier = [path.name.removeprefix(f"{name}-") for path in (runs_home() / "checks").glob(f"{name}-*")]
         latest = max((int(number) for number in earlier if number.isdecimal()), default=0)
         return runs_home() / "checks" / f"{name}-{max(1, latest + fresh)}"

@@ -2,15 +2,11 @@
 
 import dataclasses
 import hashlib
-import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from rlrun.config.checking import check
-from rlrun.config.launcher import LauncherSettings
 from rlrun.release.record.model import Criteria
 from rlrun.release.scores.scoring import Scoring
 
@@ -28,14 +24,6 @@ def seed_of(case: str, index: int) -> int:
 def fill(text: str, values: Mapping[str, str]) -> str:
     """Replace each `{name}` of `values`. Other braces, and all of `${...}`, stay as they are."""
     return re.sub(r"\$\{[^}]*\}|\{([\w.-]+)\}", lambda found: values.get(found[1], found[0]), text)
-
-
-def digest(plain: Any) -> str:
-    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def with_resources(launcher: LauncherSettings, resources: Mapping[str, str]) -> LauncherSettings:
-    return check(LauncherSettings, {**vars(launcher), **resources}, "resources.") if resources else launcher
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,10 +10,11 @@ from typing import Any
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import Assignment
 from rlrun.errors import UsageError
+from rlrun.launch.jobs.resources import with_resources
 from rlrun.release.scores.formats import FORMATS
 from rlrun.release.scores.logs.series import NO_STEP
 from rlrun.release.scores.scoring import Scoring
-from rlrun.release.suite.cases import MAX_SEEDS, Setup, with_resources
+from rlrun.release.suite.cases import MAX_SEEDS, Setup
 from rlrun.release.suite.yaml_source import YamlValue
 from rlrun.runs.redaction import is_secret
 

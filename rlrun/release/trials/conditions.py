@@ -1,15 +1,15 @@
 """What a record keeps about how a case was run, so that a later release can be held against it."""
 
-import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlrun.config.flat import flatten
 from rlrun.config.overrides import Assignment
+from rlrun.digest import digest, json_digest
 from rlrun.launch.snapshot.files import is_inside
 from rlrun.release.record.model import SUITE_PREFIX, Conditions, suite_settings
-from rlrun.release.suite.cases import CaseSpec, Suite, digest
+from rlrun.release.suite.cases import CaseSpec, Suite
 from rlrun.runs.redaction import redact
 
 MAX_WATCHED_BYTES = 100_000  # for each case; further files are kept as hashes
@@ -62,7 +62,7 @@ def definition(suite: Suite, case: CaseSpec, files: Mapping[str, str], overrides
         "variables": dict(case.variables),
         "python": suite.python,
         "setup": suite.setup and [list(command) for command in suite.setup.commands],
-        "overlay": overlay and digest(overlay),
+        "overlay": overlay and json_digest(overlay),
     }
     settings = flatten(redact({name: part for name, part in parts.items() if part}), SUITE_PREFIX)
     return settings | ({_OVERRIDES: redact(list(overrides))} if overrides and case.train is not None else {})
@@ -86,6 +86,6 @@ def watched_files(root: Path, globs: Sequence[str]) -> dict[str, str]:
         if len(content) <= room and b"\0" not in content:
             text, room = redact(content.decode("utf-8-sig", errors="replace")), room - len(content)
         else:
-            text = f"{len(content):,} bytes with the hash {hashlib.sha256(content).hexdigest()[:16]}"
+            text = f"{len(content):,} bytes with the hash {digest(content)}"
         watched[str(file.relative_to(root))] = text
     return watched

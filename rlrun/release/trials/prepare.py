@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlrun.config.overrides import text_override
+from rlrun.digest import json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import OUT, VIEW, Job, training_job
+from rlrun.launch.jobs.resources import with_resources
 from rlrun.launch.preflight import Checked, PreflightError, preflight
 from rlrun.release.record.model import Conditions, Criteria, Revision
 from rlrun.release.scores.find import require_reader
-from rlrun.release.suite.cases import CaseSpec, digest, fill, seed_of, with_resources
+from rlrun.release.suite.cases import CaseSpec, fill, seed_of
 from rlrun.release.trials import conditions, imports
 from rlrun.release.trials.venv import chosen_python, ensure_built, environment_of, setup_job, with_python
 from rlrun.release.trials.workspace import Workspace
@@ -96,7 +98,7 @@ class Release:
         environ = os.environ | {name: placed(value) for name, value in variables.items()}
         command = list(map(placed, job.command))
         interpreter, first_on_path = imports.python_of(command, self.python, code, environ["PATH"])
-        if (key := digest([interpreter, first_on_path, variables])) not in self._probes:
+        if (key := json_digest([interpreter, first_on_path, variables])) not in self._probes:
             names = list(self.held) if listed is None else listed
             self._probes[key] = imports.probe(interpreter, names, first_on_path, code, environ)
         found = self._probes[key]
@@ -152,7 +154,7 @@ class PreparedCase:
         job = self.job(Path("/"), 0)
         command = [part for part in job.command if part != text_override("release", self.release.code.tag)]
         about = [job.snapshot.id, self.case.name, job.launcher.name]
-        return digest([about, command, dict(job.variables), dict(job.prepend), dict(self.packages)])[:8]
+        return json_digest([about, command, dict(job.variables), dict(job.prepend), dict(self.packages)], 8)
 
     @property
     def names_working_tree(self) -> bool:
@@ -179,8 +181,7 @@ class PreparedCase:
     def job(self, folder: Path, index: int) -> Job:
         release, case, snapshot = self.release, self.case, self.release.snapshot
         name = f"{release.code.tag}/{case.name}/{index}"
-        launcher = with_resources(release.site.launcher, case.resources)
-        launcher = dataclasses.replace(launcher, timeout_min=case.timeout_min or launcher.timeout_min)
+        launcher = with_resources(release.site.launcher, case.resources, case.timeout_min)
         programs = Path(release.python).parent
         values = {"seed": str(seed_of(case.name, index)), "python": release.python, "env": str(programs.parent)}
         values |= (

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.config.flat import flatten
+from rlrun.digest import json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.state import FAILED, JobStatus, log_tail, open_output
 from rlrun.release.record.model import Curve, Trial, thinned
 from rlrun.release.scores.find import NoScoreError, find_files, read_score
 from rlrun.release.scores.steps import is_short
-from rlrun.release.suite.cases import CaseSpec, digest, seed_of
+from rlrun.release.suite.cases import CaseSpec, seed_of
 from rlrun.release.trials.conditions import split_config
 from rlrun.release.verdict.changes import machine
 from rlrun.release.verdict.early_stops import MAY_DIFFER, SHORT_BELOW
@@ -134,7 +135,7 @@ def _read_command(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResul
         score=reading.score,
         seconds=status.seconds,
         final_step=reading.final_step,
-        fingerprint=digest(reading.curve) if telling else None,
+        fingerprint=json_digest(reading.curve) if telling else None,
     )
     return TrialResult(
         trial, reading.curve, {"hardware": status.hardware}, unlogged=reading.unlogged, crash=_crash_in_output(status)

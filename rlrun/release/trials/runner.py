@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+from rlrun.digest import json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, read_state, update_state
 from rlrun.launch.launcher import run_jobs, runs_at_once
 from rlrun.launch.monitor.status import Progress
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Criteria, Revision, Trial
-from rlrun.release.suite.cases import CaseSpec, digest
+from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.suite.load import find_suite, load_suite, select
 from rlrun.release.trials import canaries
 from rlrun.release.trials.prepare import PreparedCase, Release
@@ -89,7 +90,7 @@ class TrialRunner:
 
     def run_interleaved(self, requests: Sequence[Request]) -> list[Trial]:
         # A run's time means something only beside those that it took turns with, so no other turn may reuse it.
-        turn = "-" + digest([repr(request) for request in requests])[:6]
+        turn = "-" + json_digest([repr(request) for request in requests], 6)
         return [outcome.trial for outcome in self._run(requests, turn)]
 
     def _run(self, requests: Sequence[Request], turn: str = "", screening: bool = False) -> list[TrialResult]:
@@ -200,5 +201,5 @@ def open_runner(
     """
     site = open_workspace(load_suite(find_suite(suite, config_dirs)), overrides, config_dirs)
     [chosen] = select(site.suite, [case], seeds)
-    folder = runs_home() / "bisections" / f"{path_safe(label)}-{digest(label)[:6]}"
+    folder = runs_home() / "bisections" / f"{path_safe(label)}-{json_digest(label, 6)}"
     return TrialRunner(site, folder, display, borrow=runs_home() / "checks"), chosen.criteria, chosen.seeds

@@ -17,12 +17,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlrun.config.launcher import LauncherSettings
+from rlrun.digest import json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
+from rlrun.launch.jobs.resources import with_resources
 from rlrun.launch.jobs.state import log_tail, read_state
 from rlrun.launch.launcher import run_jobs
 from rlrun.launch.snapshot.freeze import Snapshot
-from rlrun.release.suite.cases import Setup, digest, fill, with_resources
+from rlrun.release.suite.cases import Setup, fill
 from rlrun.release.trials.imports import probe
 from rlrun.runs.folder import runs_home
 
@@ -78,7 +80,7 @@ def with_python(command: Sequence[str], python: str) -> list[str]:
 
 
 def environment_of(setup: Setup, python: str, snapshot: Snapshot) -> Environment:
-    key = digest([snapshot.code_id, python, setup.commands, setup.inherit, dict(setup.variables)])
+    key = json_digest([snapshot.code_id, python, setup.commands, setup.inherit, dict(setup.variables)])
     return Environment(runs_home() / ".environments" / key)
 
 

@@ -12,15 +12,16 @@ from rlrun.config.compose import load_config
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.logger import LoggerSettings
 from rlrun.config.overrides import Assignment
+from rlrun.digest import json_digest
 from rlrun.errors import UsageError
+from rlrun.git import merge_base, project_root
 from rlrun.launch.snapshot import freeze as snapshots
 from rlrun.launch.snapshot.freeze import Snapshot
-from rlrun.release.history import merge_base
 from rlrun.release.record.model import Revision
 from rlrun.release.record.store import version_of
-from rlrun.release.suite.cases import CaseSpec, Suite, digest
+from rlrun.release.suite.cases import CaseSpec, Suite
 from rlrun.release.suite.schema import RESERVED_KEYS
-from rlrun.runs.provenance import CodeVersion, repository_root
+from rlrun.runs.provenance import CodeVersion
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +72,7 @@ class Workspace:
     def code_hash(self, code: Revision) -> str:
         """Of a release's files, without those that are commonly written between a check and its tag."""
         files, others = self.snapshot_of(code).files, (".md", ".rst", ".gitignore", self.suite.path.name)
-        return digest(
+        return json_digest(
             {path: files[path] for path in files if not (path.endswith(others) or path.startswith(".github/"))}
         )
 
@@ -129,7 +130,7 @@ def open_workspace(suite: Suite, overrides: Sequence[str], config_dirs: Sequence
         log.warning("Overrides reach only train cases, and this suite has none: %s", " ".join(for_release))
     return Workspace(
         suite=suite,
-        root=repository_root(Path.cwd()) or Path.cwd(),
+        root=project_root(),
         config_dirs=config_dirs,
         launcher=config.launcher,
         logger=config.logger,

@@ -1,7 +1,6 @@
 """Send what is already on disk to wandb: other programs' curves, tables, and runs that were offline."""
 
 import dataclasses
-import hashlib
 import json
 import logging
 import math
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.config.logger import LoggerSettings
+from rlrun.digest import digest
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.loggers.entry import ENTRY_FILE, LoggedRun, write_entry
 from rlrun.runs.loggers.wandb_process import (
@@ -81,9 +81,7 @@ def store(folder: Path, entry: LoggedRun) -> None:
             entry.summary,
             entry.tables,
         ]
-        write_entry(
-            folder, dataclasses.replace(entry, id=hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16])
-        )
+        write_entry(folder, dataclasses.replace(entry, id=digest(json.dumps(content).encode())))
 
 
 def publish(folders: Sequence[Path], settings: LoggerSettings) -> None:
@@ -105,10 +103,7 @@ def publish(folders: Sequence[Path], settings: LoggerSettings) -> None:
 def _send_new(folders: Sequence[Path], mode: Mode, seconds: float) -> Reply | None:
     """Send the entries that have not been sent this way before, so that repeating is quick. Returns any failure."""
     way = redact(f"{mode} {os.environ.get('WANDB_BASE_URL')}").encode()
-    receipts = [
-        folder / "wandb" / f"sent-{hashlib.sha256(way + (folder / ENTRY_FILE).read_bytes()).hexdigest()[:16]}"
-        for folder in folders
-    ]
+    receipts = [folder / "wandb" / f"sent-{digest(way + (folder / ENTRY_FILE).read_bytes())}" for folder in folders]
     if not (new := [receipt for receipt in receipts if not receipt.exists()]):
         return None
     if len(new) > 1 and mode != "offline":
