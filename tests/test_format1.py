@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 
 import rlrun
 from rlrun.release.record.json_format import read_record, to_json
-from rlrun.report.site import write_site
+from rlrun.report.site.pages import write_site
 from rlrun.runs.continuity import setting_changes, stored_config
 from rlrun.runs.folder import RunFolder
 from rlrun.training.run import TrainingRun

@@ -23,12 +23,12 @@ from rlrun.release.trials.workspace import open_workspace
 from rlrun.release.verdict.blame import missing_module
 from rlrun.release.verdict.conclusion import exit_code
 from rlrun.report.console import show_error, show_json, stdout
+from rlrun.report.formatting import counted
 from rlrun.report.jobs import job_progress
-from rlrun.report.junit import junit
-from rlrun.report.markdown import markdown
-from rlrun.report.phrases import counted
-from rlrun.report.terminal import show_record
-from rlrun.report.wandb_table import store_comparison
+from rlrun.report.record.junit import junit
+from rlrun.report.record.markdown import markdown
+from rlrun.report.record.terminal import show_record
+from rlrun.report.record.wandb_table import store_comparison
 from rlrun.runs.files import require_writable, write_output
 from rlrun.runs.loggers import check_logger
 from rlrun.runs.loggers.publish import publish

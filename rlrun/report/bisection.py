@@ -5,7 +5,7 @@ from typing import Any
 
 from rlrun.release.bisect.search import Bisection
 from rlrun.report.console import stdout
-from rlrun.report.phrases import printable
+from rlrun.report.formatting import printable
 
 FORMAT = 1
 

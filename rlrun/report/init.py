@@ -14,7 +14,7 @@ from rlrun.errors import install_line
 from rlrun.release.verdict.rules import MIN_CONFIRM_SEEDS
 from rlrun.release.verdict.timing import ROUNDS
 from rlrun.report.console import stderr, stdout
-from rlrun.report.phrases import counted, number, printable
+from rlrun.report.formatting import counted, number, printable
 from rlrun.runs.provenance import usable_cores
 
 if TYPE_CHECKING:

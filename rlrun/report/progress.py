@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from rlrun.report.console import SHOWN, stderr
-from rlrun.report.returns import format_return
+from rlrun.report.formatting import format_return
 from rlrun.runs import metrics
 from rlrun.runs.metrics import Row
 

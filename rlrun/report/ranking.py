@@ -1,15 +1,17 @@
 """A sweep's ranking as a table, a CSV file and a plot of curves."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rlrun import stats
+from rlrun.report.console import stdout
 from rlrun.report.figures import COLOURS, figure
-from rlrun.report.phrases import Column, number
+from rlrun.report.formatting import Column, number
+from rlrun.report.layout import Page
 from rlrun.runs.spreadsheet import csv_row
 from rlrun.tuning.ranking import Setting, interval
 
@@ -49,6 +51,18 @@ def columns(settings: Sequence[Setting]) -> list[Column]:
         ),
     ]
     return [column for column in found if any(column.cells)]
+
+
+def show_ranking(settings: Sequence[Setting], files: Mapping[str, str]) -> None:
+    page = Page(stdout)
+    for env in dict.fromkeys(setting.env for setting in settings):
+        page.say(env, "bold")
+        own = [setting for setting in settings if setting.env == env]
+        page.table(columns(own), lambda title: title not in ("Rank", "Mean", "Interval"))
+        stdout.print()
+    page.say(LEGEND, "dim")
+    for name, path in files.items():
+        stdout.print(page.text(f"{name:<6}{path}"))
 
 
 def as_csv(settings: Sequence[Setting]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from rlrun.report.console import show_json, stdout
-from rlrun.report.returns import format_return
+from rlrun.report.formatting import format_return
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, Row
 from rlrun.runs.redaction import redact

@@ -15,7 +15,7 @@ from rlrun.bench.sides import snapshot_side
 from rlrun.bench.timing import run_benchmarks
 from rlrun.launch.snapshot.freeze import take_snapshot
 from rlrun.release.record.store import Store
-from rlrun.report.site import write_site
+from rlrun.report.site.pages import write_site
 from tests.support.cluster import wait_until
 from tests.support.jobs import is_alive
 from tests.support.program import CHECKOUT, rlrun, workflow_step

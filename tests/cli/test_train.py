@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from rlrun.report.returns import format_return
+from rlrun.report.formatting import format_return
 from tests.support.program import CHECKOUT, RLRUN, TINY_RUN, rlrun
 
 

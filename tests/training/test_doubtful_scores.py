@@ -9,7 +9,7 @@ from rlrun.release.check import remarks
 from rlrun.release.record.model import CaseResult, Record, Revision
 from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.trials.results import read_result
-from rlrun.report.returns import format_return
+from rlrun.report.formatting import format_return
 from rlrun.report.run import show_evaluation
 from rlrun.training.inference.collect_dataset import Recording, collect_dataset
 from rlrun.training.inference.load import evaluate_run

@@ -31,10 +31,10 @@ def command(
     from rlrun.bench.timing import run_benchmarks
     from rlrun.git import project_root
     from rlrun.launch.snapshot.freeze import take_snapshot
-    from rlrun.report.bench import bench_json
     from rlrun.report.console import show_json
-    from rlrun.report.markdown import bench_markdown
-    from rlrun.report.terminal import show_bench
+    from rlrun.report.record.bench import bench_json
+    from rlrun.report.record.markdown import bench_markdown
+    from rlrun.report.record.terminal import show_bench
     from rlrun.runs.files import require_writable, write_output
 
     paths, device = _read(arguments or [])

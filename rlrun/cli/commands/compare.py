@@ -29,9 +29,9 @@ def command(
     from rlrun.release.check.load import compare_sources
     from rlrun.release.record.json_format import to_json
     from rlrun.release.verdict.conclusion import exit_code
-    from rlrun.report.junit import junit as as_junit
-    from rlrun.report.markdown import markdown as as_markdown
-    from rlrun.report.terminal import show_record
+    from rlrun.report.record.junit import junit as as_junit
+    from rlrun.report.record.markdown import markdown as as_markdown
+    from rlrun.report.record.terminal import show_record
     from rlrun.runs.files import require_writable, write_output
 
     for name, path in (("--markdown", markdown), ("--junit", junit)):

@@ -25,7 +25,6 @@ def command(
     from rlrun.report import ranking
     from rlrun.report.console import show_json
     from rlrun.report.figures import check_figure_path
-    from rlrun.report.terminal import show_ranking
     from rlrun.runs.files import require_writable, write_output
     from rlrun.runs.folder import RunFolder
     from rlrun.tuning.ranking import rank, read_run_score
@@ -64,4 +63,4 @@ def command(
     if plot:
         ranking.plot_curves(settings, plot)
     files = {name: str(path) for name, path in (("csv", csv), ("plot", plot)) if path}
-    show_json({"settings": ranking.rows(settings), **files}) if as_json else show_ranking(settings, files)
+    show_json({"settings": ranking.rows(settings), **files}) if as_json else ranking.show_ranking(settings, files)

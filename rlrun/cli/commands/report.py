@@ -21,8 +21,8 @@ def command(
     """
     from rlrun.git import project_root
     from rlrun.release.record.store import Store
-    from rlrun.report.project import project_at
-    from rlrun.report.site import write_site
+    from rlrun.report.site.pages import write_site
+    from rlrun.report.site.project import project_at
     from rlrun.runs.folder import runs_home
 
     root = project_root()

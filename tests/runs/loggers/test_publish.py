@@ -6,7 +6,7 @@ import pytest
 
 from rlrun.config.logger import LoggerSettings
 from rlrun.release.record.model import CaseResult, Comparison, Record, Revision, Trial
-from rlrun.report.wandb_table import store_comparison
+from rlrun.report.record.wandb_table import store_comparison
 from rlrun.runs.loggers import publish as publishing
 from rlrun.runs.loggers.entry import read_entry
 from rlrun.runs.loggers.publish import MAX_CURVE_ROWS, publish, store_curve

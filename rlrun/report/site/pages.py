@@ -11,12 +11,14 @@ import jinja2
 from rlrun.digest import digest
 from rlrun.errors import UsageError
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Record, Trial
-from rlrun.report import bench, charts, phrases
-from rlrun.report.charts import Chart, Seeds
-from rlrun.report.history import Point, case_history, overall_history
-from rlrun.report.junit import junit
-from rlrun.report.markdown import markdown
-from rlrun.report.project import Project
+from rlrun.report import formatting
+from rlrun.report.record import bench, phrases
+from rlrun.report.record.junit import junit
+from rlrun.report.record.markdown import markdown
+from rlrun.report.site import charts
+from rlrun.report.site.charts import Chart, Seeds
+from rlrun.report.site.history import Point, case_history, overall_history
+from rlrun.report.site.project import Project
 from rlrun.runs.files import replacing, write_text
 
 _MARK = '<meta name="generator" content="rlrun">'
@@ -79,18 +81,19 @@ def _ours(page: Path) -> bool:
 
 
 def _environment() -> jinja2.Environment:
-    def printable(value: Any) -> Any:
-        return phrases.printable(value) if type(value) is str else value  # markup is a subclass, and is left alone
+    def finalize(value: Any) -> Any:
+        return formatting.printable(value) if type(value) is str else value  # markup is a subclass, and is left alone
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("rlrun.report"),
+        loader=jinja2.PackageLoader("rlrun.report.site"),
         autoescape=True,
-        finalize=printable,
+        finalize=finalize,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.globals |= {
+        "formatting": formatting,
         "phrases": phrases,
         "bench": bench,
         "charts": charts,

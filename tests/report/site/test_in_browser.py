@@ -7,7 +7,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.support.ui import WebDriverWait
 
-from rlrun.report.site import write_site
+from rlrun.report.site.pages import write_site
 from tests.support.program import lacking
 from tests.support.showcase import HOSTILE, showcase, write_clips
 

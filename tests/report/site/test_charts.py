@@ -1,7 +1,7 @@
 from hypothesis import example, given, strategies as st
 
 from rlrun.release.record.model import Criteria, Trial
-from rlrun.report.charts import BOTTOM, TOP, Axis, Seeds, band, seeds_chart
+from rlrun.report.site.charts import BOTTOM, TOP, Axis, Seeds, band, seeds_chart
 
 
 @given(st.lists(st.floats(-1e100, 1e100), min_size=1, max_size=4))

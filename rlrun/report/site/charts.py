@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rlrun.release.record.model import NOT_STARTED, Criteria, Curve, Trial, finished_scores
-from rlrun.report import phrases
-from rlrun.report.history import Point
+from rlrun.report.formatting import (
+    TONES,
+    number,
+)
+from rlrun.report.site.history import Point
 
 WIDTH, HEIGHT = 360, 230
 LEFT, RIGHT, TOP, BOTTOM = 50, 348, 10, 194  # the plot's edges
@@ -117,7 +120,7 @@ def curves_chart(old: Sequence[Trial], new: Sequence[Trial]) -> Chart | None:
     for style, found in bands.items():
         chart.path("polyline", f"curve {style}", [(x(step), mean) for step, _, mean, _ in found])
         step, _, mean, _ = found[-1]
-        chart.dot(style, x(step), mean, f"{phrases.number(mean)} at step {step:,.12g}")
+        chart.dot(style, x(step), mean, f"{number(mean)} at step {step:,.12g}")
     return chart
 
 
@@ -175,7 +178,7 @@ def history_chart(points: Sequence[Point], current: str, label: Callable[[float]
     for x, point in placed[::-every]:
         chart.label("middle", x, BOTTOM + 16, point.tag, min(room * every, 2 * (WIDTH - x)))
     for x, point in placed:
-        style = "bad" if phrases.TONES.get(point.verdict) == "bad" else "new" if point.tag == current else "plain"
+        style = "bad" if TONES.get(point.verdict) == "bad" else "new" if point.tag == current else "plain"
         if point.interval:
             chart.line(f"interval {style}", x, x, *point.interval)
         if point.mean is not None:

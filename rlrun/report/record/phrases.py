@@ -6,68 +6,28 @@ import re
 import shlex
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, finished_scores
+from rlrun.report.formatting import (
+    TONES,
+    Column,
+    Tone,
+    counted,
+    duration,
+    first_lines,
+    number,
+    signed_percent,
+)
 from rlrun.runs.metrics import AXES
 
-Tone = Literal["bad", "unsure", "good", "plain"]
-
-# The order in which verdicts are listed: what needs attention comes first.
-TONES: dict[str, Tone] = {
-    "fail": "bad",
-    "failed": "bad",
-    "regressed": "bad",
-    "slower": "bad",
-    "crashed": "bad",
-    "incomplete": "unsure",
-    "inconclusive": "unsure",
-    "not_comparable": "unsure",
-    "improved": "good",
-    "faster": "good",
-    "pass": "good",
-    "identical": "good",
-    "same": "plain",
-    "new": "plain",
-    "removed": "plain",
-}
 LEGEND = (
     "Scores are the mean ± the standard deviation over seeds; 5+10 seeds means that 10 fresh ones were run to confirm. "
     "Change is positive when the score got better, as a share of the case's scale. "
     "At worst is the largest drop that is still possible, at 95%."
 )
 _LONGEST_VALUE = 100  # characters of a changed setting
-
-
-def printable(text: str) -> str:
-    """`text` with control characters, which could steer a terminal or break XML, spelled out. Lines and tabs stay."""
-    return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return ""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:z.3g}"
-
-
-def percent(share: float | None) -> str:
-    if share is None:
-        return ""
-    return f"{share:+,.1%}" if round(share, 3) else "0.0%"
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    if seconds < 600:
-        return f"{seconds:.1f} s" if seconds < 100 else f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _score(scores: Sequence[float]) -> str:
@@ -149,13 +109,6 @@ def ordered(record: Record) -> list[tuple[str, CaseResult]]:
     return sorted(record.cases.items(), key=urgency)
 
 
-@dataclass(frozen=True)
-class Column:
-    title: str
-    kind: Literal["name", "verdict", "figure"]
-    cells: list[str]
-
-
 def table(record: Record) -> list[Column]:
     """The verdict table, a cell for each of `ordered(record)`. A column that would be empty is left out."""
     rows = [_cells(name, case) for name, case in ordered(record)]
@@ -175,8 +128,8 @@ def _cells(name: str, case: CaseResult) -> list[str]:
         "+".join(str(len(trials)) for trials in (case.trials, case.fresh) if trials),
         _score(old_scores),
         _score(new_scores),
-        percent(None if old.drop is None else -old.drop),
-        percent(None if old.bound is None or None in case.scores else -old.bound),  # a crash may hide any drop
+        signed_percent(None if old.drop is None else -old.drop),
+        signed_percent(None if old.bound is None or None in case.scores else -old.bound),  # a crash may hide any drop
         duration(old.timing.old_seconds),
         duration(median_seconds(case)),
         case.time_verdict if case.baseline and case.trials else "",
@@ -292,8 +245,3 @@ def commit_lines(record: Record, most: int) -> list[str]:
     lines = [f"{commit.id[:7]} {commit.subject}" for commit in record.commits[:most]]
     left = max(record.commit_count, len(record.commits)) - len(lines)
     return lines + [f"... and {left:,} more"] * (left > 0)
-
-
-def first_lines(lines: Iterable[str], most: int) -> list[str]:
-    every = list(lines)
-    return every if len(every) <= most + 1 else [*every[:most], f"... and {len(every) - most:,} more"]

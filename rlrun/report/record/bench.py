@@ -5,7 +5,7 @@ from typing import Any
 
 from rlrun.bench.judging import THRESHOLD
 from rlrun.release.record.bench_table import FORMAT, BenchRow, BenchTable, Figures
-from rlrun.report.phrases import Column, counted
+from rlrun.report.formatting import Column, counted
 
 _ORDER = ("crashed", "slower", "faster", "new", "removed", "same")
 _UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))

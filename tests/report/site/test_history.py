@@ -1,7 +1,7 @@
 import pytest
 
 from rlrun.release.record.model import CaseResult, Conditions, Criteria, Record, Revision, Trial
-from rlrun.report.history import case_history, overall_history
+from rlrun.report.site.history import case_history, overall_history
 
 
 def release(tag, frames=1, criteria=None, **scores):

@@ -3,7 +3,7 @@ from dataclasses import replace
 from hypothesis import example, given, strategies as st
 from markdown_it import MarkdownIt
 
-from rlrun.report.markdown import MAX_LENGTH, escaped, markdown
+from rlrun.report.record.markdown import MAX_LENGTH, escaped, markdown
 from tests.support.showcase import HOSTILE, showcase
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])

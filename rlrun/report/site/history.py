@@ -6,7 +6,10 @@ from dataclasses import dataclass, field, replace
 from rlrun import stats
 from rlrun.release.record.model import CaseResult, Record, finished_scores
 from rlrun.release.verdict import rules
-from rlrun.report import phrases
+from rlrun.report.formatting import (
+    TONES,
+)
+from rlrun.report.record import phrases
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,6 @@ def overall_history(records: Sequence[Record], by_case: Sequence[list[Point]]) -
         chances = [case.improvement for case in cases if case.improvement is not None]
         chance = stats.mean(chances) if chances else None
         point = Point(record.tag, record.verdict, improvement=chance, cases=sum(bool(it.relative) for it in cases))
-        point = replace(point, unsettled=phrases.tone(record) != phrases.TONES[record.verdict])
+        point = replace(point, unsettled=phrases.tone(record) != TONES[record.verdict])
         points.append(_with_scores(point, [score for case in cases for score in case.relative]))
     return points

@@ -4,26 +4,30 @@ from xml.etree import ElementTree
 
 from rlrun.release.record.model import CaseResult, Record
 from rlrun.release.verdict.conclusion import exit_code
-from rlrun.report import phrases
+from rlrun.report.formatting import (
+    TONES,
+    printable,
+)
+from rlrun.report.record import phrases
 
 _POOLED = {"regressed": "failure", "incomplete": "error"}
 
 
 def junit(record: Record, strict: bool = False) -> str:
     """One test for each case and each pooled test. It is red exactly when the check's exit code is not 0."""
-    suite = ElementTree.Element("testsuite", name=phrases.printable(phrases.title(record)))
+    suite = ElementTree.Element("testsuite", name=printable(phrases.title(record)))
     properties = ElementTree.SubElement(suite, "properties")
     for name in ("tag", "commit", "baseline", "verdict"):
         if value := getattr(record, name):
-            ElementTree.SubElement(properties, "property", name=name, value=phrases.printable(value))
+            ElementTree.SubElement(properties, "property", name=name, value=printable(value))
 
     def add(name: str, outcome: str | None, verdict: str, lines: list[str], seconds: float = 0.0) -> None:
-        test = ElementTree.SubElement(suite, "testcase", classname="rlrun", name=phrases.printable(name))
+        test = ElementTree.SubElement(suite, "testcase", classname="rlrun", name=printable(name))
         test.set("time", f"{seconds:.3f}")
         if outcome:
-            message = phrases.printable(f"{verdict}: {lines[0]}" if lines else verdict)
+            message = printable(f"{verdict}: {lines[0]}" if lines else verdict)
             ElementTree.SubElement(test, outcome, message=message)
-        ElementTree.SubElement(test, "system-out").text = phrases.printable("\n".join(lines))
+        ElementTree.SubElement(test, "system-out").text = printable("\n".join(lines))
 
     columns = phrases.table(record)[1:]
     for i, (name, case) in enumerate(phrases.ordered(record)):
@@ -31,7 +35,7 @@ def junit(record: Record, strict: bool = False) -> str:
         lines += [
             change.diff or phrases.change_text(change) for change in (case.baseline.changes if case.baseline else [])
         ]
-        verdict = "slower" if case.time_verdict == "slower" and phrases.TONES[case.verdict] != "bad" else case.verdict
+        verdict = "slower" if case.time_verdict == "slower" and TONES[case.verdict] != "bad" else case.verdict
         add(name, _outcome(case, strict), verdict, lines, sum(seconds or 0.0 for seconds in case.seconds))
     for pooled in (record.pooled, record.pooled_reference):
         if pooled:

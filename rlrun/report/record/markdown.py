@@ -6,7 +6,14 @@ import re
 
 from rlrun.release.record.bench_table import BenchTable
 from rlrun.release.record.model import Change, Record
-from rlrun.report import bench, phrases
+from rlrun.report.formatting import (
+    TONES,
+    Column,
+    counted,
+    first_lines,
+    printable,
+)
+from rlrun.report.record import bench, phrases
 
 MAX_LENGTH = 65_000  # characters; GitHub refuses a comment over 65,536
 _MARKS = {"bad": "❌ ", "unsure": "⚠️ ", "good": "✅ ", "plain": ""}
@@ -17,7 +24,7 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:|//)|
 
 def escaped(text: str) -> str:
     """`text` on one line, so that it shows as written, and mentions nobody."""
-    line = " ".join(phrases.printable(text).split())
+    line = " ".join(printable(text).split())
     line = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", _MARKUP.sub(r"\\\g<0>", line))  # "1." would open a list
     return html.escape(line, quote=False).replace("@", "@&#8203;")
 
@@ -45,7 +52,7 @@ def markdown(record: Record) -> str:
     if shared:
         blocks.append("\n\n".join([f"### Changed since {escaped(record.baseline or '')}", *_changes(shared)]))
     if record.commits:
-        count = phrases.counted(max(record.commit_count, len(record.commits)), "commit")
+        count = counted(max(record.commit_count, len(record.commits)), "commit")
         blocks.append(_folded(count, [_list(phrases.commit_lines(record, 50))]))
     if settled:
         blocks.append(_folded("The other cases", settled))
@@ -68,13 +75,13 @@ def _bench_blocks(table: BenchTable, heading: str) -> list[str]:
 
 
 def _mark(verdict: str) -> str:
-    return _MARKS[phrases.TONES[verdict]]
+    return _MARKS[TONES[verdict]]
 
 
-def _table(shown: list[phrases.Column]) -> str:
-    def cell(column: phrases.Column, text: str) -> str:
+def _table(shown: list[Column]) -> str:
+    def cell(column: Column, text: str) -> str:
         if column.kind == "verdict" and text:
-            return f"{_mark(text)}**{text}**" if phrases.TONES[text] == "bad" else _mark(text) + text
+            return f"{_mark(text)}**{text}**" if TONES[text] == "bad" else _mark(text) + text
         return escaped(text) if column.kind == "name" else text
 
     columns = [
@@ -89,11 +96,11 @@ def _list(lines: list[str]) -> str:
 
 
 def _changes(changes: list[Change]) -> list[str]:
-    lines = phrases.first_lines((phrases.change_text(change) for change in changes if not change.diff), _MOST_CHANGES)
+    lines = first_lines((phrases.change_text(change) for change in changes if not change.diff), _MOST_CHANGES)
     blocks = [_list(lines)] if lines else []
     for change in changes:
         if change.diff:
-            diff = phrases.printable("\n".join(phrases.first_lines(change.diff.splitlines(), _MOST_DIFF_LINES)))
+            diff = printable("\n".join(first_lines(change.diff.splitlines(), _MOST_DIFF_LINES)))
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", diff))])
             blocks += [f"{escaped(change.name)} changed:", f"{fence}diff\n{diff}\n{fence}"]
     return blocks

@@ -8,9 +8,9 @@ import pytest
 from rlrun.errors import UsageError
 from rlrun.release.record.model import Conditions
 from rlrun.release.record.store import Store
-from rlrun.report.markdown import markdown
-from rlrun.report.project import Project, project_at
-from rlrun.report.site import write_site
+from rlrun.report.record.markdown import markdown
+from rlrun.report.site.pages import write_site
+from rlrun.report.site.project import Project, project_at
 from tests.support.program import rlrun
 from tests.support.releases import World, crash, noisy, with_case, with_trials
 from tests.support.showcase import HOSTILE, showcase, write_clips

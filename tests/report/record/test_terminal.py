@@ -6,9 +6,9 @@ import pytest
 from rich.console import Console
 
 from rlrun.release.record.model import Record
-from rlrun.report.markdown import markdown
-from rlrun.report.site import write_site
-from rlrun.report.terminal import show_record
+from rlrun.report.record.markdown import markdown
+from rlrun.report.record.terminal import show_record
+from rlrun.report.site.pages import write_site
 from tests.support.releases import World, at_first, noisy
 from tests.support.showcase import HOSTILE, showcase
 

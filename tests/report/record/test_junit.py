@@ -5,7 +5,7 @@ import pytest
 
 from rlrun.release.record.model import Pooled, Record
 from rlrun.release.verdict.conclusion import exit_code
-from rlrun.report.junit import junit
+from rlrun.report.record.junit import junit
 from tests.support.releases import World, lost, noisy
 from tests.support.showcase import HOSTILE, showcase
 

@@ -1,0 +1,77 @@
+"""A release's verdict for a terminal or a log file."""
+
+from rich.console import Console
+from rich.text import Text
+
+from rlrun.release.record import bench_table
+from rlrun.release.record.model import Change, Record
+from rlrun.release.verdict.rules import sentences
+from rlrun.report.console import stdout
+from rlrun.report.formatting import first_lines
+from rlrun.report.layout import STYLES, Page
+from rlrun.report.record import bench, phrases
+
+_MOST_CHANGES, _MOST_COMMITS, _MOST_DIFF_LINES = 12, 10, 30
+
+
+def show_record(record: Record, console: Console = stdout) -> None:
+    """Print the table, the reasons and what changed. The verdict is last, where the eye is when a check ends."""
+    page = Page(console)
+    page.say(phrases.title(record), "bold")
+    page.say(", ".join(phrases.origin(record)), "dim")
+    page.table(phrases.table(record), lambda title: title.startswith("Time "))
+    shared, own = phrases.changes(record)
+    for name, case in phrases.ordered(record):
+        if phrases.needs_attention(case):
+            console.print()
+            page.say(f"{name}: {phrases.verdicts(case)}", STYLES["bad" if case.fails else "unsure"])
+            for sentence in phrases.explanation(case):
+                page.say(sentence, indent=2)
+            _show_changes(page, own.get(name, []))
+    settled = [
+        (name, case)
+        for name, case in phrases.ordered(record)
+        if not phrases.needs_attention(case) and (own.get(name) or phrases.parting(case) or phrases.final_steps(case))
+    ]
+    console.line(bool(settled))
+    for name, case in settled:
+        page.say(
+            f"{name}: {phrases.verdicts(case)}. {sentences(phrases.final_steps(case), phrases.parting(case))}".strip()
+        )
+        _show_changes(page, own.get(name, []))
+    if shared or record.commits:
+        console.print()
+        page.say(f"Changed since {record.baseline}", "bold")
+        _show_changes(page, shared)
+        for line in phrases.commit_lines(record, _MOST_COMMITS):
+            page.say(line, indent=2)
+    console.print()
+    if record.bench:
+        show_bench(record.bench, console)
+        console.print()
+    for sentence in phrases.remarks(record):
+        page.say(sentence)
+    headline = Text(phrases.headline(record), STYLES[phrases.tone(record)])
+    console.print(Text.assemble(page.text(record.tag), ": ", headline, f" ({phrases.tally_text(record)})"))
+
+
+def show_bench(table: bench_table.BenchTable, console: Console = stdout) -> None:
+    page, totals = Page(console), bench.totals_line(table)
+    page.say(f"{bench.title(table)}. {totals}", "bold")
+    page.table(bench.columns(table), lambda title: title.lower().endswith(("max", "ops/s")))
+    console.print()
+    for line in bench.crashes(table):
+        page.say(line, "red")
+    if table.against:
+        page.say(bench.LEGEND, "dim")
+        page.say(totals, "bold")
+
+
+def _show_changes(page: Page, changes: list[Change]) -> None:
+    for line in first_lines((phrases.change_text(c) for c in changes if not c.diff), _MOST_CHANGES):
+        page.say(line, indent=2)
+    for change in changes:
+        if change.diff:
+            page.say(phrases.change_text(change), indent=2)
+            for line in first_lines(change.diff.splitlines(), _MOST_DIFF_LINES):
+                page.say(line, {"+": "green", "-": "red"}.get(line[:1], "dim"), indent=4)
