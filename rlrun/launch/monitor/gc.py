@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import logging
 import os
+import re
 import resource
 import secrets
 import shutil
@@ -105,8 +106,13 @@ def _unused_environments(mentions: str, needed: set[str]) -> list[Garbage]:
         Garbage("environment", folder, _size(folder))
         for folder in _children(runs_home() / ".environments")
         if folder.name not in mentions and (folder / JOB_FILE).exists()
-        if needed.isdisjoint(ID_PATTERN.findall((folder / JOB_FILE).read_text(errors="replace")))
+        if needed.isdisjoint(_built_from(folder))
     ]
+
+
+def _built_from(environment: Path) -> list[str]:
+    """The snapshots that its job names, apart from the frozen rlrun that built it, which all environments share."""
+    return ID_PATTERN.findall(re.sub(r"\w+/runner\b", "", (environment / JOB_FILE).read_text(errors="replace")))
 
 
 def _children(folder: Path) -> list[Path]:

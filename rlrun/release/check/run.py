@@ -40,10 +40,11 @@ def first_jobs(plan: Plan, runner: TrialRunner) -> list[Job]:
     baselines.set_overrides(plan, runner)
     jobs: dict[object, Job] = {}
     for code in (code for code in (plan.baseline, plan.reference, plan.code) if isinstance(code, Revision)):
-        for case, recipe in zip(plan.cases, runner.prepare(code, [it.name for it in plan.cases], True), strict=True):
-            if isinstance(recipe, PreparedCase):
-                own = [recipe.release.setup_job, *(runner.job(recipe, index) for index in range(case.seeds))]
-                jobs |= {job.folder: job for job in own if job}
+        prepared = runner.prepare(code, [case.name for case in plan.cases], True)
+        ready = [(case, it) for case, it in zip(plan.cases, prepared, strict=True) if isinstance(it, PreparedCase)]
+        own = [it.release.setup_job() for _, it in ready[:1] if it.release.venv]
+        own += [runner.job(it, index) for case, it in ready for index in range(case.seeds)]
+        jobs |= {job.folder: job for job in own}
     return list(jobs.values())
 
 
@@ -118,7 +119,7 @@ def _completed(case: CaseResult, recipe: PreparedCase, baseline: Record | None) 
         same_task = old.conditions.task == case.conditions.task
         return replace(case, criteria=replace(case.criteria, random=old.criteria.random if same_task else None))
     module = None if finished_scores(case.trials) else blame.missing_module(case.trials[0].error)
-    if module is None or module in recipe.release.held or recipe.release.environment:
+    if module is None or module in recipe.release.held or recipe.release.venv:
         return case
     fix = (
         f"The repository does not hold {module}. If it is a package, install it for the Python that runs the case, "

@@ -118,11 +118,11 @@ def probe(
 
 
 def import_problem(
-    name: str, origins: Sequence[str], *, trees: Sequence[Path], env: Path | None, held_at: str | None, required: bool
+    name: str, origins: Sequence[str], *, trees: Sequence[Path], venv: Path | None, held_at: str | None, required: bool
 ) -> str | None:
     """Why `name`, found at `origins`, is not the release's own; None if it is.
 
-    `trees` are copies of the release's files, which hold the package at `held_at`. `env` is what its setup built.
+    `trees` are copies of the release's files, which hold the package at `held_at`. `venv` is what its setup built.
     """
     if not origins:
         fix = "Install it in `setup`, or put its folder on PYTHONPATH under `variables`."
@@ -130,7 +130,7 @@ def import_problem(
     origin = Path(origins[0])  # of a namespace package's folders, the first wins
     if any(origin.is_relative_to(tree.resolve()) for tree in trees):
         return None
-    if env is not None and origin.is_relative_to(env.resolve()):
+    if venv is not None and origin.is_relative_to(venv.resolve()):
         differing = None if held_at is None else _first_difference(origin, trees[0] / held_at)
         if differing is None:
             return None

@@ -1,4 +1,4 @@
-"""Get cases ready to run in one release: build its environment, check its imports and configs, and make the jobs."""
+"""Get cases ready to run in one release: build its venv, check its imports and configs, and make the jobs."""
 
 import dataclasses
 import functools
@@ -20,7 +20,7 @@ from rlrun.release.record.model import Conditions, Criteria, Revision
 from rlrun.release.scores.find import require_reader
 from rlrun.release.suite.cases import CaseSpec, fill, seed_of
 from rlrun.release.trials import conditions, imports
-from rlrun.release.trials.venv import chosen_python, ensure_built, environment_of, setup_job, with_python
+from rlrun.release.trials.venv import chosen_python, ensure_built, setup_job, venv_of, with_python
 from rlrun.release.trials.workspace import Workspace
 from rlrun.release.verdict.blame import cannot_start
 from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX
@@ -33,21 +33,25 @@ class Release:
 
     def __init__(self, site: Workspace, code: Revision) -> None:
         self.site, self.code, self.snapshot = site, code, site.snapshot_of(code)
-        setup, python = site.suite.setup, chosen_python(site.suite.python, site.root)
-        self.setup_job = setup_job(setup, python, self.snapshot, site.launcher, code.tag) if setup else None
-        self.environment = setup and environment_of(setup, python, self.snapshot)
-        self.python = str(self.environment.python) if self.environment else python
+        self._base_python = chosen_python(site.suite.python, site.root)
+        self.venv = site.suite.setup and venv_of(site.suite.setup, self._base_python, self.snapshot)
+        self.python = str(self.venv.python) if self.venv else self._base_python
         self._probes: dict[str, imports.Probe] = {}
+
+    def setup_job(self) -> Job:
+        setup, launcher = self.site.suite.setup, self.site.launcher
+        assert setup
+        return setup_job(setup, self._base_python, self.snapshot, launcher, self.code.tag)
 
     def prepare(
         self, cases: Sequence[tuple[CaseSpec, Sequence[str]]], dry: bool = False
     ) -> "list[PreparedCase | UsageError]":
         """A recipe for each case and its overrides, or why it cannot run. Raises if none can."""
         recipes = [PreparedCase(self, case, tuple(overrides)) for case, overrides in cases]
-        if self.setup_job and dry:  # all that follows needs the environment
+        if self.venv and dry:  # all that follows needs it built
             return list(recipes)
-        if self.setup_job:
-            ensure_built(self.setup_job, self.code.tag)
+        if self.venv:
+            ensure_built(self.venv, self.setup_job, self.code.tag)
         answers = self._preflight([recipe for recipe in recipes if recipe.case.train is not None])
         return [self._checked(recipe, answers.get(recipe.case.name)) for recipe in recipes]
 
@@ -106,14 +110,14 @@ class Release:
             if problem := imports.import_problem(
                 name,
                 origins,
-                trees=[self.environment.source, code] if self.environment else [code],
-                env=self.environment.prefix if self.environment else None,
+                trees=[self.venv.source, code] if self.venv else [code],
+                venv=self.venv.prefix if self.venv else None,
                 held_at=self.held.get(name) or imports.place_of(name, code),
                 required=listed is not None,
             ):
                 raise UsageError(problem)
         # The version of an installed copy that the snapshot hides is not the version that runs.
-        hidden = set() if self.environment else {name.lower().replace("_", "-") for name in self.held}
+        hidden = set() if self.venv else {name.lower().replace("_", "-") for name in self.held}
         return {name: version for name, version in found.packages.items() if name not in hidden}
 
 
@@ -193,7 +197,7 @@ class PreparedCase:
         if case.command is None:
             job = training_job(name, folder, self.train_overrides(index), snapshot, launcher, release.python)
             return dataclasses.replace(job, variables={**job.variables, **variables}, prepend=prepend, workdir=".")
-        if release.environment:  # what setup built has to win over the source that it was built from
+        if release.venv:  # what setup built has to win over the source that it was built from
             variables = {"PYTHONPATH": "", "VIRTUAL_ENV": values["env"], **variables}
         return Job(
             name=name,
@@ -205,7 +209,7 @@ class PreparedCase:
             variables=variables,
             prepend=prepend,
             private=True,
-            host_packages=release.environment is None and release.python == sys.executable,
+            host_packages=release.venv is None and release.python == sys.executable,
         )
 
     def _in_view(self, argument: str) -> str:

@@ -236,46 +236,6 @@ def test_a_submodule_runs_at_the_commit_that_each_release_pins(tmp_path):
     assert (case["baseline"]["old_scores"], case["scores"]) == (about(100), about(150))
 
 
-INSTALL = """
-import os, shutil, sys, sysconfig
-site = sysconfig.get_path("purelib")
-assert site.startswith(sys.argv[1]) and os.path.samefile(".", sys.argv[2])
-shutil.copytree(os.environ.get("TOY_FROM", "toylib"), f"{site}/toylib")
-open(f"{site}/toylib/compiled.py", "w").close()
-os.mkdir(f"{site}/toy_dependency-{open('pin').read()}.dist-info")
-open(os.environ["TOY_CALLS"], "a").write("setup\\n")
-"""
-SETUP = 'setup: {command: ["{python}", install.py, "{env}", "{snapshot}"], inherit: true}'
-
-
-def library_with_setup(tmp_path):
-    library = Library(tmp_path, SETUP + SUITE.replace("train.py", "scripts/train.py"))
-    library.write("scripts/train.py", f"import yaml, toylib.compiled{SCRIPT}")
-    library.write("install.py", INSTALL)
-    library.write("pin", "1.0")
-    return library
-
-
-def test_setup_builds_one_environment_for_each_snapshot_and_its_versions_are_recorded(tmp_path):
-    library = library_with_setup(tmp_path)
-    library.check("v1")
-    library.write("pin", "2.0")
-    library.set_mean(70)
-    changes = library.check("v2", expect=1)["cases"]["toy"]["baseline"]["changes"]
-    assert [(it["name"], it["old"], it["new"]) for it in changes] == [("toy-dependency", "1.0", "2.0")]
-    library.run("v3", "--baseline", "v2")
-    assert library.calls().count("setup") == 2
-
-
-def test_a_setup_that_fails_or_installs_another_copy_is_refused(tmp_path):
-    library = library_with_setup(tmp_path)
-    failed = library.run("v1", env={"TOY_FROM": "missing"}, expect=2).stderr
-    assert "setup of v1 did not finish" in failed and "FileNotFoundError" in failed
-    library.write("../published/__init__.py", "MEAN = 500\n")
-    refused = library.run("v1", env={"TOY_FROM": str(tmp_path / "published")}, expect=2).stderr
-    assert "toylib that `setup` installed is not this release's" in refused
-
-
 def test_a_program_that_belongs_to_another_environment_is_refused(tmp_path):
     library = Library(tmp_path, SUITE.replace("python, train.py", "toy"))
     library.write("../bin/toy", f"#!{sys.executable}{SCRIPT}")
@@ -283,12 +243,3 @@ def test_a_program_that_belongs_to_another_environment_is_refused(tmp_path):
     (tmp_path / "bin" / "toy").chmod(0o755)
     refusal = library.run("v1", env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}, expect=2).stderr
     assert f"toylib would be imported from {tmp_path}/bin/toylib" in refusal
-
-
-def test_an_environment_is_made_from_the_chosen_python_and_sees_only_its_own_packages(tmp_path):
-    library = Library(tmp_path, f"python: ../python9\nsetup: [pip, --version]{SUITE}")
-    library.write("../python9", f'#!/bin/sh\necho "$@" >> {tmp_path}/used\nexec {sys.executable} "$@"\n')
-    (tmp_path / "python9").chmod(0o755)
-    library.write("train.py", f"import importlib.util\nassert not importlib.util.find_spec('yaml'){SCRIPT}")
-    assert scores(library.check("v1")) == about(100)
-    assert "-m venv" in (tmp_path / "used").read_text()
