@@ -29,7 +29,7 @@ def _counts(statuses: Sequence[JobStatus]) -> dict[str, int]:
     return {state: found[state] for state in get_args(State)}
 
 
-def tally(statuses: Sequence[JobStatus]) -> str:
+def _count_line(statuses: Sequence[JobStatus]) -> str:
     """Such as "2 running, 1 out of memory"."""
     return ", ".join(f"{count:,} {state.replace('_', ' ')}" for state, count in _counts(statuses).items() if count)
 
@@ -76,12 +76,12 @@ def show_runs(runs: Sequence[ListedRun], root: Path) -> None:
         if coloured and state:
             cells[1] = Style.parse(_COLOURS.get(state, "yellow")).render(cells[1])
         lines.append("  ".join(cells).rstrip())
-    sys.stdout.write("\n".join([*lines, f"{tally([run.status for run in runs])} in {_printable(str(root))}", ""]))
+    sys.stdout.write("\n".join([*lines, f"{_count_line([run.status for run in runs])} in {_printable(str(root))}", ""]))
 
 
 def _summary(statuses: Sequence[JobStatus]) -> str:
     reasons = Counter(status.cause for status in statuses if status.state == "pending" and status.cause)
-    return tally(statuses) + (f" (waiting: {_printable(reasons.most_common(1)[0][0])})" if reasons else "")
+    return _count_line(statuses) + (f" (waiting: {_printable(reasons.most_common(1)[0][0])})" if reasons else "")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Write rlrun's own files whole or not at all, write a user's outputs through, and read stored JSON."""
 
+import errno
 import json
 import os
 import secrets
@@ -109,8 +110,18 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_versioned(path: Path, newest_format: int) -> dict[str, Any]:
     """Read a JSON object that carries a `format` number, refusing one that a later rlrun wrote."""
+    if (value := read_if_present(path, newest_format)) is None:
+        raise UsageError(f"Cannot read {path}: {os.strerror(errno.ENOENT)}.")
+    return value
+
+
+def read_if_present(path: Path | str, newest_format: int) -> dict[str, Any] | None:
+    """As `read_versioned`, or None if there is no such file."""
     try:
-        value = json.loads(path.read_text(encoding="utf-8-sig"))
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib would be most of `status`'s time)
+            value = json.loads(file.read())
+    except FileNotFoundError:
+        return None
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

@@ -1,7 +1,5 @@
 """A run's folder: where its files are, what they hold, and who may write to it."""
 
-import dataclasses
-import fcntl
 import itertools
 import logging
 import re
@@ -11,12 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from rlrun.errors import UsageError
-from rlrun.runs.files import DamagedError, read_versioned, write_json
+from rlrun.runs.files import DamagedError
 from rlrun.runs.home import ignore_home, runs_home as runs_home
-from rlrun.runs.stored import from_stored
+from rlrun.runs.locks import is_locked, try_lock
+from rlrun.runs.stored import dump, load
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +55,6 @@ class Result:
     warning: str | None = None  # why the score may not mean what it seems to
 
 
-Stored = TypeVar("Stored", Manifest, Result)
-
-
 def path_safe(name: str) -> str:
     """`name` as one harmless part of a path. Different names may give the same part."""
     safe = re.sub(r"[^\w.+=-]+", "_", name).lstrip(".-")[:60]
@@ -82,17 +78,18 @@ class RunFolder:
         self._lock_file = path / ".lock"
 
     def manifest(self) -> Manifest:
-        if not self.manifest_file.exists():
-            raise UsageError(f"{self.path} is not a run folder: it has no run.json.")
         try:
-            return _read(Manifest, self.manifest_file)
+            manifest = load(Manifest, self.manifest_file, FORMAT) if self.manifest_file.exists() else None
         except DamagedError as error:
             raise DamagedError(f"{error} Repeat the `rlrun train` command, which starts the run again.") from None
+        if manifest is None:
+            raise UsageError(f"{self.path} is not a run folder: it has no run.json.")
+        return manifest
 
     def result(self) -> Result | None:
         """None for a run that has not ended, or whose result is damaged, which `rlrun resume` then writes anew."""
         try:
-            return _read(Result, self.result_file) if self.result_file.exists() else None
+            return load(Result, self.result_file, FORMAT)
         except DamagedError as error:
             log.warning("%s The run counts as unfinished.", error)
             return None
@@ -110,22 +107,22 @@ class RunFolder:
         if not self.was_started() or self.in_use():
             return
         if not _is_readable(Manifest, self.manifest_file):
-            spoilt = [self.manifest_file, self.metrics_file, self.result_file, self.checkpoints, self.videos]
+            damaged = [self.manifest_file, self.metrics_file, self.result_file, self.checkpoints, self.videos]
         else:
-            spoilt = [] if _is_readable(Result, self.result_file) else [self.result_file]
-        if spoilt := [path for path in spoilt if path.exists()]:
+            damaged = [] if _is_readable(Result, self.result_file) else [self.result_file]
+        if damaged := [path for path in damaged if path.exists()]:
             aside = next(path for n in itertools.count(1) if not (path := self.path / f"damaged-{n}").exists())
             with self.locked():
                 aside.mkdir()
-                for path in spoilt:
+                for path in damaged:
                     path.rename(aside / path.name)
             log.warning("%s was damaged, so it runs again. What it could not use is kept in %s.", self.path, aside.name)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_json(self.manifest_file, {"format": FORMAT, **dataclasses.asdict(manifest)})
+        dump(self.manifest_file, FORMAT, manifest)
 
     def write_result(self, result: Result) -> None:
-        write_json(self.result_file, {"format": FORMAT, **dataclasses.asdict(result)})
+        dump(self.result_file, FORMAT, result)
 
     def require_unused(self) -> None:
         """Refuse a folder in which a new run would overwrite something."""
@@ -144,7 +141,7 @@ class RunFolder:
             raise UsageError(f"Cannot write to {self.path}: {error.strerror}. Choose another run_dir.") from None
         with file:
             for _ in range(10):  # `in_use` in another process holds the lock for an instant
-                if _try_lock(file.fileno(), fcntl.LOCK_EX):
+                if try_lock(file):
                     break
                 time.sleep(0.05)
             else:
@@ -153,28 +150,12 @@ class RunFolder:
 
     def in_use(self) -> bool:
         """Whether a live process holds the folder. Needs no write access."""
-        try:
-            with self._lock_file.open("rb") as file:
-                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
-        except FileNotFoundError:
-            return False
+        return is_locked(self._lock_file)
 
 
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def _read(cls: type[Stored], path: Path) -> Stored:
-    return from_stored(cls, read_versioned(path, FORMAT), path)
-
-
-def _is_readable(cls: type[Stored], path: Path) -> bool:
+def _is_readable(cls: type[Manifest | Result], path: Path) -> bool:
     """A file of a newer format is still refused."""
     try:
-        return path.exists() and bool(_read(cls, path))
+        return load(cls, path, FORMAT) is not None
     except DamagedError:
         return False

@@ -9,11 +9,11 @@ from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
 from rlrun.launch import launcher
 from rlrun.launch.jobs.job import OUT, VIEW, Job
-from rlrun.launch.jobs.state import attempt_output
 from rlrun.launch.launcher import run_jobs
 from rlrun.launch.monitor.cancel import cancel_jobs
 from tests.support.jobs import (
     GATED,
+    attempt_output,
     commit_files,
     is_alive,
     launcher_process,
@@ -140,10 +140,10 @@ note("child", int(subprocess.check_output(daemon, shell=True, start_new_session=
 """
 
 
-@pytest.mark.parametrize("ending", ["", "os.abort()"])
-def test_what_a_job_leaves_running_is_ended_and_nothing_of_its_neighbours(four_cores, ending):
+@pytest.mark.parametrize("last_line", ["", "os.abort()"])
+def test_what_a_job_leaves_running_is_ended_and_nothing_of_its_neighbours(four_cores, last_line):
     waits = "wait_for(here / '../stays/started')\n"
-    leaves, stays = script_jobs({"leaves": DESERTERS + waits + ending, "stays": DESERTERS + GATED})
+    leaves, stays = script_jobs({"leaves": DESERTERS + waits + last_line, "stays": DESERTERS + GATED})
     left_alive = []
 
     def look(statuses):

@@ -9,6 +9,7 @@ import psutil
 
 from rlrun.config.launcher import LauncherSettings
 from rlrun.launch.jobs.job import Job
+from rlrun.launch.jobs.state import open_output
 from rlrun.launch.monitor.status import job_statuses
 from rlrun.launch.snapshot.freeze import take_snapshot
 from tests.support.cluster import wait_until
@@ -75,6 +76,11 @@ def notes(job, name):
     return file.read_text().splitlines() if file.exists() else []
 
 
+def attempt_output(status):
+    with open_output(status) as file:
+        return file.read()
+
+
 def wait_for_start(job, times=1):
     """The process id of a `GATED` job's attempt."""
     wait_until(lambda: len(notes(job, "started")) >= times)
@@ -105,7 +111,7 @@ def launcher_process(jobs, **options):
 import sys
 from pathlib import Path
 from rlrun.errors import RlrunError
-from rlrun.launch.job import Job
+from rlrun.launch.jobs.job import Job
 from rlrun.launch.launcher import run_jobs
 try:
     print(*(status.state for status in run_jobs([Job.load(Path(folder)) for folder in sys.argv[1:]])))

@@ -21,7 +21,7 @@ def command(
 
     Example: rlrun sync runs
     """
-    from rlrun.runs.loggers.entry import logger_name
+    from rlrun.runs.loggers.logged_run import logger_name
     from rlrun.runs.loggers.publish import find_uploads, send
     from rlrun.runs.loggers.wandb_process import UNHURRIED_SECONDS
 
@@ -30,24 +30,24 @@ def command(
     found = list(find_uploads(folder))
     if not found:
         raise UsageError(f"There is no run in {folder}.")
-    outcomes: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
     chosen = []
     for path in found:
         try:
             chosen += [path] if every_logger or logger_name(path) == "wandb" else []
         except UsageError as error:
             stdout.print(f"{path}: failed: {error}")
-            outcomes["failed"] += 1
-    if others := len(found) - len(chosen) - outcomes["failed"]:
+            counts["failed"] += 1
+    if others := len(found) - len(chosen) - counts["failed"]:
         log.info("Left out %d of %d runs, made with another logger. --all uploads them too.", others, len(found))
 
     for reply, path in zip(send(chosen, "online", UNHURRIED_SECONDS) if chosen else [], chosen, strict=False):
-        if reply.outcome == "no_login":
+        if reply.status == "no_login":
             raise UsageError("You are not logged in to wandb. Run `wandb login`, or set WANDB_API_KEY.")
-        if reply.outcome == "unreachable":
+        if reply.status == "unreachable":
             raise NoAnswerError(f"wandb did not take {path}: {reply.detail}.\nNothing is lost. Run this again later.")
-        news = f"{reply.rows:,} new rows, " if reply.outcome == "sent" else f"{reply.outcome}: "
+        news = f"{reply.rows:,} new rows, " if reply.status == "sent" else f"{reply.status}: "
         stdout.print(f"{path}: {news}{reply.detail}")
-        outcomes[reply.outcome] += 1
-    if missed := len(found) - others - outcomes["sent"] - outcomes["busy"]:
+        counts[reply.status] += 1
+    if missed := len(found) - others - counts["sent"] - counts["busy"]:
         raise RlrunError(f"{missed} of {len(found) - others} runs were not uploaded.")

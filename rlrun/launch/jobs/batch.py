@@ -1,16 +1,15 @@
 """A batch: the jobs that one process claimed at one time. Its lock tells others that the process is alive."""
 
-import fcntl
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from rlrun.errors import UsageError
-from rlrun.launch.jobs.state import is_locked
-from rlrun.runs.files import DamagedError, read_versioned, write_json
+from rlrun.runs.files import DamagedError, read_if_present, write_json
 from rlrun.runs.home import ignore_home, runs_home
+from rlrun.runs.locks import exclusive, is_locked
 
 FORMAT = 1
 BATCH_FILE = "batch.json"
@@ -25,13 +24,12 @@ def open_batch(folders: Sequence[Path], **details: Any) -> Iterator[Path]:
     """Create a batch's folder and hold its lock. `gc` finds jobs through it, wherever their folders are."""
     batch = batches_home() / secrets.token_hex(5)
     ignore_home(batch)
-    try:
-        batch.mkdir(parents=True)
-        lock = (batch / "lock").open("ab")
-    except OSError as error:
-        raise UsageError(f"Cannot write to {batch.parent}: {error.strerror}. Set RLRUN_HOME elsewhere.") from None
-    with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with ExitStack() as stack:
+        try:
+            batch.mkdir(parents=True)
+            stack.enter_context(exclusive(batch / "lock"))
+        except OSError as error:
+            raise UsageError(f"Cannot write to {batch.parent}: {error.strerror}. Set RLRUN_HOME elsewhere.") from None
         write_json(batch / BATCH_FILE, {"format": FORMAT, "jobs": [str(folder) for folder in folders], **details})
         yield batch
 
@@ -43,7 +41,7 @@ def is_held(batch: Path) -> bool:
 def read_batch(batch: Path) -> dict[str, Any]:
     """What `open_batch` stored; nothing if that is gone or damaged."""
     try:
-        about = read_versioned(batch / BATCH_FILE, FORMAT) if (batch / BATCH_FILE).exists() else {}
+        about = read_if_present(batch / BATCH_FILE, FORMAT) or {}
     except DamagedError:
         return {}
     jobs = about.get("jobs")

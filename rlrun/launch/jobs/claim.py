@@ -20,7 +20,7 @@ from rlrun.runs.folder import RunFolder
 from rlrun.runs.home import ignore_home
 from rlrun.runs.redaction import redact
 
-Seen = Mapping[Path, JobStatus | None]  # by folder, as `survey` found them
+Seen = Mapping[Path, JobStatus | None]  # by folder, as `job_statuses` found them
 
 
 def claim(job: Job, seen: JobStatus | None, batch: Path, array: str = "", element: int = 0) -> JobStatus | None:

@@ -28,25 +28,25 @@ class ExitInfo:
     oom_killed: bool = False  # the kernel killed something for memory meanwhile
 
 
-def classify_exit(ending: ExitInfo, resumable: bool) -> tuple[State, str]:
+def classify_exit(exit_info: ExitInfo, resumable: bool) -> tuple[State, str]:
     """The state and its cause."""
-    code = ending.exit_code
+    code = exit_info.exit_code
     # Some scripts catch a signal, save and exit 0 as if they were done.
-    if code == 0 and (resumable or ending.stopped_for is None):
+    if code == 0 and (resumable or exit_info.stopped_for is None):
         return "finished", ""
-    if ending.stopped_for == "timeout":
+    if exit_info.stopped_for == "timeout":
         return "failed", "ran out of time (launcher.timeout_min)"
-    if ending.stopped_for:
-        return "cancelled", "cancelled" if ending.stopped_for == "cancel" else "interrupted"
-    if code == -signal.SIGKILL and ending.oom_killed:
+    if exit_info.stopped_for:
+        return "cancelled", "cancelled" if exit_info.stopped_for == "cancel" else "interrupted"
+    if code == -signal.SIGKILL and exit_info.oom_killed:
         return "out_of_memory", "killed for using too much memory"
     if -code in _SENT_FROM_OUTSIDE:
         return "lost", f"killed by {signal.Signals(-code).name}"
     if resumable and code == NoAnswerError.exit_code:
         return "lost", "stopped without an answer (exit code 3)"
     how = f"exit code {code}" if code > 0 else f"crashed ({signal.strsignal(-code)})"
-    words = error_line(ending.tail)
-    return "out_of_memory" if _OUT_OF_MEMORY.search(words) else "failed", f"{how}: {words}" if words else how
+    error = error_line(exit_info.tail)
+    return "out_of_memory" if _OUT_OF_MEMORY.search(error) else "failed", f"{how}: {error}" if error else how
 
 
 def is_node_fault(cause: str) -> bool:

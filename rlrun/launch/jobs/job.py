@@ -18,9 +18,10 @@ from rlrun.errors import UsageError
 from rlrun.launch.jobs.resources import driver_resources
 from rlrun.launch.jobs.state import JOB_FILE
 from rlrun.launch.snapshot.freeze import Snapshot
-from rlrun.runs.files import DamagedError, read_versioned, write_json
+from rlrun.runs.files import DamagedError, read_if_present, read_versioned, write_json
 from rlrun.runs.provenance import CodeVersion
 from rlrun.runs.redaction import redact
+from rlrun.runs.stored import from_stored
 
 FORMAT = 1
 OUT, VIEW = "<rlrun:out>", "<rlrun:view>"
@@ -84,23 +85,24 @@ class Job:
     def find(cls, folder: Path) -> "Job | None":
         """The job that a folder holds, with any credential masked. None if its file is missing or damaged."""
         try:
-            exists = (folder / JOB_FILE).exists()
-            return cls._parsed(folder, read_versioned(folder / JOB_FILE, FORMAT), _shown) if exists else None
+            stored = read_if_present(folder / JOB_FILE, FORMAT)
+            return None if stored is None else cls._parsed(folder, stored, _shown)
         except DamagedError:
             return None
 
     @classmethod
     def _parsed(cls, folder: Path, values: dict[str, Any], text_of: Callable[[Any, Path], str]) -> "Job":
         try:
-            del values["format"]
-            snapshot, launcher = values.pop("snapshot"), values.pop("launcher")
-            return cls(
+            snapshot, launcher = values["snapshot"], values["launcher"]
+            return from_stored(
+                cls,
+                values,
+                folder / JOB_FILE,
                 folder=folder,
-                command=[text_of(part, folder) for part in values.pop("command")],
-                variables={name: text_of(value, folder) for name, value in values.pop("variables").items()},
+                command=[text_of(part, folder) for part in values["command"]],
+                variables={name: text_of(value, folder) for name, value in values["variables"].items()},
                 snapshot=Snapshot(Path(snapshot["path"]), CodeVersion(**snapshot["version"])),
                 launcher=LauncherSettings(**launcher | {"setup": tuple(launcher["setup"])}),
-                **values,
             )
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise DamagedError(f"{folder / JOB_FILE} is damaged: {error}.") from None

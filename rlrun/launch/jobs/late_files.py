@@ -1,4 +1,4 @@
-"""A network file system may show a job's outcome before the files that the job wrote. Wait for those too."""
+"""A network file system may show a job's final state before the files that the job wrote. Wait for those too."""
 
 import contextlib
 import itertools

@@ -1,9 +1,7 @@
 """What a job's folder says about it. These files are all the state there is, so any later shell can attach."""
 
 import dataclasses
-import fcntl
 import io
-import json
 import os
 import re
 from collections.abc import Callable
@@ -11,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
-from rlrun.runs.files import DamagedError, read_versioned, write_json
-from rlrun.runs.stored import from_stored
+from rlrun.runs.files import DamagedError
+from rlrun.runs.locks import exclusive, is_locked
+from rlrun.runs.stored import dump, load
 
 FORMAT = 1
 JOB_FILE = "job.json"
@@ -75,14 +74,13 @@ class JobStatus:
         return dataclasses.replace(self, **changes)
 
 
-_STORED = [each.name for each in dataclasses.fields(JobStatus) if each.name not in ("folder", "patience", "damaged")]
+_NOT_STORED = ("folder", "patience", "damaged")
 
 
 def read_state(folder: Path) -> JobStatus | None:
-    """The last thing written, which `survey` checks against what is alive. None if the job was never submitted."""
+    """The last thing written, which `verify` checks against what is alive. None if the job was never submitted."""
     try:
-        stored = read_in(folder, STATE_FILE, FORMAT)
-        return None if stored is None else from_stored(JobStatus, stored, f"{folder}/{STATE_FILE}", folder=folder)
+        return load(JobStatus, f"{folder}/{STATE_FILE}", FORMAT, folder=folder)
     except DamagedError:
         return JobStatus(
             folder=folder,
@@ -100,39 +98,12 @@ def last_attempt(folder: Path) -> int:
     return max((int(number) for number in numbers if number.isdecimal()), default=0)
 
 
-def read_in(folder: Path, name: str, newest_format: int) -> dict[str, Any] | None:
-    """As `read_versioned`, or None if there is no such file. pathlib would be most of `status`'s time."""
-    try:
-        with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
-            stored = json.loads(file.read().decode())
-        if type(stored["format"]) is int and stored["format"] <= newest_format:
-            return stored
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        pass
-    return read_versioned(folder / name, newest_format)  # which says what is wrong
-
-
 def update_state(folder: Path, change: Callable[[JobStatus | None], JobStatus | None]) -> JobStatus | None:
     """Store and return what `change` makes of the state, unless that is None. No other process comes between."""
-    with (folder / LOCK_FILE).open("ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with exclusive(folder / LOCK_FILE):
         if changed := change(read_state(folder)):
-            write_json(folder / STATE_FILE, {"format": FORMAT, **{name: getattr(changed, name) for name in _STORED}})
+            dump(folder / STATE_FILE, FORMAT, changed, omit=_NOT_STORED)
         return changed
-
-
-def is_locked(path: Path) -> bool:
-    """Whether a live process holds an exclusive lock on `path`."""
-    try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
 
 
 def open_output(status: JobStatus) -> TextIO:
@@ -140,12 +111,6 @@ def open_output(status: JobStatus) -> TextIO:
     file = status.log.open("rb")
     file.seek(status.output_start)
     return io.TextIOWrapper(file, encoding="utf-8", errors="replace", newline="")
-
-
-def attempt_output(status: JobStatus) -> str:
-    """All that the last attempt printed."""
-    with open_output(status) as file:
-        return file.read()
 
 
 def log_tail(path: Path, lines: int = 20, start: int = 0) -> str:

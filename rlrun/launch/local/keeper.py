@@ -1,12 +1,11 @@
 """A small process between a pool and its jobs, which it runs one at a time.
 
 It enforces a job's time limit and ends whatever the job leaves running. If the pool is killed, it sees the job to its
-end and records the outcome itself. A pool starts one for each job that runs at once, so it imports little.
+end and records how it ended. A pool starts one for each job that runs at once, so it imports little.
 """
 
 import contextlib
 import ctypes
-import fcntl
 import os
 import re
 import signal
@@ -16,6 +15,8 @@ import time
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Literal, NamedTuple
+
+from rlrun.runs.locks import try_lock
 
 if TYPE_CHECKING:
     from rlrun.launch.jobs.exit_status import StopReason
@@ -66,8 +67,7 @@ class _Keeper:
                 continue
             with order.log.open("ab", buffering=0) as log:
                 # The job inherits this lock with its stdout, so it shows as running for as long as either lives.
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                try_lock(log)
                 if os.getppid() != self._pool_id:  # the job showed as lost until now, and may be another pool's
                     return
                 report = self._run(order, log)

@@ -1,9 +1,7 @@
 """Find and remove the snapshots, checkpoints and batch folders that nothing needs."""
 
 import contextlib
-import fcntl
 import logging
-import os
 import re
 import resource
 import secrets
@@ -22,6 +20,7 @@ from rlrun.launch.jobs.state import JOB_FILE, JobStatus
 from rlrun.launch.monitor.listing import find_runs, list_runs
 from rlrun.launch.snapshot.store import ID_PATTERN, MANIFEST, known_repositories, snapshots_home
 from rlrun.runs.folder import RunFolder, runs_home
+from rlrun.runs.locks import try_lock
 
 logger = logging.getLogger(__name__)
 
@@ -42,52 +41,51 @@ def collect_garbage(*, kept_checkpoints: bool, dry_run: bool) -> list[Garbage]:
         return []
     with contextlib.suppress(ValueError, OSError):  # one open file for each snapshot
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    # Locked before looking at jobs: a process that is about to submit holds its snapshot, and then this skips it.
-    locks = {path: _lock(path / MANIFEST) for path in _children(snapshots_home())}
-    snapshots = [path for path, lock in locks.items() if lock is not None or not (path / MANIFEST).exists()]
-    try:
-        batches = {batch: read_batch(batch) for batch in _children(batches_home())}
-        held = set(filter(is_held, batches))
-        elsewhere = {Path(folder) for about in batches.values() for folder in about.get("jobs", [])}
-        folders = sorted({*find_runs(runs_home()), *filter(Path.is_dir, elsewhere)})
-        found: list[Garbage] = []
-        mentions, needed_batches = _records(), set(held)
-        statuses = [listed.status for listed in list_runs(folders)]
-        unreadable = _unreadable(statuses, batches)
-        for status in statuses:
-            spare = _resume_state(RunFolder(status.folder)) if status.state == "finished" else []
-            kept = bool(spare) and not kept_checkpoints and _asked_to_keep(RunFolder(status.folder))
-            if not kept:
-                found += [Garbage("checkpoint", path, _size(path)) for path in spare]
-            if (kept or status.state != "finished") and (status.folder / JOB_FILE).exists():
-                # Beside its job file, a detached check lists the snapshots of the older releases.
-                mentions += [file.read_text(errors="replace") for file in status.folder.glob("*.json")]
-                needed_batches.add(Path(status.batch))
-        for batch, about in batches.items():
-            if batch in needed_batches:
-                mentions.append(str(about.get("runner")))
-            elif (batch / BATCH_FILE).exists() or _is_settled(batch):
-                found.append(Garbage("batch", batch, _size(batch)))
-        needed = set(ID_PATTERN.findall("\n".join(mentions)))
-        unneeded = [path for path in snapshots if path.name not in needed]
-        unneeded += filter(_is_settled, snapshots_home().glob(".*.partial"))
-        found += [Garbage("snapshot", path, _size(path)) for path in unneeded]
-        if len(snapshots) == len(_children(snapshots_home())):  # else a command at work may be about to use one
-            found += _unused_environments("\n".join(mentions), needed)
-        if unreadable:
-            logger.warning(
-                "%s is damaged, and its jobs may still need any snapshot. Run `rlrun gc` again a day after they end.",
-                unreadable[0],
-            )
-            found = [garbage for garbage in found if garbage.kind == "checkpoint"]
-        if not dry_run:
-            for garbage in found:
-                _remove(garbage.path)
-        return found
-    finally:
-        for lock in locks.values():
-            if lock is not None:
-                os.close(lock)
+    with contextlib.ExitStack() as locks:
+        # Locked before looking at jobs: a process that is about to submit holds its snapshot, and then this skips it.
+        idle = [path for path in _children(snapshots_home()) if _lock_if_idle(path / MANIFEST, locks)]
+        found = _find_garbage(idle, kept_checkpoints)
+        for garbage in [] if dry_run else found:
+            _remove(garbage.path)
+    return found
+
+
+def _find_garbage(idle_snapshots: Sequence[Path], kept_checkpoints: bool) -> list[Garbage]:
+    batches = {batch: read_batch(batch) for batch in _children(batches_home())}
+    held = set(filter(is_held, batches))
+    elsewhere = {Path(folder) for about in batches.values() for folder in about.get("jobs", [])}
+    folders = sorted({*find_runs(runs_home()), *filter(Path.is_dir, elsewhere)})
+    found: list[Garbage] = []
+    mentions, needed_batches = _records(), set(held)
+    statuses = [listed.status for listed in list_runs(folders)]
+    unreadable = _unreadable(statuses, batches)
+    for status in statuses:
+        spare = _resume_state(RunFolder(status.folder)) if status.state == "finished" else []
+        kept = bool(spare) and not kept_checkpoints and _asked_to_keep(RunFolder(status.folder))
+        if not kept:
+            found += [Garbage("checkpoint", path, _size(path)) for path in spare]
+        if (kept or status.state != "finished") and (status.folder / JOB_FILE).exists():
+            # Beside its job file, a detached check lists the snapshots of the older releases.
+            mentions += [file.read_text(errors="replace") for file in status.folder.glob("*.json")]
+            needed_batches.add(Path(status.batch))
+    for batch, about in batches.items():
+        if batch in needed_batches:
+            mentions.append(str(about.get("runner")))
+        elif (batch / BATCH_FILE).exists() or _is_settled(batch):
+            found.append(Garbage("batch", batch, _size(batch)))
+    needed = set(ID_PATTERN.findall("\n".join(mentions)))
+    unneeded = [path for path in idle_snapshots if path.name not in needed]
+    unneeded += filter(_is_settled, snapshots_home().glob(".*.partial"))
+    found += [Garbage("snapshot", path, _size(path)) for path in unneeded]
+    if len(idle_snapshots) == len(_children(snapshots_home())):  # else a command at work may be about to use one
+        found += _unused_environments("\n".join(mentions), needed)
+    if unreadable:
+        logger.warning(
+            "%s is damaged, and its jobs may still need any snapshot. Run `rlrun gc` again a day after they end.",
+            unreadable[0],
+        )
+        found = [garbage for garbage in found if garbage.kind == "checkpoint"]
+    return found
 
 
 def _unreadable(statuses: Sequence[JobStatus], batches: Mapping[Path, Mapping[str, Any]]) -> list[Path]:
@@ -119,18 +117,12 @@ def _children(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*") if path.is_dir())
 
 
-def _lock(manifest: Path) -> int | None:
-    """A descriptor with an exclusive lock, or None if the snapshot is in use or is someone else's."""
+def _lock_if_idle(manifest: Path, locks: contextlib.ExitStack) -> bool:
+    """False if its snapshot is in use or is someone else's."""
     try:
-        descriptor = os.open(manifest, os.O_RDWR)
+        return try_lock(locks.enter_context(manifest.open("r+b", buffering=0)))
     except OSError:
-        return None
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        os.close(descriptor)
-        return None
-    return descriptor
+        return not manifest.exists()
 
 
 def _records() -> list[str]:

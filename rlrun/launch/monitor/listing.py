@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
-from rlrun.launch.jobs.state import FAILED, STATE_FILE, JobStatus, read_in, read_state
+from rlrun.launch.jobs.state import FAILED, STATE_FILE, JobStatus, read_state
 from rlrun.launch.monitor.status import verify
-from rlrun.runs.folder import FORMAT as RUN_FORMAT, Manifest, Result, RunFolder, Stored
+from rlrun.runs.folder import FORMAT as RUN_FORMAT, Manifest, Result, RunFolder
 from rlrun.runs.metrics import FRAMES, UPDATES, last_row
-from rlrun.runs.stored import from_stored
+from rlrun.runs.stored import load
 
 _RUN = RunFolder(Path())  # for the names of its files: one for each of 10,000 runs would take a second
 
@@ -73,7 +73,7 @@ def _stored(folder: Path) -> JobStatus:
 def _with_run(status: JobStatus) -> ListedRun:
     """Add what a training run's own files say, which is news if someone has run it by hand since its job ended."""
     folder = status.folder
-    result = None if status.live else _stored_as(Result, folder, _RUN.result_file.name)
+    result = None if status.live else load(Result, f"{folder}/{_RUN.result_file}", RUN_FORMAT)
     if not status.live and not (status.state == "finished" and result):
         run = RunFolder(folder)
         if run.in_use():
@@ -81,23 +81,18 @@ def _with_run(status: JobStatus) -> ListedRun:
         elif result and (not status.batch or status.damaged or _is_newer(run.result_file, folder / STATE_FILE)):
             status = status.but(state=result.status, cause=(result.error or "").partition("\n")[0])
     if status.state == "finished":
-        spent = result.frames or result.updates or None if result else None
-        return ListedRun(status, result.score, spent, spent) if result else ListedRun(status)
-    manifest = _stored_as(Manifest, folder, _RUN.manifest_file.name)
+        step = result.frames or result.updates or None if result else None
+        return ListedRun(status, result.score, step, step) if result else ListedRun(status)
+    manifest = load(Manifest, f"{folder}/{_RUN.manifest_file}", RUN_FORMAT)
     if manifest is None:
         return ListedRun(status)
     try:
         train = manifest.config.get("train", {})
         axis = UPDATES if train.get(UPDATES) else FRAMES
-        spent = int((last_row(folder / _RUN.metrics_file.name) or {}).get(axis, 0))
-        return ListedRun(status, frames=spent, budget=train.get(axis) and int(train[axis]))
+        step = int((last_row(folder / _RUN.metrics_file.name) or {}).get(axis, 0))
+        return ListedRun(status, frames=step, budget=train.get(axis) and int(train[axis]))
     except (AttributeError, TypeError, ValueError, OverflowError):  # damage, which costs only the share that is done
         return ListedRun(status)
-
-
-def _stored_as(cls: type[Stored], folder: Path, name: str) -> Stored | None:
-    stored = read_in(folder, name, RUN_FORMAT)
-    return None if stored is None else from_stored(cls, stored, f"{folder}/{name}")
 
 
 def _is_newer(file: Path, other: Path) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rlrun.launch.jobs.batch import is_held
-from rlrun.launch.jobs.state import JobStatus, is_locked, read_state
+from rlrun.launch.jobs.state import JobStatus, read_state
+from rlrun.runs.locks import is_locked
 
 Progress = Callable[[Sequence[JobStatus]], None]
 

@@ -32,7 +32,7 @@ class ElementInfo:
     ended: float = 0.0  # Unix time
 
 
-Entries = dict[tuple[str, int], ElementInfo]  # by the array's name and the element's index
+Elements = dict[tuple[str, int], ElementInfo]  # by the array's name and the element's index
 
 
 class Slurm:
@@ -66,20 +66,20 @@ class Slurm:
         return done.stdout
 
     # Arrays are looked up by name: an id can be reused, and is not known if the submitter died just after sbatch.
-    def queue(self, names: Collection[str]) -> Entries:
+    def queue(self, names: Collection[str]) -> Elements:
         """Jobs that are live, or that ended in the last few minutes."""
         columns = "--Format=Name:|,JobArrayID:|,State:|,exit_code:|,EndTime:|,Reason:|"
         options = ("--noheader", "--array", "--all", "--states=all", f"--name={','.join(names)}")
-        return dict(parse_entries(self.call("squeue", *options, columns)))
+        return dict(parse_elements(self.call("squeue", *options, columns)))
 
-    def history(self, ids: Collection[str]) -> Entries:
+    def history(self, ids: Collection[str]) -> Elements:
         """Jobs in the accounting database. Nothing on a cluster that has none."""
         options = ("--noheader", "--allocations", "--parsable2", "--allusers", f"--jobs={','.join(ids)}")
         try:
             listing = self.call("sacct", *options, "--format=JobName,JobID,State,ExitCode,End")
         except SlurmError:
             return {}
-        return dict(parse_entries(listing))
+        return dict(parse_elements(listing))
 
     def array_limit(self) -> int:
         """The most elements that one array may have."""
@@ -98,7 +98,7 @@ class Slurm:
             self.call("scontrol", "update", f"JobId={job_id}", f"ExcNodeList={','.join(excluded)}")
 
 
-def parse_entries(listing: str) -> Iterator[tuple[tuple[str, int], ElementInfo]]:
+def parse_elements(listing: str) -> Iterator[tuple[tuple[str, int], ElementInfo]]:
     """Read lines of name|id|state|exit code|end|reason. An id is 26, 26_3 or, from sacct, 26_[0-3,7%2]."""
     for line in listing.splitlines():
         name, job_id, state, code, end, reason = (*map(str.strip, line.split("|")), "", "", "", "", "")[:6]

@@ -56,7 +56,7 @@ class _ElementPool(Pool):
         super().__init__(jobs, element.array_folder.parent, element.width, element.cores)
         self.element, self.slurm_id, self.jobs = element, slurm_id, jobs
         self.node_is_faulty = False
-        self._first_ending = float("inf")
+        self._first_exit = float("inf")
         for job in jobs:
             self.update(job, lambda old, job=job: self._recovered(old, job))  # type: ignore[misc]
 
@@ -81,8 +81,8 @@ class _ElementPool(Pool):
         return report._replace(stopped_for=report.stopped_for or attempt.stopped_for)
 
     def _settle(self, attempt: Attempt, status: JobStatus) -> JobStatus:
-        started_late = attempt.started > self._first_ending
-        self._first_ending = min(self._first_ending, time.monotonic())
+        started_late = attempt.started > self._first_exit
+        self._first_exit = min(self._first_exit, time.monotonic())
         allowed = attempt.job.launcher.max_requeues
         if status.state == "finished" or status.cancel_asked:
             return status.but(files=files_written(status))
@@ -155,9 +155,9 @@ def _visible_jobs(element: Element) -> list[Job]:
 
 def _requeue(element: Element, slurm_id: str, avoid_node: bool) -> None:
     slurm = Slurm()
-    entry = slurm.queue([element.array_folder.name]).get((element.array_folder.name, element.index))
+    info = slurm.queue([element.array_folder.name]).get((element.array_folder.name, element.index))
     # Otherwise Slurm has requeued it already, or it was cancelled, which a requeue would undo.
-    if entry and entry.state == "RUNNING":
+    if info and info.state == "RUNNING":
         slurm.call("scontrol", "requeue", slurm_id)
         if avoid_node:
             with contextlib.suppress(SlurmError):

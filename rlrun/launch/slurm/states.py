@@ -11,11 +11,11 @@ from pathlib import Path
 from rlrun.launch.jobs.batch import read_batch
 from rlrun.launch.jobs.exit_status import error_line
 from rlrun.launch.jobs.state import JobStatus, State, log_tail
-from rlrun.launch.slurm.client import ElementInfo, Entries, Slurm, SlurmError
+from rlrun.launch.slurm.client import ElementInfo, Elements, Slurm, SlurmError
 from rlrun.runs.redaction import redact
 
 ID_FILE = "id"  # in an array's folder: "26", or "26_%a" where %a stands for an element's index
-UNFINISHED_EXIT = 99  # of an element that wrote down every outcome, not all of them `finished`
+UNFINISHED_EXIT = 99  # of an element that wrote down every job's final state, not all of them `finished`
 SHORT_PATIENCE, LONG_PATIENCE = 3.0, 600.0
 
 # Slurm accepts these jobs and leaves them pending for ever.
@@ -24,7 +24,7 @@ _IMPOSSIBLE = re.compile(
     r"|(Account|QOS)NotAllowed|(QOS|Assoc)(Min|Max\w*Per(Job|Node))|JobHoldMaxRequeue"
 )
 _HELD = re.compile(r"JobHeld|requeued.(in.)?held|Partition(Down|Inactive)")
-_ENDINGS: dict[str, tuple[State, str]] = {
+_END_STATES: dict[str, tuple[State, str]] = {
     "CANCELLED": ("cancelled", "cancelled"),
     "OUT_OF_MEMORY": ("out_of_memory", "Slurm killed it for using more memory than launcher.mem_gb"),
     "TIMEOUT": ("failed", "ran out of time (launcher.timeout_min)"),
@@ -33,14 +33,14 @@ _ENDINGS: dict[str, tuple[State, str]] = {
     "NODE_FAIL": ("lost", "its node failed"),
     "BOOT_FAIL": ("lost", "its node failed to boot"),
 }
-_ENDED = {*_ENDINGS, "COMPLETED", "FAILED"}
+_ENDED = {*_END_STATES, "COMPLETED", "FAILED"}
 _NOTICES = {"TIME LIMIT": "TIMEOUT", "PREEMPTION": "PREEMPTED", "NODE FAILURE": "NODE_FAIL", "JOB REQUEUE": "REQUEUED"}
 STARTED_LINE = "rlrun: supervising"
 
 
 @dataclass(frozen=True)
 class Evidence:
-    entry: ElementInfo | None  # None if Slurm has forgotten the element
+    info: ElementInfo | None  # None if Slurm has forgotten the element
     array_known: bool = True  # whether it knows any element of the array
     log: str = ""  # the end of Slurm's log for the element
     quiet_seconds: float = float("inf")  # since it ended, or else since that log last changed
@@ -59,43 +59,43 @@ def notice(log: str) -> str | None:
 
 def interpret(stored: JobStatus, evidence: Evidence) -> JobStatus:
     """The state of a job whose own file says that it is live."""
-    entry = evidence.entry
-    if entry and entry.state not in _ENDED:
-        return _in_queue(stored, entry)
+    info = evidence.info
+    if info and info.state not in _ENDED:
+        return _in_queue(stored, info)
     if stored.cancel_asked:
         return stored.but(state="cancelled", cause="cancelled")
     noticed = notice(evidence.log)
     # A kill for memory shows in the queue as FAILED or CANCELLED on some clusters.
-    why = entry.state if entry and entry.state in _ENDINGS and noticed != "OUT_OF_MEMORY" else noticed
-    if why in _ENDINGS:
-        state, cause = _ENDINGS[why]
+    why = info.state if info and info.state in _END_STATES and noticed != "OUT_OF_MEMORY" else noticed
+    if why in _END_STATES:
+        state, cause = _END_STATES[why]
         if stored.state == "pending" and state in ("failed", "out_of_memory") and not stored.signalled:
             state, cause = "lost", f"its Slurm job ended ({why}) before its turn came"
         return stored.but(state=state, cause=cause, timed_out=why == "TIMEOUT")
-    wrote_outcome = entry is None or entry.state == "COMPLETED" or entry.exit_code == UNFINISHED_EXIT
-    if wrote_outcome and why is None and evidence.quiet_seconds < evidence.file_delay:
+    wrote_states = info is None or info.state == "COMPLETED" or info.exit_code == UNFINISHED_EXIT
+    if wrote_states and why is None and evidence.quiet_seconds < evidence.file_delay:
         return stored.but(state="running", cause="ended; waiting for its files to show")
-    if entry:
-        words = redact(error_line(evidence.log))
-        return stored.but(state="lost", cause=f"its Slurm job ended ({entry.state}) with no outcome: {words}")
+    if info:
+        error = redact(error_line(evidence.log))
+        return stored.but(state="lost", cause=f"its Slurm job ended ({info.state}) with no outcome: {error}")
     # Slurm keeps no trace of an element that is cancelled while pending.
     if stored.state == "pending" and evidence.array_known and not evidence.log:
         return stored.but(state="cancelled", cause="cancelled before it started")
     return stored.but(state="lost", cause="Slurm no longer knows its job")
 
 
-def _in_queue(stored: JobStatus, entry: ElementInfo) -> JobStatus:
-    if entry.state in ("PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT"):
-        reason = entry.reason if entry.reason not in ("", "None") else "not yet considered"
+def _in_queue(stored: JobStatus, info: ElementInfo) -> JobStatus:
+    if info.state in ("PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT"):
+        reason = info.reason if info.reason not in ("", "None") else "not yet considered"
         if _IMPOSSIBLE.search(reason):
             return stored.but(state="pending", cause=f"{reason}: it cannot start as submitted", patience=SHORT_PATIENCE)
         patience = LONG_PATIENCE if _HELD.search(reason) else None
         return stored.but(
             state="pending", cause=f"{reason} (requeued)" if stored.attempt else reason, patience=patience
         )
-    if entry.state != "RUNNING":
+    if info.state != "RUNNING":
         # A job whose node hangs can stay COMPLETING for good.
-        return stored.but(cause=entry.state.lower(), patience=LONG_PATIENCE if entry.state == "COMPLETING" else None)
+        return stored.but(cause=info.state.lower(), patience=LONG_PATIENCE if info.state == "COMPLETING" else None)
     return stored.but(cause="starting, or waiting its turn in its Slurm job") if stored.state == "pending" else stored
 
 
@@ -125,7 +125,7 @@ def look_up(stored: Sequence[JobStatus]) -> list[JobStatus]:
     found = []
     for conf, statuses in clusters.items():
         try:
-            entries = _entries(Slurm(conf), statuses)
+            known = _ask_slurm(Slurm(conf), statuses)
         except SlurmError as error:
             unsure = {
                 "cause": f"as last written: {error}",
@@ -133,12 +133,12 @@ def look_up(stored: Sequence[JobStatus]) -> list[JobStatus]:
             }
             found += [status.but(slurm_id=slurm_id_of(status), **unsure) for status in statuses]
             continue
-        arrays = {name for name, _ in entries}
+        arrays = {name for name, _ in known}
         for status in statuses:
-            entry = entries.get((status.array, status.element))
-            status = status.but(slurm_id=entry.id if entry else slurm_id_of(status))
+            info = known.get((status.array, status.element))
+            status = status.but(slurm_id=info.id if info else slurm_id_of(status))
             delay = batches[status.batch].get("file_delay", 0)
-            found.append(interpret(status, _evidence(status, entry, status.array in arrays, delay)))
+            found.append(interpret(status, _evidence(status, info, status.array in arrays, delay)))
     return with_blocked_chains(found)
 
 
@@ -155,17 +155,17 @@ def with_blocked_chains(statuses: list[JobStatus]) -> list[JobStatus]:
     ]
 
 
-def _entries(slurm: Slurm, statuses: Sequence[JobStatus]) -> Entries:
+def _ask_slurm(slurm: Slurm, statuses: Sequence[JobStatus]) -> Elements:
     queued = slurm.queue({status.array for status in statuses})
     missing = {slurm_id_of(s).partition("_")[0] for s in statuses if (s.array, s.element) not in queued} - {""}
     remembered = slurm.history(missing) if missing else {}
     # The queue is the authority on what is live: sacct can show a vanished job as pending for good.
-    return {key: entry for key, entry in remembered.items() if entry.state in _ENDED} | queued
+    return {key: info for key, info in remembered.items() if info.state in _ENDED} | queued
 
 
-def _evidence(status: JobStatus, entry: ElementInfo | None, array_known: bool, file_delay: float) -> Evidence:
-    if entry and entry.state not in _ENDED:
-        return Evidence(entry)
+def _evidence(status: JobStatus, info: ElementInfo | None, array_known: bool, file_delay: float) -> Evidence:
+    if info and info.state not in _ENDED:
+        return Evidence(info)
     log = slurm_log(Path(status.batch, status.array), status.slurm_id)
-    last_sign = entry.ended if entry else log.stat().st_mtime if log.exists() else 0
-    return Evidence(entry, array_known, log_tail(log, 50), time.time() - last_sign, file_delay)
+    last_sign = info.ended if info else log.stat().st_mtime if log.exists() else 0
+    return Evidence(info, array_known, log_tail(log, 50), time.time() - last_sign, file_delay)

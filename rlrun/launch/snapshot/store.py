@@ -1,6 +1,5 @@
 """Keep snapshots on disk: write one under its hash, hold it against `gc`, and mend one that was damaged."""
 
-import fcntl
 import functools
 import logging
 import os
@@ -14,8 +13,9 @@ from rlrun.digest import digest, json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.snapshot.credentials import holds_credential, is_credential_file, known_secrets
 from rlrun.launch.snapshot.files import Sources, read_all
-from rlrun.runs.files import DamagedError, read_versioned, write_json
+from rlrun.runs.files import DamagedError, read_if_present, write_json
 from rlrun.runs.home import ignore_home, runs_home
+from rlrun.runs.locks import share
 
 logger = logging.getLogger(__name__)
 
@@ -83,8 +83,8 @@ def _mend(place: Path, fresh: Path, manifest: dict[str, Any]) -> None:
     """File by file, since jobs may be running in it."""
     for folder in _folders(manifest):
         (place / folder).mkdir(parents=True, exist_ok=True)
-    spoilt = [path for path, hashed in manifest["files"].items() if not _is_intact(place / path, hashed)]
-    for path in spoilt + [MANIFEST] * (_intact_manifest(place) is None):
+    damaged = [path for path, hashed in manifest["files"].items() if not _is_intact(place / path, hashed)]
+    for path in damaged + [MANIFEST] * (_intact_manifest(place) is None):
         (place / path).parent.mkdir(parents=True, exist_ok=True)
         (fresh / path).replace(place / path)
 
@@ -99,7 +99,7 @@ def is_whole(place: Path) -> bool:
 
 def _intact_manifest(place: Path) -> dict[str, Any] | None:
     try:
-        manifest = read_versioned(place / MANIFEST, FORMAT) if (place / MANIFEST).exists() else None
+        manifest = read_if_present(place / MANIFEST, FORMAT)
     except DamagedError:
         return None
     return manifest if json_digest(manifest, ID_LENGTH) == place.name else None
@@ -121,7 +121,7 @@ def hold(place: Path) -> bool:
         file = (place / MANIFEST).open("rb")
     except OSError:
         return False
-    fcntl.flock(file, fcntl.LOCK_SH)
+    share(file)
     if previous := _held.pop(place, None):
         previous.close()
     _held[place] = file

@@ -8,7 +8,7 @@ from typing import Any
 from rlrun.config.logger import LoggerSettings
 from rlrun.release.record.model import CaseResult, Record
 from rlrun.report.record import phrases
-from rlrun.runs.loggers.entry import LoggedRun
+from rlrun.runs.loggers.logged_run import LoggedRun
 from rlrun.runs.loggers.publish import store
 
 

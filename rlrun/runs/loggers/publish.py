@@ -14,7 +14,7 @@ from typing import Any
 from rlrun.config.logger import LoggerSettings
 from rlrun.digest import digest
 from rlrun.runs.folder import RunFolder
-from rlrun.runs.loggers.entry import ENTRY_FILE, LoggedRun, write_entry
+from rlrun.runs.loggers.logged_run import LOGGED_RUN_FILE, LoggedRun, write_logged_run
 from rlrun.runs.loggers.wandb_process import (
     ENDED,
     SERVER_SECONDS,
@@ -53,7 +53,7 @@ def store_curve(
     points = [(step, value) for step, value in curve if math.isfinite(step) and math.isfinite(value)]
     stride = math.ceil(len(points) / MAX_CURVE_ROWS) or 1
     rows: list[Row] = [{FRAMES: step, EVAL_RETURN: value} for step, value in points[::-stride][::-1]]
-    entry = LoggedRun(
+    logged = LoggedRun(
         id="",
         release=release,
         commit=commit,
@@ -66,32 +66,32 @@ def store_curve(
         summary={name: value for name, value in (("score", score), ("seconds", seconds)) if value is not None},
         videos=[os.path.relpath(video, folder) for video in videos],
     )
-    store(folder, entry)
+    store(folder, logged)
 
 
-def store(folder: Path, entry: LoggedRun) -> None:
-    """Write `entry` under an id made from its content: the same one is the same wandb run, a changed one a new run."""
-    if entry.logger["name"] == "wandb":
+def store(folder: Path, logged: LoggedRun) -> None:
+    """Write `logged` under an id made from its content: the same one is the same wandb run, a changed one a new run."""
+    if logged.logger["name"] == "wandb":
         content = [
-            entry.release,
-            entry.commit,
-            entry.case,
-            entry.config.get("seed"),
-            entry.rows,
-            entry.summary,
-            entry.tables,
+            logged.release,
+            logged.commit,
+            logged.case,
+            logged.config.get("seed"),
+            logged.rows,
+            logged.summary,
+            logged.tables,
         ]
-        write_entry(folder, dataclasses.replace(entry, id=digest(json.dumps(content).encode())))
+        write_logged_run(folder, dataclasses.replace(logged, id=digest(json.dumps(content).encode())))
 
 
 def publish(folders: Sequence[Path], settings: LoggerSettings) -> None:
-    """Send the entries stored in `folders`, as a training run would. Failing to is only a warning."""
+    """Send the runs stored in `folders`, as a training run would. Failing to is only a warning."""
     mode = settled_mode(settings.mode)
     if settings.name != "wandb" or mode == "disabled":
         return
     try:
         failure = None if mode == "offline" else _send_new(folders, mode, SERVER_SECONDS)
-        if mode == "offline" or (failure and failure.outcome == "no_login"):
+        if mode == "offline" or (failure and failure.status == "no_login"):
             failure = _send_new(folders, "offline", UNHURRIED_SECONDS)
     except OSError as error:
         failure = Reply("failed", str(error))
@@ -101,20 +101,22 @@ def publish(folders: Sequence[Path], settings: LoggerSettings) -> None:
 
 
 def _send_new(folders: Sequence[Path], mode: Mode, seconds: float) -> Reply | None:
-    """Send the entries that have not been sent this way before, so that repeating is quick. Returns any failure."""
+    """Send the runs that have not been sent this way before, so that repeating is quick. Returns any failure."""
     way = redact(f"{mode} {os.environ.get('WANDB_BASE_URL')}").encode()
-    receipts = [folder / "wandb" / f"sent-{digest(way + (folder / ENTRY_FILE).read_bytes())}" for folder in folders]
+    receipts = [
+        folder / "wandb" / f"sent-{digest(way + (folder / LOGGED_RUN_FILE).read_bytes())}" for folder in folders
+    ]
     if not (new := [receipt for receipt in receipts if not receipt.exists()]):
         return None
     if len(new) > 1 and mode != "offline":
         log.info("Sending %d runs to wandb.", len(new))
     replies = list(send([receipt.parents[1] for receipt in new], mode, seconds))
     for receipt, reply in zip(new, replies, strict=False):
-        if reply.outcome == "sent":
+        if reply.status == "sent":
             receipt.touch()
-    if replies[-1].outcome == "sent" and replies[-1].detail:
+    if replies[-1].status == "sent" and replies[-1].detail:
         log.info("wandb: %s", replies[-1].detail)
-    return next((reply for reply in replies if reply.outcome != "sent"), None)
+    return next((reply for reply in replies if reply.status != "sent"), None)
 
 
 def send(folders: Iterable[Path], mode: Mode, seconds: float) -> Iterator[Reply]:
@@ -123,15 +125,15 @@ def send(folders: Iterable[Path], mode: Mode, seconds: float) -> Iterator[Reply]
         for folder in folders:
             process.send(path=str(folder.absolute()))
             yield (reply := process.reply(seconds))
-            if reply.outcome in ("no_login", "unreachable") or reply == ENDED:
+            if reply.status in ("no_login", "unreachable") or reply == ENDED:
                 return
 
 
 def find_uploads(root: Path) -> Iterator[Path]:
-    """The folders at or under `root` that hold a training run or a stored entry."""
+    """The folders at or under `root` that hold a training run or a stored `LoggedRun`."""
     for parent, folders, files in os.walk(root):
         run = RunFolder(Path(parent))
         folders.sort()
-        if ENTRY_FILE in files or {run.manifest_file.name, run.metrics_file.name} <= set(files):
+        if LOGGED_RUN_FILE in files or {run.manifest_file.name, run.metrics_file.name} <= set(files):
             folders.clear()
             yield run.path

@@ -21,7 +21,7 @@ import filelock
 import wandb
 
 from rlrun.runs.folder import Result, RunFolder
-from rlrun.runs.loggers.entry import LoggedRun, read_entry, run_entry
+from rlrun.runs.loggers.logged_run import LoggedRun, describe_run, read_logged_run
 from rlrun.runs.loggers.wandb_process import REPLY_DESCRIPTOR, Reply
 from rlrun.runs.metrics import Row
 from rlrun.runs.redaction import redact
@@ -58,7 +58,7 @@ _SETTINGS: dict[str, Any] = {
 class _Mirror:
     """One open wandb run."""
 
-    def __init__(self, path: Path, entry: LoggedRun, scratch: Path | None) -> None:
+    def __init__(self, path: Path, logged: LoggedRun, scratch: Path | None) -> None:
         """Online, the client's files go to `scratch`. Without it, they are the folder's one offline run."""
         if scratch is None:
             for earlier in (path / "wandb").glob("offline-run-*"):
@@ -66,16 +66,16 @@ class _Mirror:
         os.environ["WANDB_DATA_DIR"] = str(scratch or path / "wandb")  # where tables wait for their upload
         self._path = path
         self._run = wandb.init(
-            **entry.identity(),
+            **logged.identity(),
             dir=scratch or path,
             mode="online" if scratch else "offline",
             resume="allow" if scratch else None,
             reinit="create_new",
-            settings=wandb.Settings(**_SETTINGS, git_commit=entry.commit),
+            settings=wandb.Settings(**_SETTINGS, git_commit=logged.commit),
         )
         self.address = redact(self._run.url or "")
-        self._run.define_metric(entry.axis, hidden=True)
-        self._run.define_metric("*", step_metric=entry.axis)
+        self._run.define_metric(logged.axis, hidden=True)
+        self._run.define_metric("*", step_metric=logged.axis)
         # The client itself drops a step that the server has, should the summary be behind the history.
         self._first = self.next = int(self._run.summary.get("_step", -1)) + 1
 
@@ -85,24 +85,24 @@ class _Mirror:
             self._run.log(row, step=self.next)
             self.next += 1
 
-    def finish(self, entry: LoggedRun) -> Reply:
-        self.add(entry.rows[self.next :])
+    def finish(self, logged: LoggedRun) -> Reply:
+        self.add(logged.rows[self.next :])
         media: dict[str, Any] = {}
-        for video in (self._path / name for name in entry.videos):
+        for video in (self._path / name for name in logged.videos):
             if video.is_file():
                 media[f"video/{video.stem}"] = wandb.Video(str(video), format=cast(Any, video.suffix[1:]))
-        for name, rows in entry.tables.items():
+        for name, rows in logged.tables.items():
             media[name] = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
         last_is_open = self.next > self._first and self._run.step == self.next - 1
         if media and (last_is_open or self.next == 0):
             self._run.log(media, step=max(self.next - 1, 0))
         else:  # the last row is on the server, and a new one would repeat its x
             self._run.summary.update(media)
-        self._run.summary.update(dict(entry.summary))
-        if entry.status == "unfinished":
+        self._run.summary.update(dict(logged.summary))
+        if logged.status == "unfinished":
             self._run.mark_preempting()
         client_log = Path(self._run.settings.log_internal)
-        self._run.finish(exit_code=int(entry.status != "finished"))
+        self._run.finish(exit_code=int(logged.status != "finished"))
         if refusal := _REFUSAL.search(client_log.read_text(errors="replace")):
             return Reply("failed", f"the server refused an upload{refusal[1] or ''}")
         return Reply("sent", self.address, self.next - self._first)
@@ -110,24 +110,24 @@ class _Mirror:
 
 def _follow(folder: RunFolder, scratch: Path | None, inbox: queue.Queue[Any]) -> Reply:
     """Mirror a run while it trains, until the message that says how it ended."""
-    mirror, ending, offset = None, None, 0
+    mirror, end, offset = None, None, 0
     while mirror is None:
         try:
-            mirror = _Mirror(folder.path, run_entry(folder, None), scratch)
+            mirror = _Mirror(folder.path, describe_run(folder, None), scratch)
         except wandb.errors.CommError:
-            if not inbox.empty() or ending is not None:
+            if not inbox.empty() or end is not None:
                 raise
-            ending = _next(inbox, _RETRY_SECONDS)
+            end = _next(inbox, _RETRY_SECONDS)
     _tell(address=mirror.address)
     seen = 0
-    while ending is None and (ending := _next(inbox, _POLL_SECONDS)) is None:
+    while end is None and (end := _next(inbox, _POLL_SECONDS)) is None:
         with folder.metrics_file.open("rb") as file:
             file.seek(offset)
             *lines, _unfinished = file.read().split(b"\n")
         mirror.add([json.loads(line) for line in lines[mirror.next - seen :]])
         offset += sum(len(line) + 1 for line in lines)
         seen += len(lines)
-    return mirror.finish(run_entry(folder, ending["result"] and Result(**ending["result"])))
+    return mirror.finish(describe_run(folder, end["result"] and Result(**end["result"])))
 
 
 def _next(inbox: queue.Queue[Any], seconds: float) -> Any:
@@ -152,8 +152,8 @@ def _answer(request: dict[str, Any], scratch: Path | None, inbox: queue.Queue[An
         with filelock.FileLock(path / "wandb" / ("online.lock" if scratch else "offline.lock"), timeout=patience):
             if follow:
                 return _follow(RunFolder(path), scratch, inbox)
-            entry = read_entry(path)
-            return _Mirror(path, entry, scratch).finish(entry)
+            logged = read_logged_run(path)
+            return _Mirror(path, logged, scratch).finish(logged)
     except filelock.Timeout:
         return Reply("busy", "another process is uploading it")
     except Exception as error:
@@ -187,7 +187,7 @@ def main(mode: str, scratch: Path) -> None:
     while "path" in (request := inbox.get()):
         reply = _answer(request, None if mode == "offline" else scratch, inbox)
         _tell(reply=dataclasses.asdict(reply))
-        if reply.outcome == "no_login":
+        if reply.status == "no_login":
             break
     _leave(scratch)
 

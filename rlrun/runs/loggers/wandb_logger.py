@@ -46,17 +46,17 @@ class WandbLogger(Logger):
             seconds = SERVER_SECONDS if result else _INTERRUPTED_SECONDS
             if (reply := _finish(self._live, result, seconds)) == ENDED:  # Slurm signals every process of a job
                 reply = _finish(self._start(self._mode), result, seconds)
-            if reply.outcome == "sent":
+            if reply.status == "sent":
                 log.log(logging.INFO if result else logging.DEBUG, "wandb: %s", reply.detail)
                 return
-            if reply.outcome != "no_login":
+            if reply.status != "no_login":
                 log.warning("wandb may lack part of this run (%s). Upload it later with: %s", reply.detail, sync)
                 return
         if self._mode == "online":
             log.warning("logger.mode=online, but you are not logged in. Run `wandb login`, then: %s", sync)
         if result and self._mode != "disabled":
             reply = _finish(self._start("offline"), result, UNHURRIED_SECONDS)
-            if reply.outcome == "sent":
+            if reply.status == "sent":
                 log.info("wandb is offline. Upload this run with: %s", sync)
             else:
                 log.warning("wandb's offline copy was not written (%s). This still works: %s", reply.detail, sync)

@@ -4,7 +4,7 @@ from rlrun.launch.jobs.exit_status import ExitInfo, classify_exit, error_line
 
 
 @pytest.mark.parametrize(
-    ("ending", "resumable", "state"),
+    ("exit_info", "resumable", "state"),
     [
         (ExitInfo(0), False, "finished"),
         (ExitInfo(0, stopped_for="signal"), True, "finished"),
@@ -19,8 +19,8 @@ from rlrun.launch.jobs.exit_status import ExitInfo, classify_exit, error_line
         (ExitInfo(1, "MemoryError\nretrying with less\nValueError: bad shape"), True, "failed"),
     ],
 )
-def test_an_ending_gives_its_state(ending, resumable, state):
-    assert classify_exit(ending, resumable)[0] == state
+def test_an_exit_gives_its_state(exit_info, resumable, state):
+    assert classify_exit(exit_info, resumable)[0] == state
 
 
 def test_the_cause_is_the_error_and_not_the_farewell_after_it():

@@ -44,12 +44,12 @@ def test_the_next_pool_waits_for_an_orphan_and_takes_its_result():
 
 
 @pytest.mark.parametrize(
-    ("ending", "state", "cause"), [("", "finished", ""), ("1 / 0", "failed", "exit code 1: ZeroDivisionError")]
+    ("last_line", "state", "cause"), [("", "finished", ""), ("1 / 0", "failed", "exit code 1: ZeroDivisionError")]
 )
-def test_an_orphan_that_ends_alone_is_recorded_and_cleared_up_after(tmp_path, monkeypatch, ending, state, cause):
+def test_an_orphan_that_ends_alone_is_recorded_and_cleared_up_after(tmp_path, monkeypatch, last_line, state, cause):
     monkeypatch.setenv("HF_TOKEN", secret := "x" * 24)
     commit_files(tmp_path, {"old-scores.csv": ""})
-    script = f"{GATED}print(os.environ['HF_TOKEN']); open('scores.csv', 'w')\n{ending}"
+    script = f"{GATED}print(os.environ['HF_TOKEN']); open('scores.csv', 'w')\n{last_line}"
     (job,) = script_jobs({"orphan": script}, private=True)
     kill_pool_of([job])
     open_gate()

@@ -55,7 +55,10 @@ def test_status_tells_runs_apart_and_a_damaged_one_hides_nothing():
 def test_status_needs_neither_runs_nor_slow_imports():
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "rlrun", "status"], capture_output=True, text=True)
     assert done.returncode == 0 and "no runs" in done.stdout
-    assert {"hydra", "numpy", "submitit", "torch"}.isdisjoint(done.stderr.split())
+    assert {"filelock", "hydra", "numpy", "submitit", "torch"}.isdisjoint(done.stderr.split())
+    # Some versions of Typer import Pydantic themselves, so this one is checked without the command line.
+    script = "import sys, rlrun.report.jobs, rlrun.launch.slurm.states; sys.exit('pydantic' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_run_finished_by_hand_overrules_its_failed_job():
@@ -118,9 +121,9 @@ def test_a_run_started_by_hand_can_move_to_slurm():
 def test_gc_keeps_what_unfinished_jobs_records_and_live_commands_need(tmp_path):
     script = """
 import pathlib, sys
-from rlrun.launch.job import Job
+from rlrun.launch.jobs.job import Job
 from rlrun.launch.launcher import run_jobs
-from rlrun.launch.snapshot import take_snapshot
+from rlrun.launch.snapshot.freeze import take_snapshot
 for name, folder, command in [("done", "runs/a", "true"), ("recorded", "runs/b", "true"), ("failed", "far/c", "false")]:
     pathlib.Path("code.py").write_text(name)
     snapshot = take_snapshot(pathlib.Path.cwd())

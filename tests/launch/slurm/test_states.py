@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from rlrun.launch.jobs.state import JobStatus
-from rlrun.launch.slurm.client import ElementInfo, parse_entries
+from rlrun.launch.slurm.client import ElementInfo, parse_elements
 from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, with_blocked_chains
 
 PENDING = JobStatus(folder=Path("a"), name="a", state="pending", batch="b")
@@ -38,11 +38,11 @@ def test_slurm_and_its_log_decide_the_state(stored, evidence, state):
 
 
 @pytest.mark.parametrize(
-    "entry", [ElementInfo("5", "COMPLETED"), ElementInfo("5", "FAILED", exit_code=UNFINISHED_EXIT), None]
+    "info", [ElementInfo("5", "COMPLETED"), ElementInfo("5", "FAILED", exit_code=UNFINISHED_EXIT), None]
 )
-def test_an_outcome_that_shows_late_is_waited_for_but_not_for_ever(entry):
-    assert interpret(RUNNING, Evidence(entry, quiet_seconds=59, file_delay=60)).live
-    assert interpret(RUNNING, Evidence(entry, quiet_seconds=61, file_delay=60)).state == "lost"
+def test_a_final_state_that_shows_late_is_waited_for_but_not_for_ever(info):
+    assert interpret(RUNNING, Evidence(info, quiet_seconds=59, file_delay=60)).live
+    assert interpret(RUNNING, Evidence(info, quiet_seconds=61, file_delay=60)).state == "lost"
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_an_array_behind_one_that_cannot_start_is_stuck_too():
 
 def test_ids_of_squeue_and_sacct_are_expanded_to_elements():
     listing = "one|26|FAILED|25344|170|NonZeroExitCode|\nmany|27_[1-2,4%3]|CANCELLED by 0|0:15|None\n"
-    assert dict(parse_entries(listing)) == {
+    assert dict(parse_elements(listing)) == {
         ("one", 0): ElementInfo("26", "FAILED", "NonZeroExitCode", 99, 170),
         **{("many", index): ElementInfo(f"27_{index}", "CANCELLED") for index in (1, 2, 4)},
     }

@@ -8,7 +8,7 @@ from rlrun.config.logger import LoggerSettings
 from rlrun.release.record.model import CaseResult, Comparison, Record, Revision, Trial
 from rlrun.report.record.wandb_table import store_comparison
 from rlrun.runs.loggers import publish as publishing
-from rlrun.runs.loggers.entry import read_entry
+from rlrun.runs.loggers.logged_run import read_logged_run
 from rlrun.runs.loggers.publish import MAX_CURVE_ROWS, publish, store_curve
 from tests.support.program import rlrun
 from tests.support.scripted_run import CLIP, COMMIT, Attempt, made_up_rows, new_run
@@ -123,7 +123,7 @@ def test_another_logger_publishes_nothing(server, tmp_path):
 
 def test_a_long_curve_is_thinned_and_keeps_its_last_value(tmp_path):
     curve = [(step, float("nan") if step == 7 else step / 2) for step in range(5 * MAX_CURVE_ROWS + 3)]
-    rows = read_entry(their_run(tmp_path, ONLINE, curve=curve)).rows
+    rows = read_logged_run(their_run(tmp_path, ONLINE, curve=curve)).rows
     assert MAX_CURVE_ROWS / 2 < len(rows) <= MAX_CURVE_ROWS
     assert tuple(rows[-1].values()) == curve[-1]
 

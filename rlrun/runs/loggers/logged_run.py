@@ -1,4 +1,4 @@
-"""What one wandb run shows, read from local files: a run's folder, or a stored entry for anything else."""
+"""What one wandb run shows, read from local files: a run's folder, or a stored description of anything else."""
 
 import dataclasses
 import re
@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from rlrun.runs.files import DamagedError, read_versioned, write_json
+from rlrun.runs.files import DamagedError
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.loggers.interface import x_axis
 from rlrun.runs.metrics import FRAMES, Row, read_rows
 from rlrun.runs.redaction import redact
-from rlrun.runs.stored import from_stored
+from rlrun.runs.stored import dump, load
 
 FORMAT = 1
-ENTRY_FILE = "wandb-entry.json"
+LOGGED_RUN_FILE = "wandb-entry.json"
 _MAX_TAG, _MAX_NAME = 64, 128  # wandb's limits
 
 Status = Literal["finished", "failed", "unfinished"]
@@ -34,7 +34,7 @@ class LoggedRun:
     status: Status = "finished"
     rows: list[Row] = field(default_factory=list)
     summary: Mapping[str, Any] = field(default_factory=dict)
-    videos: list[str] = field(default_factory=list)  # paths, relative to the entry's folder
+    videos: list[str] = field(default_factory=list)  # paths, relative to its folder
     tables: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)  # name -> rows
 
     def identity(self) -> dict[str, Any]:
@@ -52,11 +52,11 @@ class LoggedRun:
         }
 
 
-def run_entry(folder: RunFolder, result: Result | None) -> LoggedRun:
+def describe_run(folder: RunFolder, result: Result | None) -> LoggedRun:
     """A training run as it stands."""
     manifest = folder.manifest()
     provenance = {name: getattr(manifest, name) for name in ("dirty", "derived", "packages", "hardware", "exact")}
-    outcome = dataclasses.asdict(result) if result else {}
+    summary = dataclasses.asdict(result) if result else {}
     return LoggedRun(
         id=manifest.id,
         release=manifest.release,
@@ -68,27 +68,26 @@ def run_entry(folder: RunFolder, result: Result | None) -> LoggedRun:
         axis=x_axis(manifest),
         status=result.status if result else "unfinished",
         rows=read_rows(folder.metrics_file),
-        summary=redact({name: value for name, value in outcome.items() if value is not None}),
+        summary=redact({name: value for name, value in summary.items() if value is not None}),
         videos=[str(path.relative_to(folder.path)) for path in sorted(folder.videos.glob("[!.]*.mp4"))],
     )
 
 
-def write_entry(path: Path, entry: LoggedRun) -> None:
+def write_logged_run(path: Path, logged: LoggedRun) -> None:
     path.mkdir(parents=True, exist_ok=True)
-    masked = dataclasses.replace(entry, config=redact(entry.config), tables=redact(entry.tables))
-    write_json(path / ENTRY_FILE, {"format": FORMAT, **dataclasses.asdict(masked)})
+    masked = dataclasses.replace(logged, config=redact(logged.config), tables=redact(logged.tables))
+    dump(path / LOGGED_RUN_FILE, FORMAT, masked)
 
 
-def read_entry(path: Path) -> LoggedRun:
-    """The entry that is stored in the folder `path`, or else that of the training run in it."""
-    if not (path / ENTRY_FILE).exists():
-        return run_entry(RunFolder(path), RunFolder(path).result())
+def read_logged_run(path: Path) -> LoggedRun:
+    """The one that is stored in the folder `path`, or else that of the training run in it."""
     try:
-        return from_stored(LoggedRun, read_versioned(path / ENTRY_FILE, FORMAT), path / ENTRY_FILE)
+        stored = load(LoggedRun, path / LOGGED_RUN_FILE, FORMAT)
     except DamagedError as error:
         raise DamagedError(f"{error} Repeat the check, which writes it again.") from None
+    return stored or describe_run(RunFolder(path), RunFolder(path).result())
 
 
 def logger_name(path: Path) -> str:
-    """The logger that the run or entry in the folder `path` was made with."""
-    return "wandb" if (path / ENTRY_FILE).exists() else RunFolder(path).manifest().config["logger"]["name"]
+    """The logger that the run in the folder `path` was made with."""
+    return "wandb" if (path / LOGGED_RUN_FILE).exists() else RunFolder(path).manifest().config["logger"]["name"]
