@@ -27,6 +27,15 @@ NonNegative = Annotated[float, Field(ge=0), _NUMBER]
 Fraction = Annotated[float, Field(ge=0, le=1), _NUMBER]
 
 
+def name_problem(name: str, max_length: int) -> str | None:
+    """Why `name` cannot name a case, a release or a group of runs, or None if it can."""
+    if not 0 < len(name) <= max_length:
+        return f"should have 1 to {max_length} characters"
+    if not name.isprintable() or name != name.strip():
+        return "should have no control character, and no space at either end"
+    return None
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def settings(cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass for which `check` refuses unknown keys, NaN and infinity."""

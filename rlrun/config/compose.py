@@ -4,7 +4,6 @@ import copy
 import functools
 import logging
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -20,7 +19,7 @@ from rlrun.config.interpolations import check_interpolations
 from rlrun.config.limits import MAX_BYTES
 from rlrun.config.overrides import TEXT_KEYS, Assignment, expand_sweep, text_override
 from rlrun.config.schema import RunConfig
-from rlrun.config.user_folder import search_path
+from rlrun.config.user_folder import read_config, search_path
 from rlrun.errors import UsageError, unknown
 
 _PACKAGE = Path(__file__).parent.parent
@@ -89,11 +88,17 @@ def _env_of_dataset(values: Sequence[Assignment], config_dirs: Sequence[Path]) -
     if (recorded := recorded_env(names[-1])) is None:
         return None
     for path in (path for root in (CONFIG_DIR, *config_dirs) for path in sorted((root / "env").glob("*.yaml"))):
-        with path.open(encoding="utf-8", errors="replace") as file:
-            named = re.search(r"^id: *(\S+)", file.read(MAX_BYTES), re.MULTILINE)
-        if named and same_env(named[1], recorded["id"]):
+        if _is_config_of(path, recorded["id"]):
             return path.stem, []
     return "custom", [Assignment.parse(text_override("env.id", recorded["id"]))]
+
+
+def _is_config_of(path: Path, env_id: str) -> bool:
+    with path.open("rb") as file:  # parsing is slow, and a mistake in another environment's file should stop no run
+        if env_id.rpartition(":")[2].encode() not in file.read(MAX_BYTES):
+            return False
+    values = OmegaConf.to_container(read_config(path)[1])
+    return isinstance(values, dict) and same_env(str(values.get("id")), env_id)
 
 
 def _as_recorded(values: dict[str, Any], assignments: Sequence[Assignment]) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """How large a suite, a config file or an override may be, and the count that holds each to it."""
 
 from dataclasses import dataclass
+from pathlib import Path
+
+from rlrun.errors import UsageError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -8,6 +11,18 @@ MAX_DEPTH = 20
 MAX_SUITE_VALUES = 200_000
 MAX_CONFIG_VALUES = 20_000  # Hydra takes about a millisecond for each
 MAX_CHARACTERS = 20 * MAX_BYTES
+
+
+def read_limited(path: Path, max_bytes: int, name: str, too_large: str) -> bytes:
+    """The bytes of a user's file, which messages call `name`. It may be a pipe, whose size is not known beforehand."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
+    if len(data) > max_bytes:
+        raise UsageError(too_large)
+    return data
 
 
 @dataclass

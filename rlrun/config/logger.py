@@ -4,17 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from rlrun.config.checking import settings
+from rlrun.config.checking import name_problem, settings
 
 MAX_NAME_LENGTH = 128  # wandb's limit for a project, and for a group
 _NOT_IN_ADDRESS = "/\\#?%:"
 
 
 def _label(name: str) -> str:
-    if not 0 < len(name) <= MAX_NAME_LENGTH:
-        raise ValueError(f"should have 1 to {MAX_NAME_LENGTH} characters")
-    if not name.isprintable() or name != name.strip():
-        raise ValueError("should have no control character, and no space at either end")
+    if problem := name_problem(name, MAX_NAME_LENGTH):
+        raise ValueError(problem)
     return name
 
 

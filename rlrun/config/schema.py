@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, PositiveInt, check, settings
+from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, PositiveInt, check, name_problem, settings
 from rlrun.config.dataset import DatasetSettings, is_file_name
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.logger import LoggerSettings
@@ -25,11 +25,7 @@ MAX_RELEASE_LENGTH = 64  # wandb's limit for a tag
 
 def release_name_problem(name: str) -> str | None:
     """Why `name` cannot be a wandb tag, or None if it can."""
-    if not 0 < len(name) <= MAX_RELEASE_LENGTH:
-        return f"should have 1 to {MAX_RELEASE_LENGTH} characters"
-    if not name.isprintable() or name != name.strip():
-        return "should have no control character, and no space at either end"
-    return None
+    return name_problem(name, MAX_RELEASE_LENGTH)
 
 
 def _release_name(name: str) -> str:
@@ -52,9 +48,9 @@ def _storable(kwargs: dict[str, Any]) -> dict[str, Any]:
     return kwargs
 
 
-def _transforms(entries: list[Any]) -> list[Any]:
-    read_transforms(entries)
-    return entries
+def _transforms(items: list[Any]) -> list[Any]:
+    read_transforms(items)
+    return items
 
 
 @settings

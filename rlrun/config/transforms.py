@@ -39,9 +39,9 @@ class Listed(NamedTuple):
     kwargs: dict[str, Any]  # a wrapper's
 
 
-def read_transforms(entries: Sequence[Any]) -> list[Listed]:
-    """Raises ValueError, with the reason, for an entry or an order that cannot be honoured."""
-    listed = [_read(entry) for entry in entries]
+def read_transforms(items: Sequence[Any]) -> list[Listed]:
+    """Raises ValueError, with the reason, for an item or an order that cannot be honoured."""
+    listed = [_read(item) for item in items]
     for position, later in enumerate(listed):
         for earlier in listed[:position]:
             first, second = _KINDS[earlier.name], _KINDS[later.name]
@@ -53,10 +53,10 @@ def read_transforms(entries: Sequence[Any]) -> list[Listed]:
     return listed
 
 
-def _read(entry: Any) -> Listed:
-    fields = {entry: None} if isinstance(entry, str) else dict(entry) if isinstance(entry, dict) else {}
+def _read(item: Any) -> Listed:
+    fields = {item: None} if isinstance(item, str) else dict(item) if isinstance(item, dict) else {}
     if "wrapper" not in fields and len(fields) != 1:
-        raise ValueError(f"{entry!r} should be a name, or one {{name: value}} pair")
+        raise ValueError(f"{item!r} should be a name, or one {{name: value}} pair")
     name = "wrapper" if "wrapper" in fields else next(iter(fields))
     if name not in _KINDS:
         raise ValueError(str(unknown("transform", str(name), _KINDS)).removesuffix("."))

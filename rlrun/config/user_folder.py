@@ -25,7 +25,7 @@ class UserFolder(FileConfigSource):
         return "rlrun"
 
     def load_config(self, config_path: str) -> ConfigResult:
-        text, config = _read(path := Path(self.path, self._normalize_file_name(config_path)))
+        text, config = read_config(path := Path(self.path, self._normalize_file_name(config_path)))
         self._refuse_many_included(path, config)
         return ConfigResult(self.provider, self.full_path(), config, self._get_header_dict(text[:512]))
 
@@ -35,7 +35,7 @@ class UserFolder(FileConfigSource):
         unseen = [first]
         for _ in range(MAX_INCLUDED):
             if (path := unseen.pop()) not in included:
-                included[path] = list(self._included(path, _read(path)[1]))
+                included[path] = list(self._included(path, read_config(path)[1]))
             if not (unseen := unseen + included[path]):
                 return
         raise UsageError(
@@ -46,8 +46,8 @@ class UserFolder(FileConfigSource):
         """The files of this folder that a config's `defaults` name, as `file@package` or as `group: options`."""
         plain = OmegaConf.to_container(config)
         defaults = plain.get("defaults") if isinstance(plain, dict) else None
-        for entry in defaults if isinstance(defaults, list) else ():
-            for key, options in entry.items() if isinstance(entry, dict) else [(entry, "")]:
+        for default in defaults if isinstance(defaults, list) else ():
+            for key, options in default.items() if isinstance(default, dict) else [(default, "")]:
                 name = str(key).removeprefix("optional ").partition("@")[0]
                 place = f"{self.path}{name}" if name.startswith("/") else f"{path.parent}/{name}"
                 for option in options if isinstance(options, list) else [options]:
@@ -55,7 +55,7 @@ class UserFolder(FileConfigSource):
                     yield from map(Path, filter(os.path.isfile, [file]))
 
 
-def _read(path: Path) -> tuple[str, DictConfig | ListConfig]:
+def read_config(path: Path) -> tuple[str, DictConfig | ListConfig]:
     check_yaml(path, text := read_yaml_text(path, "config"), "config", MAX_CONFIG_VALUES)
     if excess := reference_excess(text):
         raise UsageError(f"{path} {excess}")

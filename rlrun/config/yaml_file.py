@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from rlrun.config.limits import MAX_BYTES, MAX_DEPTH, Extent
+from rlrun.config.limits import MAX_BYTES, MAX_DEPTH, Extent, read_limited
 from rlrun.errors import UsageError
 
 _JOINERS = "\u200c\u200d"  # part of the spelling in some scripts, and of emoji
@@ -19,13 +19,8 @@ class _Decoder(yaml.reader.Reader):
 
 def read_yaml_text(path: Path, kind: str) -> str:
     """`kind` says what the file is, such as "suite"."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a {kind}. Split it.")
+    too_large = f"{path} is over {MAX_BYTES:,} bytes, the limit for a {kind}. Split it."
+    data = read_limited(path, MAX_BYTES, f"the {kind} {path}", too_large)
     try:
         return data.decode(str(_Decoder(data).encoding)).removeprefix("\ufeff")
     except yaml.reader.ReaderError as error:

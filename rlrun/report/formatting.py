@@ -51,12 +51,6 @@ def format_return(value: float) -> str:
     return repr(float(f"{value:z.3g}"))
 
 
-def signed_percent(share: float | None) -> str:
-    if share is None:
-        return ""
-    return f"{share:+,.1%}" if round(share, 3) else "0.0%"
-
-
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return ""

@@ -24,6 +24,7 @@ class Page:
         self._console = console
 
     def text(self, text: str, style: str = "") -> Text:
+        """Escaped here and not by the stream, so that a column is measured as it will be shown."""
         encoding = self._console.encoding
         shown = printable(text if encoding.startswith("utf") else text.replace("±", "+-"))
         return Text(shown.encode(encoding, "backslashreplace").decode(encoding), style)
@@ -35,7 +36,7 @@ class Page:
             self._console.print(self.text(" " * indent + text.replace("\n", "\n" + " " * indent)))
 
     def table(self, columns: list[Column], comes_second: Callable[[str], bool]) -> None:
-        """One table where it fits. In a narrow terminal several, and first two: the columns part by their titles."""
+        """One table where it fits. In a narrow terminal several, with the titles that `comes_second` picks last."""
         if not self._console.is_terminal or self._width(columns) <= self._console.width:
             grids = [self._grid(columns)]
             grids[0].width = self._width(columns)

@@ -39,8 +39,8 @@ class _Status:
             for label, name in (("return", metrics.TRAIN_RETURN), ("eval", metrics.EVAL_RETURN))
             if name in row
         ]
-        spent, seconds = (row[name] - self.first[name] for name in (self.axis, metrics.TIME_TOTAL))
-        left = max(0, self.budget - row[self.axis]) / (spent / seconds if spent else row[self.pace])
+        steps, seconds = (row[name] - self.first[name] for name in (self.axis, metrics.TIME_TOTAL))
+        left = max(0, self.budget - row[self.axis]) / (steps / seconds if steps else row[self.pace])
         minutes, seconds = divmod(math.ceil(left), 60)
         clock = f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
         return "  ".join([*parts, f"{row[self.pace]:,.0f} {self.axis}/s", f"{clock} left"])
@@ -59,15 +59,15 @@ def training_progress(budget: int, offline: bool = False) -> Iterator[Callable[[
     def show(row: Row) -> None:
         nonlocal line_at, bar_at
         status.take(row)
-        now, spent = time.monotonic(), row[status.axis]
-        if now >= line_at or spent >= budget:
+        now, step = time.monotonic(), row[status.axis]
+        if now >= line_at or step >= budget:
             line_at = now + LINE_SECONDS
-            place = f"{status.axis.removesuffix('s')} {spent:,} of {budget:,}"
+            place = f"{status.axis.removesuffix('s')} {step:,} of {budget:,}"
             log.info("%s  %s", place, str(status), extra={SHOWN: on_terminal})
         if on_terminal and now >= bar_at:
             bar_at = now + BAR_SECONDS
             bar.start()
-            bar.update(task, completed=spent, description=str(status), refresh=True)
+            bar.update(task, completed=step, description=str(status), refresh=True)
 
     try:
         yield show

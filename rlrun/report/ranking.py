@@ -13,8 +13,9 @@ from rlrun.report.figures import COLOURS, figure
 from rlrun.report.formatting import Column, number
 from rlrun.report.layout import Page
 from rlrun.runs.spreadsheet import csv_row
-from rlrun.tuning.ranking import Setting, interval
+from rlrun.tuning.ranking import Setting
 
+CONFIDENCE = 0.95
 LEGEND = "Intervals are 95%, of the mean over seeds. `unclear` means that these seeds cannot tell it from the first."
 _BAND = "Line: the mean over seeds.\nBand: its 95% interval, cut off\nat the lowest and highest seed."
 _MOST_CURVES = 14
@@ -25,7 +26,7 @@ def rows(settings: Sequence[Setting]) -> list[dict[str, Any]]:
     found = []
     for setting in settings:
         scores = setting.scores
-        low, high = interval(scores) or (None, None)
+        low, high = stats.mean_interval(scores, CONFIDENCE) or (None, None)
         versus = "best" if setting.rank == 1 else {True: "worse", False: "unclear", None: ""}[setting.worse]
         found.append(
             {"rank": setting.rank, "env": setting.env, "setting": setting.name}
@@ -67,10 +68,11 @@ def show_ranking(settings: Sequence[Setting], files: Mapping[str, str]) -> None:
 
 def as_csv(settings: Sequence[Setting]) -> str:
     """A row for each setting, with a column for each key that was swept."""
-    table = [row.pop("values") | row | {"scores": str(row["scores"])} for row in rows(settings)]
-    figures = [key for key in rows(settings)[0] if key != "values"]
-    swept = dict.fromkeys(key for row in table for key in row if key not in figures)
-    names = [*figures[:3], *swept, *figures[3:]]
+    table = rows(settings)
+    fixed = [key for key in table[0] if key != "values"]
+    table = [row.pop("values") | row | {"scores": str(row["scores"])} for row in table]
+    swept = dict.fromkeys(key for row in table for key in row if key not in fixed)
+    names = [*fixed[:3], *swept, *fixed[3:]]
     return "".join(f"{csv_row(cells)}\n" for cells in [names, *([row.get(name) for name in names] for row in table)])
 
 
@@ -104,7 +106,7 @@ def _curve(axes: Any, setting: Setting, line: str, colour: str) -> Any:
     values = np.array([np.interp(steps, *curve) for curve in curves])
     if len(curves) > 1:
         # Student's interval of a few seeds reaches returns that the task cannot give.
-        intervals = np.array([interval(column.tolist()) for column in values.T]).T
+        intervals = np.array([stats.mean_interval(column.tolist(), CONFIDENCE) for column in values.T]).T
         low, high = np.clip(intervals, values.min(0), values.max(0))
         if len(steps) > 1:
             axes.fill_between(steps, low, high, color=colour, alpha=0.12, linewidth=0)

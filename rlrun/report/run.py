@@ -21,21 +21,19 @@ def show_configs(configs: Sequence[dict[str, Any]]) -> None:
 
 def show_result(folder: RunFolder, result: Result) -> None:
     videos = sorted(folder.videos.glob("final.mp4"))
-    spent = f"{result.frames:,} frames" if result.frames else f"{result.updates:,} updates"
+    trained = f"{result.frames:,} frames" if result.frames else f"{result.updates:,} updates"
     score = "none" if result.score is None else format_return(result.score)
-    stdout.print(f"score  {score} after {spent} ({result.seconds:.1f} s of training)")
+    stdout.print(f"score  {score} after {trained} ({result.seconds:.1f} s of training)")
     stdout.print(f"run    {folder.path}")
     stdout.print(f"video  {videos[0] if videos else 'none'}")
 
 
 def show_evaluation(row: Row, episodes: int, video: Path | None, as_json: bool) -> None:
-    score, spread, length = row[EVAL_RETURN], row[EVAL_RETURN_STD], row[EVAL_LENGTH]
+    score, std, length = row[EVAL_RETURN], row[EVAL_RETURN_STD], row[EVAL_LENGTH]
     if as_json:
-        show_json(
-            {"score": score, "std": spread, "length": length, "episodes": episodes, "video": video and str(video)}
-        )
+        show_json({"score": score, "std": std, "length": length, "episodes": episodes, "video": video and str(video)})
         return
-    sample = f"standard deviation {format_return(spread)} over {episodes} episodes" if episodes > 1 else "1 episode"
+    sample = f"standard deviation {format_return(std)} over {episodes} episodes" if episodes > 1 else "1 episode"
     stdout.print(f"score  {format_return(score)} ({sample} of {length:.0f} steps)")
     if video:
         stdout.print(f"video  {video}")

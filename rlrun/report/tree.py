@@ -11,10 +11,10 @@ from rlrun.report.figures import COLOURS, figure
 
 MAX_LINES = 80
 _SHARED = "#777777"
-_LINEAR_STEPS = 10  # the axis is logarithmic beyond, since policies mostly part early
+_LINEAR_STEPS = 10  # the axis is logarithmic beyond, since policies mostly diverge early
 
 
-def _figures(node: Tree) -> str:
+def _returns_text(node: Tree) -> str:
     parts = [(f"{label} ", each.count, each.mean_return) for label, each in node.by_label.items()]
     return ";  ".join(
         f"{name}n={count}, return {mean:.5g}" for name, count, mean in parts or [("", node.count, node.mean_return)]
@@ -96,7 +96,7 @@ def _draw(
         more = ", and on as above" * node.repeats + ", and more" * bool(node.children)
         axes.plot(x, y, "|", color=_colour(node, colours), clip_on=False)
         axes.axhline(y, color="#dddddd", linewidth=0.5, linestyle=":", zorder=0)
-        text = f"{_figures(node)} ({x:,} steps{more})"
+        text = f"{_returns_text(node)} ({x:,} steps{more})"
         axes.text(1.02, y, text, transform=axes.get_yaxis_transform(), va="center", color=_colour(node, colours))
 
 
@@ -113,9 +113,9 @@ def _finish(axes: Any, deepest: int, bottom: float, title: str, colours: Mapping
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
     if colours:
-        entries = [*colours.items(), *[("together", _SHARED)] * (len(colours) > 1)]
-        lines = [axes.plot([], [], color=colour)[0] for _, colour in entries]
-        names = [name for name, _ in entries]
+        keys = [*colours.items(), *[("together", _SHARED)] * (len(colours) > 1)]
+        lines = [axes.plot([], [], color=colour)[0] for _, colour in keys]
+        names = [name for name, _ in keys]
         axes.legend(lines, names, loc="lower left", bbox_to_anchor=(1.01, 1), ncols=3, frameon=False, borderpad=0)
 
 

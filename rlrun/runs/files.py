@@ -108,18 +108,18 @@ def write_json(path: Path, value: Any) -> None:
         partial.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def read_versioned(path: Path, newest_format: int) -> dict[str, Any]:
+def read_versioned(path: Path, newest_format: int, **json_options: Any) -> dict[str, Any]:
     """Read a JSON object that carries a `format` number, refusing one that a later rlrun wrote."""
-    if (value := read_if_present(path, newest_format)) is None:
+    if (value := read_if_present(path, newest_format, **json_options)) is None:
         raise UsageError(f"Cannot read {path}: {os.strerror(errno.ENOENT)}.")
     return value
 
 
-def read_if_present(path: Path | str, newest_format: int) -> dict[str, Any] | None:
+def read_if_present(path: Path | str, newest_format: int, **json_options: Any) -> dict[str, Any] | None:
     """As `read_versioned`, or None if there is no such file."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib would be most of `status`'s time)
-            value = json.loads(file.read())
+            value = json.loads(file.read(), **json_options)
     except FileNotFoundError:
         return None
     except OSError as error:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from scipy import special
-
 from rlrun import stats
 from rlrun.config.flat import flatten
 from rlrun.errors import UsageError
@@ -17,7 +15,7 @@ from rlrun.runs import metrics
 from rlrun.runs.continuity import FREE_KEYS, FREE_SETTINGS, SETTLED_KEYS
 from rlrun.runs.folder import RunFolder
 
-LEVEL = 0.05  # the chance of calling any setting worse when all are alike
+ALPHA = 0.05  # the chance of calling any setting worse when all are alike
 _CURVE_POINTS = 2000  # of each run, far more than a plot shows
 _NAMES = ("algo.name", "env.name")
 _LAST = ("dataset.hash", "commit")  # named only where nothing else tells runs apart
@@ -26,8 +24,6 @@ _NEVER_NAMED = ("run_dir", "case", "logger", "launcher", "video", "checkpoint")
 
 @dataclass(frozen=True, kw_only=True)
 class RunScore:
-    """One run."""
-
     folder: Path
     settings: dict[str, Any]  # flat
     seed: int
@@ -60,14 +56,6 @@ class Setting:
         return sum(run.status == status for run in self.runs)
 
 
-def interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """Student's 95% interval of the mean."""
-    if len(values) < 2:
-        return None
-    margin = float(special.stdtrit(len(values) - 1, 0.975)) * stats.standard_error(values)
-    return stats.mean(values) - margin, stats.mean(values) + margin
-
-
 def read_run_score(path: Path) -> RunScore:
     folder = RunFolder(path)
     manifest, result = folder.manifest(), folder.result()
@@ -86,13 +74,13 @@ def read_run_score(path: Path) -> RunScore:
     )
 
 
-def _telling_keys(entries: Sequence[RunScore]) -> list[str]:
+def _swept_keys(runs: Sequence[RunScore]) -> list[str]:
     """The keys that vary for one algorithm and environment. Another algorithm differs in many, and goes by its name."""
 
     def distinct(keys: Sequence[str]) -> int:
-        return len({repr([entry.settings.get(key) for key in ("env.id", *keys)]) for entry in entries})
+        return len({repr([run.settings.get(key) for key in ("env.id", *keys)]) for run in runs})
 
-    every = dict.fromkeys(key for entry in entries for key in entry.settings)
+    every = dict.fromkeys(key for run in runs for key in run.settings)
     incidental = [key for key in every if key in (*SETTLED_KEYS, *FREE_KEYS, *FREE_SETTINGS) and key != "dataset.id"]
     chosen = [key for key in _NAMES if distinct([key]) > distinct([])]
     own = [key for key in every if key not in (*incidental, *_LAST, "seed")]
@@ -105,18 +93,18 @@ def _telling_keys(entries: Sequence[RunScore]) -> list[str]:
     return chosen
 
 
-def rank(entries: Sequence[RunScore]) -> list[Setting]:
+def rank(runs: Sequence[RunScore]) -> list[Setting]:
     """By environment, best first. A setting with a failed run comes after those without: its mean leaves that out."""
-    keys, groups = _telling_keys(entries), defaultdict[str, dict[str, Setting]](dict)
-    for entry in entries:
-        values = {key.removesuffix(".name"): entry.settings[key] for key in keys if key in entry.settings}
-        env = entry.settings["env.id"]
-        runs = groups[env].setdefault(repr(values), Setting(env=env, values=values)).runs
-        twin = next((run for run in runs if run.seed == entry.seed), None)  # one sample, however often it ran
-        if twin is None:
-            runs.append(entry)
-        elif entry.score is not None:
-            runs[runs.index(twin)] = entry
+    keys, groups = _swept_keys(runs), defaultdict[str, dict[str, Setting]](dict)
+    for run in runs:
+        values = {key.removesuffix(".name"): run.settings[key] for key in keys if key in run.settings}
+        env = run.settings["env.id"]
+        seeds = groups[env].setdefault(repr(values), Setting(env=env, values=values)).runs
+        earlier = next((other for other in seeds if other.seed == run.seed), None)  # one sample, however often it ran
+        if earlier is None:
+            seeds.append(run)
+        elif run.score is not None:
+            seeds[seeds.index(earlier)] = run
     return [setting for group in groups.values() for setting in _ranked(group)]
 
 
@@ -128,5 +116,5 @@ def _ranked(group: Mapping[str, Setting]) -> list[Setting]:
         if place > 1 and min(len(setting.scores), len(scored[0].scores)) > 1:
             # The first was picked for being highest, so the test is corrected for every ordered pair.
             p, _ = stats.welch(scored[0].scores, setting.scores)
-            setting.worse = p <= LEVEL / (len(scored) * (len(scored) - 1))
+            setting.worse = p <= ALPHA / (len(scored) * (len(scored) - 1))
     return [*scored, *(setting for setting in group.values() if not setting.scores)]

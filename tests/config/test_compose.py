@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, strategies as st
@@ -88,6 +89,15 @@ def test_a_users_folder_adds_groups(tmp_path):
         (folder / f"{name}.yaml").write_text(text)
     config = load_config(["env=lake", "+trial=a"], [folder])
     assert (config.env.id, config.seed) == ("FrozenLake-v1", 7)
+
+
+def test_a_dataset_chooses_the_config_of_its_environment_whatever_the_others_hold(monkeypatch):
+    monkeypatch.setattr("rlrun.config.compose.recorded_env", lambda name: {"id": "Mine-v0"})
+    Path("configs/env").mkdir(parents=True)
+    Path("configs/env/broken.yaml").write_text("id: [Other-v0\n")
+    Path("configs/env/larger.yaml").write_text("name: larger\nid: Larger-v0  # than Mine-v0\n")
+    Path("configs/env/mine.yaml").write_text("name: mine\nid: 'my_envs:Mine-v0'\n")
+    assert load_config(["algo=bc", "dataset.id=mine-v0"], [Path("configs")]).env.name == "mine"
 
 
 def test_a_stored_config_takes_new_values_but_no_new_algorithm():

@@ -34,20 +34,20 @@ def command(
     for name, given in (("--csv", csv), ("--plot", plot)):
         if given:
             require_writable(given, name, make_folders=True)
-    entries, folders = [], require_runs(folder)
+    runs, folders = [], require_runs(folder)
     for path in (started := [path for path in folders if RunFolder(path).manifest_file.exists()]):
         try:
-            entries.append(read_run_score(path))
+            runs.append(read_run_score(path))
         except UsageError as error:
             log.warning("Left out: %s", error)
     if waiting := len(folders) - len(started):
         log.warning(
             "%d of %d jobs have not begun, or are not rlrun's own training. They are left out.", waiting, len(folders)
         )
-    if not any(entry.score is not None for entry in entries):
+    if not any(run.score is not None for run in runs):
         raise NoAnswerError(f"No run under {folder} has a score yet. `rlrun status` shows how they stand.")
-    settings = rank(entries)
-    if repeats := len(entries) - sum(len(setting.runs) for setting in settings):
+    settings = rank(runs)
+    if repeats := len(runs) - sum(len(setting.runs) for setting in settings):
         log.warning("%d runs repeat another's settings and seed. The last of each counts.", repeats)
     if pairs := sum(len(setting.scores) == 2 for setting in settings):
         log.warning(

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,10 @@ _CONFIRMING = {"fresh", "old_fresh", "old_replayed", "old_in_turn", "new_in_turn
 
 
 def _plain(value: Any) -> Any:
-    """`value` as JSON data, without the fields that hold their default."""
+    """`value` as JSON data, without the fields that hold their default.
+
+    Pydantic's `exclude_defaults` would drop those of `_ALWAYS` too, and its JSON mode writes a step of 5000 as 5000.0.
+    """
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -51,9 +55,9 @@ def _case_json(case: CaseResult, record: Record, shared: dict[str, Any]) -> dict
     for trial in fields.get("trials", []):
         trial.pop("score", None)
         trial.pop("seconds", None)
-    code = {key: value for key, value in dataclasses.asdict(case.code).items() if value != getattr(record, key, None)}
+    revision = {key: value for key, value in vars(case.code).items() if value != getattr(record, key, None)}
     first = {key: fields[key] for key in ("verdict", "time_verdict", "reason") if key in fields}
-    return first | {"scores": case.scores, "seconds": case.seconds} | fields | {"code": code}
+    return first | {"scores": case.scores, "seconds": case.seconds} | fields | {"code": revision}
 
 
 def to_json(record: Record) -> dict[str, Any]:
@@ -86,9 +90,11 @@ def write_record(path: Path, record: Record) -> None:
 def read_record(path: Path) -> Record:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise UsageError(f"{path} is larger than {MAX_BYTES >> 20} MB, the limit for a record.")
-    read_versioned(path, FORMAT)
+    repeated: list[str] = []
+    stored = read_versioned(path, FORMAT, object_pairs_hook=partial(_noting_repeats, repeated))
     try:
-        stored = json.loads(path.read_text(encoding="utf-8-sig"), object_pairs_hook=_without_repeats)
+        if repeated:
+            raise ValueError(f"{repeated[0]!r} appears twice")
         _check_values(stored, [])
         if not isinstance(stored.get("cases"), dict):
             raise ValueError("it has no cases")
@@ -105,9 +111,9 @@ def read_record(path: Path) -> Record:
     return record
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _noting_repeats(repeated: list[str], pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields := dict(pairs)) < len(pairs):
-        raise ValueError(f"{Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
+        repeated.append(Counter(key for key, _ in pairs).most_common(1)[0][0])
     return fields
 
 
@@ -131,13 +137,13 @@ def _case_fields(name: str, case: Any, record: dict[str, Any]) -> dict[str, Any]
             {"status": "failed" if score is None else "finished", **trial, "score": score, "seconds": time}
             for trial, score, time in zip(trials, scores, seconds, strict=True)
         ]
-        code = {key: record[key] for key in ("tag", "commit", "dirty") if key in record} | case.get("code", {})
+        revision = {key: record[key] for key in ("tag", "commit", "dirty") if key in record} | case.get("code", {})
         conditions = {key: record[key] for key in _SHARED if key in record} | case.get("conditions", {})
     except (KeyError, TypeError, ValueError):
         raise ValueError(
             f"the case {name!r} needs a list of scores, with seconds and trials of the same length"
         ) from None
-    return {**case, "code": code, "conditions": conditions, "trials": trials}
+    return {**case, "code": revision, "conditions": conditions, "trials": trials}
 
 
 def _check_case(name: str, case: CaseResult) -> None:

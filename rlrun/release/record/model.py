@@ -1,4 +1,4 @@
-"""What a release check measured and concluded, as plain data. `storage.py` keeps it in `releases/`."""
+"""What a release check measured and concluded, as plain data. `store.py` keeps it in `releases/`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

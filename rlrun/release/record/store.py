@@ -58,7 +58,7 @@ class Store:
         self.damaged: dict[str, str] = {}  # the tags whose records could not be read so far, each with cause and fix
 
     def path(self, tag: str) -> Path:
-        if not is_tag(tag):
+        if not is_tag(tag):  # one that is only too long for a new release may have a record already
             check_tag(tag)
         return self.folder / f"{tag}.json"
 

@@ -74,8 +74,8 @@ def read_scores(path: Path, columns: str | Sequence[str] = COLUMNS) -> Record:
         if trial.seed is None or trial.seed not in case:
             case[f"line {row.line}" if trial.seed is None else trial.seed] = (row.line, trial)
             continue
-        line, twin = case[trial.seed]
-        if twin.status == trial.status == "finished":
+        line, earlier = case[trial.seed]
+        if earlier.status == trial.status == "finished":
             raise table.error(
                 row.line,
                 f"{name!r} already has the seed {trial.seed}, on line {line}. Delete one of the rows, or name the "
@@ -83,15 +83,16 @@ def read_scores(path: Path, columns: str | Sequence[str] = COLUMNS) -> Record:
             )
         if trial.status == "finished":
             case[trial.seed] = (row.line, trial)
-        notes.append(f"{(twin if trial.status == 'finished' else trial).error} Another run of its seed counts instead.")
-    code = Revision(tag=str(path))
+        dropped = earlier if trial.status == "finished" else trial
+        notes.append(f"{dropped.error} Another run of its seed counts instead.")
+    revision = Revision(tag=str(path))
     cases = {
         name: CaseResult(
-            code=code, trials=[dataclasses.replace(it, index=i) for i, (_, it) in enumerate(case.values())]
+            code=revision, trials=[dataclasses.replace(it, index=i) for i, (_, it) in enumerate(case.values())]
         )
         for name, case in runs.items()
     }
-    return Record(tag=code.tag, cases=cases, notes=notes)
+    return Record(tag=revision.tag, cases=cases, notes=notes)
 
 
 def _find_columns(table: CsvTable, names: Sequence[str]) -> _Columns:
@@ -116,8 +117,9 @@ def _trial(table: CsvTable, row: CsvRow, places: _Columns) -> Trial:
     state = "" if places.state is None else table.text(row, places.state).lower()
     place = f"The run on line {row.line} of {Path(table.name).name}"
     unfinished = _UNFINISHED.get(state)
-    seeded = places.seed is not None and (unfinished is None or table.text(row, places.seed))
-    seed = _seed(table, row, places.seed) if seeded and places.seed is not None else None
+    seed = None
+    if places.seed is not None and (unfinished is None or table.text(row, places.seed)):
+        seed = _seed(table, row, places.seed)
     if unfinished:
         fix = " Export the table again once it has finished, or delete the row." * (unfinished == "lost")
         return Trial(index=0, seed=seed, status=unfinished, error=f"{place} has the state {state!r}.{fix}")

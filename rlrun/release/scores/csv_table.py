@@ -12,6 +12,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from rlrun.config.limits import read_limited
 from rlrun.errors import UsageError, unknown
 
 MAX_BYTES = 64 * 2**20
@@ -34,7 +35,7 @@ class CsvRow:
 
 @dataclass(frozen=True)
 class CsvTable:
-    """Iterating parses the rows one at a time, which takes a small part of the memory that `rows` does."""
+    """Iterating parses the rows one at a time, since a list of them takes many times the memory of the file."""
 
     name: str  # of the file, for messages
     data: bytes = field(repr=False)
@@ -48,10 +49,6 @@ class CsvTable:
             return rows
         # A program that appends to its file writes the header again.
         return (row for row in rows if row.line > header.line and row.cells != header.cells)
-
-    @cached_property
-    def rows(self) -> list[CsvRow]:
-        return list(self)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -180,6 +177,7 @@ def _read_number(text: str, decimal_mark: str) -> float | None:
 
 
 def _encoding(data: bytes) -> str:
+    """charset-normalizer and chardet both give up on a UTF-16 file for one broken character in any cell."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     try:
@@ -228,13 +226,7 @@ def _numbers_in(row: CsvRow) -> tuple[int, int]:
 def read_table(path: Path, header: bool = True, wanted: Collection[str] = (), name: str | None = None) -> CsvTable:
     """The table in `path`, which messages call `name`. See `CsvTable.with_header` for `wanted`."""
     name = name or str(path)
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{name} is larger than {MAX_BYTES >> 20} MB, the limit for a CSV file.")
+    data = read_limited(path, MAX_BYTES, name, f"{name} is larger than {MAX_BYTES >> 20} MB, the limit for a CSV file.")
     table = CsvTable(name, data, _encoding(data))
     if table.encoding != "utf-16" and b"\0" in data:
         raise UsageError(f"{name} is not a text file. Save it as CSV in UTF-8.")

@@ -10,8 +10,8 @@ def unlogged_steps(steps: Iterable[float]) -> float:
     That is the interval of a script that logs at fixed steps. One that logs at the ends of episodes may have been in
     a longer episode than any before, the more so the more their lengths vary.
     """
-    gaps = [later - earlier for earlier, later in pairwise(steps) if later > earlier]
-    return max(gaps) + 2 * (max(gaps) - min(gaps)) if gaps else 0
+    intervals = [later - earlier for earlier, later in pairwise(steps) if later > earlier]
+    return max(intervals) + 2 * (max(intervals) - min(intervals)) if intervals else 0
 
 
 def is_short(final_step: float, unlogged: float, goal: float) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from rlrun.config.checking import name_problem
 from rlrun.config.compose import CONFIG_DIR, group_options
 from rlrun.config.yaml_file import read_yaml_text
 from rlrun.errors import UsageError, unknown
@@ -52,13 +53,13 @@ def load_suite(path: Path) -> Suite:
     cases: dict[str, CaseSpec] = {}
     runs = 0
     _refuse_large(keys["cases"].mapping().values(), defaults)
-    for name, entry in keys["cases"].mapping().items():
-        for case in _expand(name, entry, defaults):
+    for name, node in keys["cases"].mapping().items():
+        for case in _expand(name, node, defaults):
             if case.name in cases:
-                raise entry.error(f"the case {case.name!r} is repeated. It is also at {cases[case.name].place}.")
+                raise node.error(f"the case {case.name!r} is repeated. It is also at {cases[case.name].place}.")
             cases[case.name] = case
             if (runs := runs + case.seeds) > MAX_RUNS:
-                raise entry.error(f"the suite has over {MAX_RUNS:,} runs, which is the limit. Split it.")
+                raise node.error(f"the suite has over {MAX_RUNS:,} runs, which is the limit. Split it.")
     return Suite(path=path, text=text, cases=cases, **read_keys(keys, SUITE))
 
 
@@ -78,18 +79,18 @@ def select(suite: Suite, only: Sequence[str] | None = None, seeds: int | None = 
     return [dataclasses.replace(case, seeds=seeds) for case in cases]
 
 
-def _case_keys(entry: YamlValue, also: Sequence[str] = ("matrix", "before")) -> Keys:
+def _case_keys(node: YamlValue, also: Sequence[str] = ("matrix", "before")) -> Keys:
     """The keys of a case. An empty value stays, because it takes back a default."""
-    if entry.value is None:
+    if node.value is None:
         return {}
-    entry.mapping([*CASE, *CRITERIA, *also])
-    return entry.mapping()
+    node.mapping([*CASE, *CRITERIA, *also])
+    return node.mapping()
 
 
 def _merge(below: Keys, above: Keys) -> Keys:
     merged = below | above
     if above.keys() & {"train", "command"}:
-        merged = {name: entry for name, entry in merged.items() if name in above or name not in ("train", "command")}
+        merged = {name: node for name, node in merged.items() if name in above or name not in ("train", "command")}
     if "train" in above and "score" not in above:
         merged.pop("score", None)
     for name in _MERGED:
@@ -102,42 +103,38 @@ def _merge(below: Keys, above: Keys) -> Keys:
     return merged
 
 
-def _refuse_large(entries: Iterable[YamlValue], defaults: Keys) -> None:
+def _refuse_large(nodes: Iterable[YamlValue], defaults: Keys) -> None:
     """Counted before any is expanded, since matrices, defaults and `before` multiply each other."""
-    inherited, total = {id(entry): entry.size() for entry in defaults.values()}, 0
-    for entry in entries:
-        keys = _merge(defaults, _case_keys(entry))
-        axes, older = (_entries_of(keys.get(name)) for name in ("matrix", "before"))
-        cells = math.prod(len(_entries_of(axis)) or 1 for axis in axes)
+    inherited, total = {id(node): node.size() for node in defaults.values()}, 0
+    for node in nodes:
+        keys = _merge(defaults, _case_keys(node))
+        axes, older = (keys[name].children() if name in keys else [] for name in ("matrix", "before"))
+        cells = math.prod(len(axis.children()) or 1 for axis in axes)
         if cells > MAX_RUNS:
-            raise entry.error(f"this matrix has over {MAX_RUNS:,} cells, which is the limit.")
+            raise node.error(f"this matrix has over {MAX_RUNS:,} cells, which is the limit.")
         size = sum(inherited.get(id(value)) or value.size() for name, value in keys.items() if name != "matrix")
-        size += sum(max((value.size() for value in _entries_of(axis)), default=0) for axis in axes)
+        size += sum(max((value.size() for value in axis.children()), default=0) for axis in axes)
         if (total := total + cells * (1 + len(older)) * size) > MAX_CASE_VALUES:
-            raise entry.error(f"the cases expand to over {MAX_CASE_VALUES:,} values, which is the limit.")
+            raise node.error(f"the cases expand to over {MAX_CASE_VALUES:,} values, which is the limit.")
 
 
-def _entries_of(entry: YamlValue | None) -> list[YamlValue]:
-    if entry is None or entry.value is None:
-        return []
-    return list(entry.value.values()) if isinstance(entry.value, dict) else entry.items()
+def _pop_group(keys: Keys, name: str) -> Keys:
+    group = keys.pop(name, None)
+    return {} if group is None or group.value is None else group.mapping()
 
 
-def _expand(name: str, entry: YamlValue, defaults: Keys) -> Iterator[CaseSpec]:
-    """The cases of one entry: one for each cell of its matrix."""
-    keys = _merge(defaults, _case_keys(entry))
-    matrix = keys.pop("matrix", None)
-    axes = (
-        {} if matrix is None or matrix.value is None else {key: _axis(axis) for key, axis in matrix.mapping().items()}
-    )
+def _expand(name: str, node: YamlValue, defaults: Keys) -> Iterator[CaseSpec]:
+    """The cases that one name under `cases` stands for: one for each cell of its matrix."""
+    keys = _merge(defaults, _case_keys(node))
+    axes = {key: _axis(axis) for key, axis in _pop_group(keys, "matrix").items()}
     for cell in itertools.product(*axes.values()):
         values = {f"matrix.{axis}": value for axis, (value, _) in zip(axes, cell, strict=True)}
         cell_keys = keys
         for _, own in cell:
             cell_keys = _merge(cell_keys, own)
         unnamed = [value for key, value in values.items() if f"{{{key}}}" not in name]
-        cell_name = "_".join([_fill_matrix(dataclasses.replace(entry, value=name), values).text(), *unnamed])
-        yield _case(cell_name, entry, {key: _fill_matrix(value, values) for key, value in cell_keys.items()})
+        cell_name = "_".join([_fill_matrix(dataclasses.replace(node, value=name), values).text(), *unnamed])
+        yield _case(cell_name, node, {key: _fill_matrix(value, values) for key, value in cell_keys.items()})
 
 
 def _axis(axis: YamlValue) -> list[tuple[str, Keys]]:
@@ -149,34 +146,33 @@ def _axis(axis: YamlValue) -> list[tuple[str, Keys]]:
     return [(value, {}) for value in axis.texts()]
 
 
-def _fill_matrix(entry: YamlValue, values: Mapping[str, str]) -> YamlValue:
-    if isinstance(entry.value, list):
-        return dataclasses.replace(entry, value=[_fill_matrix(item, values) for item in entry.value])
-    if isinstance(entry.value, dict) and not any(key.startswith("matrix.") for key in entry.value):
-        return dataclasses.replace(entry, value={key: _fill_matrix(item, values) for key, item in entry.value.items()})
-    if entry.value is None:
-        return entry
-    text = fill(entry.text(), values)
+def _fill_matrix(node: YamlValue, values: Mapping[str, str]) -> YamlValue:
+    if isinstance(node.value, list):
+        return dataclasses.replace(node, value=[_fill_matrix(item, values) for item in node.value])
+    if isinstance(node.value, dict) and not any(key.startswith("matrix.") for key in node.value):
+        return dataclasses.replace(node, value={key: _fill_matrix(item, values) for key, item in node.value.items()})
+    if node.value is None:
+        return node
+    text = fill(node.text(), values)
     if left := re.search(r"(?<!\$)\{(matrix\.[\w.-]+)\}", text):
-        raise entry.error(str(unknown("matrix axis", left[1], values)))
-    return dataclasses.replace(entry, value=text)
+        raise node.error(str(unknown("matrix axis", left[1], values)))
+    return dataclasses.replace(node, value=text)
 
 
-def _case(name: str, entry: YamlValue, keys: Keys) -> CaseSpec:
-    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name == name.strip()):
-        raise entry.error(
+def _case(name: str, node: YamlValue, keys: Keys) -> CaseSpec:
+    if name_problem(name, MAX_NAME_LENGTH):
+        raise node.error(
             f"{name[:MAX_NAME_LENGTH]!r} cannot name a case. "
             f"Use 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end."
         )
     given = read_keys(keys, CASE)
     if ("train" in given) == ("command" in given):
-        raise entry.error(f"the case {name!r} needs either `train` or `command`.")
+        raise node.error(f"the case {name!r} needs either `train` or `command`.")
     if "train" in given and "score" in given:
         raise keys["score"].error("`score` is for a command. A train case is scored by its final evaluation.")
-    before = keys.pop("before", None)
-    older = {} if before is None or before.value is None else before.mapping()
+    older = _pop_group(keys, "before")
     variants = [(version, _case(name, own, _merge(keys, _case_keys(own, also=[])))) for version, own in older.items()]
     with contextlib.suppress(InvalidVersion):  # commits have no order of their own, so the file's order holds
         variants = sorted(variants, key=lambda variant: Version(variant[0]))
     criteria = Criteria(**read_keys(keys, CRITERIA))
-    return CaseSpec(name=name, place=entry.place, criteria=criteria, before=tuple(variants), **given)
+    return CaseSpec(name=name, place=node.place, criteria=criteria, before=tuple(variants), **given)

@@ -32,7 +32,7 @@ class YamlValue:
     def size(self) -> int:
         """How many values it holds, a text counting as one for every 100 characters."""
         if isinstance(self.value, dict | list):
-            return sum(item.size() for item in (self.value.values() if isinstance(self.value, dict) else self.value))
+            return sum(child.size() for child in self.children())
         return 1 + len(self.value or "") // 100
 
     def error(self, message: str) -> UsageError:
@@ -51,16 +51,18 @@ class YamlValue:
             raise self.should_be("text")
         return self.value
 
-    def number(self, low: float = -math.inf, high: float = math.inf) -> float:
-        """A finite number strictly between the bounds."""
+    def number(self) -> float:
         try:
             number = float(self.value) if isinstance(self.value, str) else math.nan
         except ValueError:
             number = math.nan
         if not math.isfinite(number):
             raise self.should_be("a number, such as 250 or 0.2")
-        if not low < number < high:
-            raise self.should_be(f"above {low:g}" + (f" and below {high:g}" if high < math.inf else ""))
+        return number
+
+    def positive(self) -> float:
+        if (number := self.number()) <= 0:
+            raise self.should_be("above 0")
         return number
 
     def integer(self, low: int, high: int = 2**53) -> int:
@@ -84,19 +86,25 @@ class YamlValue:
         """The items of a list. A single value counts as a list of one."""
         return self.value if isinstance(self.value, list) else [self]
 
+    def children(self) -> "list[YamlValue]":
+        """As `items`, but also the values of a mapping, and none for an empty value."""
+        if self.value is None:
+            return []
+        return list(self.value.values()) if isinstance(self.value, dict) else self.items()
+
     def texts(self) -> tuple[str, ...]:
         return tuple(item.text() for item in self.items())
 
     def mapping(self, known: Collection[str] | None = None) -> "dict[str, YamlValue]":
-        """The entries of a mapping. With `known`, other keys are refused and empty values left out."""
+        """The values by key. With `known`, other keys are refused and empty values left out."""
         if not isinstance(self.value, dict):
             raise self.should_be("a group of `key: value` lines")
         if known is None:
             return self.value
-        for name, entry in self.value.items():
+        for name, child in self.value.items():
             if name not in known:
-                raise entry.error(str(unknown("key", name, known)))
-        return {name: entry for name, entry in self.value.items() if entry.value is not None}
+                raise child.error(str(unknown("key", name, known)))
+        return {name: child for name, child in self.value.items() if child.value is not None}
 
 
 def parse_yaml(path: Path, text: str) -> YamlValue:
@@ -107,52 +115,51 @@ def parse_yaml(path: Path, text: str) -> YamlValue:
         raise syntax_error(path, text, error) from None
     if root is None:
         raise UsageError(f"{path}, line 1: the file is empty. A suite needs `cases`.")
-    return _Converter(path).entry(root, "the suite", root.start_mark.line + 1)
+    return _convert(path, root, "the suite", root.start_mark.line + 1)
 
 
-class _Converter:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+def _convert(path: Path, node: yaml.Node, key: str, line: int) -> YamlValue:
+    empty = YamlValue(path, line, key, None)
+    if not re.fullmatch(r"tag:yaml\.org,2002:[a-z]+", node.tag):
+        raise empty.error(f"a suite holds plain values, and no YAML tag such as {node.tag!r}.")
+    if isinstance(node, yaml.MappingNode):
+        return YamlValue(path, line, key, _mapping(path, node))
+    if isinstance(node, yaml.SequenceNode):
+        return YamlValue(path, line, key, [_item(path, item, key) for item in node.value])
+    if "\0" in node.value:
+        raise empty.error("the character U+0000 is not allowed.")
+    return empty if node.tag.endswith(":null") else YamlValue(path, line, key, node.value)
 
-    def entry(self, node: yaml.Node, key: str, line: int) -> YamlValue:
-        empty = YamlValue(self._path, line, key, None)
-        if not re.fullmatch(r"tag:yaml\.org,2002:[a-z]+", node.tag):
-            raise empty.error(f"a suite holds plain values, and no YAML tag such as {node.tag!r}.")
-        if isinstance(node, yaml.MappingNode):
-            return YamlValue(self._path, line, key, self._mapping(node))
-        if isinstance(node, yaml.SequenceNode):
-            return YamlValue(self._path, line, key, [self._item(item, key) for item in node.value])
-        if "\0" in node.value:
-            raise empty.error("the character U+0000 is not allowed.")
-        return empty if node.tag.endswith(":null") else YamlValue(self._path, line, key, node.value)
 
-    def _item(self, node: yaml.Node, key: str) -> YamlValue:
-        line = node.start_mark.line + 1
-        if isinstance(node, yaml.ScalarNode) and node.tag.endswith(":null") and node.value:
-            return YamlValue(self._path, line, key, node.value)  # `null` as an argument of a command
-        return self.entry(node, key, line)
+def _item(path: Path, node: yaml.Node, key: str) -> YamlValue:
+    line = node.start_mark.line + 1
+    if isinstance(node, yaml.ScalarNode) and node.tag.endswith(":null") and node.value:
+        return YamlValue(path, line, key, node.value)  # `null` as an argument of a command
+    return _convert(path, node, key, line)
 
-    def _mapping(self, node: yaml.MappingNode) -> dict[str, YamlValue]:
-        merged: dict[str, YamlValue] = {}
-        own: dict[str, YamlValue] = {}
-        for key, value in node.value:
-            line = key.start_mark.line + 1
-            if not isinstance(key, yaml.ScalarNode):
-                raise UsageError(f"{self._path}, line {line}: a key should be text. Quote text that holds braces.")
-            entry = self.entry(value, key.value, line)
-            for typed in (key, value) if key.value in _SPLIT_AT_SPACES else (key,):
-                self._refuse_odd_spaces(typed)
-            if key.tag.endswith(":merge"):
-                for source in entry.items():
-                    merged = source.mapping() | merged
-            elif key.value in own:
-                raise entry.error(f"{key.value!r} is repeated. It is also on line {own[key.value].line}.")
-            else:
-                own[key.value] = entry
-        return merged | own
 
-    def _refuse_odd_spaces(self, node: yaml.Node) -> None:
-        if isinstance(node, yaml.ScalarNode) and node.style not in ("'", '"'):
-            unquoted = re.sub(r"""'[^']*'|"[^"]*\"""", "", node.value)
-            if odd := next((each for each in unquoted if each.isspace() and is_invisible(each)), None):
-                raise UsageError(f"{self._path}, line {node.start_mark.line + 1}: {invisible_cause(odd)}")
+def _mapping(path: Path, node: yaml.MappingNode) -> dict[str, YamlValue]:
+    merged: dict[str, YamlValue] = {}
+    own: dict[str, YamlValue] = {}
+    for key, value in node.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise UsageError(f"{path}, line {line}: a key should be text. Quote text that holds braces.")
+        child = _convert(path, value, key.value, line)
+        for typed in (key, value) if key.value in _SPLIT_AT_SPACES else (key,):
+            _refuse_odd_spaces(path, typed)
+        if key.tag.endswith(":merge"):
+            for inherited in child.items():
+                merged = inherited.mapping() | merged
+        elif key.value in own:
+            raise child.error(f"{key.value!r} is repeated. It is also on line {own[key.value].line}.")
+        else:
+            own[key.value] = child
+    return merged | own
+
+
+def _refuse_odd_spaces(path: Path, node: yaml.Node) -> None:
+    if isinstance(node, yaml.ScalarNode) and node.style not in ("'", '"'):
+        unquoted = re.sub(r"""'[^']*'|"[^"]*\"""", "", node.value)
+        if odd := next((each for each in unquoted if each.isspace() and is_invisible(each)), None):
+            raise UsageError(f"{path}, line {node.start_mark.line + 1}: {invisible_cause(odd)}")

@@ -245,7 +245,10 @@ def floor_shortfall(trials: Iterable[Trial], criteria: Criteria, error: float = 
     return floor - stats.mean(scores), stats.monotone_below_p(scores, floor, error)
 
 
-def percent(share: float) -> str:
+def percent(share: float, signed: bool = False) -> str:
+    """For a sentence, as in 20%; `signed`, for a table's column, as in +20.0%."""
+    if signed:
+        return f"{share:+,.1%}" if round(share, 3) else "0.0%"
     return f"{share:.1%}".replace(".0%", "%") if abs(share) < 100 else "over 10,000%"
 
 

@@ -33,7 +33,7 @@ def markdown(record: Record) -> str:
     """The verdict and the table, then what needs attention, with the rest folded away."""
     blocks = [
         f"## {_MARKS[phrases.tone(record)]}{escaped(phrases.title(record))}: {phrases.headline(record)}",
-        escaped(" · ".join([phrases.tally_text(record), *phrases.origin(record)])),
+        escaped(" · ".join([phrases.counts_text(record), *phrases.origin(record)])),
         *(f"> {escaped(sentence)}" for sentence in phrases.remarks(record)),
         _table(phrases.table(record)),
         f"<sub>{phrases.LEGEND}</sub>",

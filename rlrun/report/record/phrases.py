@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, finished_scores
+from rlrun.release.verdict.rules import percent
 from rlrun.report.formatting import (
     TONES,
     Column,
@@ -18,7 +19,6 @@ from rlrun.report.formatting import (
     duration,
     first_lines,
     number,
-    signed_percent,
 )
 from rlrun.runs.metrics import AXES
 
@@ -34,11 +34,11 @@ def _score(scores: Sequence[float]) -> str:
     """The mean and the standard deviation, to three digits of the larger."""
     if len(scores) < 2:
         return number(scores[0] if scores else None)
-    mean, spread = statistics.mean(scores), statistics.stdev(scores)
-    if not 1e-3 <= (size := max(abs(mean), spread)) < 1e9:
-        return f"{number(mean)} ± {number(spread)}"
+    mean, std = statistics.mean(scores), statistics.stdev(scores)
+    if not 1e-3 <= (size := max(abs(mean), std)) < 1e9:
+        return f"{number(mean)} ± {number(std)}"
     decimals = max(0, 2 - math.floor(math.log10(size)))
-    return f"{mean:z,.{decimals}f} ± {spread:,.{decimals}f}"
+    return f"{mean:z,.{decimals}f} ± {std:,.{decimals}f}"
 
 
 def deciding_scores(case: CaseResult) -> tuple[list[float], list[float]]:
@@ -82,8 +82,8 @@ def reservations(record: Record) -> str:
         "run again after a crash": sum(bool(case.retried) and not case.fails for case in record.cases.values()),
         "unchecked": len(record.unchecked),
     }
-    said = [f"{counted(count, 'case')} {what}" for what, count in counts.items() if count]
-    return " and ".join(said + ["no baseline"] * record.lacks_baseline)
+    parts = [f"{counted(count, 'case')} {what}" for what, count in counts.items() if count]
+    return " and ".join(parts + ["no baseline"] * record.lacks_baseline)
 
 
 def headline(record: Record) -> str:
@@ -128,8 +128,9 @@ def _cells(name: str, case: CaseResult) -> list[str]:
         "+".join(str(len(trials)) for trials in (case.trials, case.fresh) if trials),
         _score(old_scores),
         _score(new_scores),
-        signed_percent(None if old.drop is None else -old.drop),
-        signed_percent(None if old.bound is None or None in case.scores else -old.bound),  # a crash may hide any drop
+        "" if old.drop is None else percent(-old.drop, signed=True),
+        # A crash may hide any drop.
+        "" if old.bound is None or None in case.scores else percent(-old.bound, signed=True),
         duration(old.timing.old_seconds),
         duration(median_seconds(case)),
         case.time_verdict if case.baseline and case.trials else "",
@@ -140,15 +141,15 @@ def title(record: Record) -> str:
     return record.tag + (f" against {record.baseline}" if record.baseline else "")
 
 
-def tally(record: Record) -> Counter[str]:
+def verdict_counts(record: Record) -> Counter[str]:
     """How many cases have each verdict, the worst first. A slower case is counted under its score's verdict too."""
     found: list[str] = [case.verdict for case in record.cases.values()]
     found += [case.time_verdict for case in record.cases.values() if case.time_verdict == "slower"]
     return Counter(sorted(found, key=list(TONES).index))
 
 
-def tally_text(record: Record) -> str:
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in tally(record).items())
+def counts_text(record: Record) -> str:
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdict_counts(record).items())
     return counted(len(record.cases), "case") + (f": {counts}" if counts else "")
 
 
@@ -166,24 +167,25 @@ def origin(record: Record) -> list[str]:
 
 def remarks(record: Record) -> list[str]:
     """Sentences about the release as a whole."""
-    said = [pooled.reason for pooled in (record.pooled, record.pooled_reference) if pooled and pooled.reason]
+    lines = [pooled.reason for pooled in (record.pooled, record.pooled_reference) if pooled and pooled.reason]
     if record.partial:
-        said.insert(0, f"This record is partial. Not checked on this code: {', '.join(record.unchecked) or 'unknown'}.")
+        unchecked = ", ".join(record.unchecked) or "unknown"
+        lines.insert(0, f"This record is partial. Not checked on this code: {unchecked}.")
     if record.baseline is None and record.verdict == "pass":
-        said.append("There is no baseline, so only crashes and floors were checked.")
-    return said + record.notes
+        lines.append("There is no baseline, so only crashes and floors were checked.")
+    return lines + record.notes
 
 
 def explanation(case: CaseResult) -> list[str]:
-    """Sentences about one case: why its verdicts, how its seeds failed, and where its runs part from the baseline's."""
-    said = [line.strip() for line in case.reason.splitlines()]
+    """Sentences about one case: why its verdicts, how its seeds failed, and where the two releases diverge."""
+    lines = [line.strip() for line in case.reason.splitlines()]
     if (old := case.reference) and old.reason not in case.reason:
-        said.append(f"Against the reference {old.against}: {old.verdict}. {old.reason}")
+        lines.append(f"Against the reference {old.against}: {old.verdict}. {old.reason}")
     errors = dict.fromkeys(trial.error for trial in (*case.trials, *case.fresh) if trial.error != NOT_STARTED)
-    said += [
+    lines += [
         f"A seed ended with: {error}" for error in errors if error and error.partition(" See: ")[0] not in case.reason
     ][:3]
-    return [sentence for sentence in (*said, *crashes(case), final_steps(case), parting(case)) if sentence]
+    return [sentence for sentence in (*lines, *crashes(case), final_steps(case), divergence(case)) if sentence]
 
 
 def crashes(case: CaseResult) -> list[str]:
@@ -198,7 +200,7 @@ def final_steps(case: CaseResult) -> str:
     return f"Its runs end at step {steps[1]:,.0f}, and those of {old.against} at {steps[0]:,.0f}."
 
 
-def parting(case: CaseResult) -> str:
+def divergence(case: CaseResult) -> str:
     if not (found := comparison(case).parting):
         return ""
     when = "at" if found.exact else "at or before"

@@ -28,16 +28,15 @@ def show_record(record: Record, console: Console = stdout) -> None:
             for sentence in phrases.explanation(case):
                 page.say(sentence, indent=2)
             _show_changes(page, own.get(name, []))
-    settled = [
-        (name, case)
+    settled = {
+        name: f"{name}: {phrases.verdicts(case)}. {differences}".strip()
         for name, case in phrases.ordered(record)
-        if not phrases.needs_attention(case) and (own.get(name) or phrases.parting(case) or phrases.final_steps(case))
-    ]
+        if not phrases.needs_attention(case)
+        if (differences := sentences(phrases.final_steps(case), phrases.divergence(case))) or own.get(name)
+    }
     console.line(bool(settled))
-    for name, case in settled:
-        page.say(
-            f"{name}: {phrases.verdicts(case)}. {sentences(phrases.final_steps(case), phrases.parting(case))}".strip()
-        )
+    for name, line in settled.items():
+        page.say(line)
         _show_changes(page, own.get(name, []))
     if shared or record.commits:
         console.print()
@@ -52,7 +51,7 @@ def show_record(record: Record, console: Console = stdout) -> None:
     for sentence in phrases.remarks(record):
         page.say(sentence)
     headline = Text(phrases.headline(record), STYLES[phrases.tone(record)])
-    console.print(Text.assemble(page.text(record.tag), ": ", headline, f" ({phrases.tally_text(record)})"))
+    console.print(Text.assemble(page.text(record.tag), ": ", headline, f" ({phrases.counts_text(record)})"))
 
 
 def show_bench(table: bench_table.BenchTable, console: Console = stdout) -> None:

@@ -15,7 +15,7 @@ from rlrun.runs.loggers.publish import store
 def store_comparison(folder: Path, settings: LoggerSettings, record: Record) -> None:
     """Describe the comparison in `folder`, for `publish` and `rlrun sync`."""
     rows = [_row(name, case) for name, case in phrases.ordered(record)]
-    entry = LoggedRun(
+    run = LoggedRun(
         id="",
         release=record.tag,
         commit=record.commit,
@@ -30,7 +30,7 @@ def store_comparison(folder: Path, settings: LoggerSettings, record: Record) -> 
         },
         tables={"comparison": rows} if rows else {},
     )
-    store(folder, entry)
+    store(folder, run)
 
 
 def _row(name: str, case: CaseResult) -> dict[str, Any]:

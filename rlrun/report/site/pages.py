@@ -42,7 +42,7 @@ class Section:
     seeds: list[Seeds]
     curves: Chart | None
     old_record_missing: bool
-    clips: list[SiteVideo]
+    videos: list[SiteVideo]
     history: list[Point]
 
 
@@ -126,18 +126,18 @@ def _section(
         seeds=[group for group in groups if group.trials],
         curves=charts.curves_chart(old_trials, case.trials),
         old_record_missing=bool(case.baseline and not old_trials),
-        clips=_clips([group for group in groups if not group.kind], runs, out),
+        videos=_videos([group for group in groups if not group.kind], runs, out),
         history=history,
     )
 
 
-def _clips(groups: list[Seeds], runs: Path, out: Path) -> list[SiteVideo]:
-    """The last video of each release's first filmed seed; of the same seed, where one was filmed in both."""
-    filmed = [(group, [trial for trial in group.trials if trial.videos]) for group in groups]
-    indices = [{trial.index for trial in trials} for _, trials in filmed if trials]
+def _videos(groups: list[Seeds], runs: Path, out: Path) -> list[SiteVideo]:
+    """The last video of each release's first seed that has one; of the same seed, where both have one."""
+    recorded = [(group, [trial for trial in group.trials if trial.videos]) for group in groups]
+    indices = [{trial.index for trial in trials} for _, trials in recorded if trials]
     common = set.intersection(*indices) if indices else set()
     chosen = [
-        (group, min(trials, key=lambda it: (it.index not in common, it.index))) for group, trials in filmed if trials
+        (group, min(trials, key=lambda it: (it.index not in common, it.index))) for group, trials in recorded if trials
     ]
     return [SiteVideo(group.tag, group.style, trial, _copy(trial.videos[-1], runs, out)) for group, trial in chosen]
 

@@ -22,6 +22,8 @@ def scores(content):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
+        ("Half an emoji: \ud83d\n" + CLEAN).encode("utf-16", "surrogatepass"),
+        b"Not in Windows-1252: \x81\n" + CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
@@ -37,6 +39,12 @@ def scores(content):
 )
 def test_files_as_people_save_them_read_as_the_clean_one(content):
     assert scores(content) == {"sac é": [(0, 1200.5), (1, -3.125)]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["€", "ÀÉÎ", "Größe"])
+def test_one_short_name_is_enough_to_tell_the_encoding(name, encoding):
+    assert scores(f"case,seed,score\n{name},0,1\n".encode(encoding)) == {name: [(0, 1)]}
 
 
 @pytest.mark.parametrize("mark", ".,")
@@ -74,4 +82,4 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(content, cause):
 def test_a_table_may_have_no_header(content):
     FILE.write_text(content)
     table = read_table(FILE, header=False)
-    assert [[table.number(row, column) for column in (0, -1)] for row in table.rows] == [[100, 2.5], [200, 3.5]]
+    assert [[table.number(row, column) for column in (0, -1)] for row in table] == [[100, 2.5], [200, 3.5]]

@@ -71,6 +71,12 @@ def test_a_name_cannot_steer_the_terminal(encoding):
     assert "[bold]x[/] <script>alert(1)</script>" in text
 
 
+def test_columns_line_up_where_a_name_is_escaped():
+    text = shown(World(v1={"é": noisy(100), "e": noisy(100)}).check("v1", None), "ascii")
+    assert len({line.index("new") for line in text.splitlines() if line.startswith(("\\xe9 ", "e "))}) == 1
+    assert "\\xe9 " in text
+
+
 def test_a_partial_record_says_so():
     assert "partial. Not checked on this code: b" in shown(Record(tag="v1", partial=True, unchecked=["b"]))
 

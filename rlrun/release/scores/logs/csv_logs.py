@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rlrun.release.scores.csv_table import CsvRow, CsvTable, read_table
 from rlrun.release.scores.logs.monitor import has_monitor_columns, read_monitors
-from rlrun.release.scores.logs.series import NO_STEP, NoScoreError, Series, some_of, to_number, to_step, unwrapped
-from rlrun.release.scores.scoring import Scoring
+from rlrun.release.scores.logs.series import NoScoreError, Series, some_of, to_number, to_step, unwrapped
+from rlrun.release.scores.scoring import NO_STEP, Scoring
 
 _DOWNLOAD = ["wall time", "step", "value"]  # the columns of one series, downloaded from TensorBoard
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import unknown
-from rlrun.release.scores.logs.series import NO_STEP, NoScoreError, Series, several_matches, to_number
-from rlrun.release.scores.scoring import Scoring
+from rlrun.release.scores.logs.series import NoScoreError, Series, several_matches, to_number
+from rlrun.release.scores.scoring import NO_STEP, Scoring
 
 MAX_RECORD_BYTES = 16_000_000  # a larger one holds a video or a graph, and is skipped
 
@@ -22,29 +22,29 @@ def read_events(folder: Path, scoring: Scoring) -> Series:
     paths = sorted(path for path in folder.rglob("*tfevents*") if path.is_file())  # the names start with the time
     series, runs = Series("the TensorBoard events"), set()
     for path in paths:
-        for step, entry in _entries(path, scoring.key):
-            if entry.tag == scoring.key:
+        for step, item in _summary_values(path, scoring.key):
+            if item.tag == scoring.key:
                 try:
-                    value = entry.simple_value if entry.HasField("simple_value") else make_ndarray(entry.tensor).item()
+                    value = item.simple_value if item.HasField("simple_value") else make_ndarray(item.tensor).item()
                 except (TypeError, ValueError, struct.error):
                     raise NoScoreError(f"{path.name} holds no readable scalar for {scoring.key!r}.") from None
                 series.add(None if scoring.step == NO_STEP else step, to_number(value, path.name))
                 runs.add(path.parent)
     if len(runs) > 1:
         raise several_matches(scoring, [str(run.relative_to(folder.parent)) for run in runs])
-    if not runs and (tags := {entry.tag for path in paths for _, entry in _entries(path)}):
+    if not runs and (tags := {item.tag for path in paths for _, item in _summary_values(path)}):
         raise NoScoreError(f"{folder.name}: {unknown('tag', scoring.key, tags)}")
     return series
 
 
-def _entries(path: Path, containing: str = "") -> Iterator[tuple[int, Any]]:
+def _summary_values(path: Path, containing: str = "") -> Iterator[tuple[int, Any]]:
     from google.protobuf.message import DecodeError
     from tensorboard.compat.proto.event_pb2 import Event
 
     wanted = containing.encode()
     try:
         for event in (Event.FromString(record) for record in _records(path) if wanted in record):
-            yield from ((event.step, entry) for entry in event.summary.value)
+            yield from ((event.step, item) for item in event.summary.value)
     except DecodeError:
         raise NoScoreError(f"{path.name} is damaged, or is no file of TensorBoard events.") from None
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from rlrun.config.flat import flatten
 from rlrun.errors import unknown
-from rlrun.release.scores.logs.series import NO_STEP, STEP_NAMES, NoScoreError, Series, to_number, to_step
-from rlrun.release.scores.scoring import Scoring
+from rlrun.release.scores.logs.series import STEP_NAMES, NoScoreError, Series, to_number, to_step
+from rlrun.release.scores.scoring import NO_STEP, Scoring
 
 MAX_VALUE_BYTES = 100_000_000  # of a line, or of a file that is one value: each is parsed whole
 _MOST_NAMES = 10_000  # kept to suggest a key

@@ -9,16 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlrun.release.scores.csv_table import CsvTable, read_table
-from rlrun.release.scores.logs.series import (
-    NO_STEP,
-    ONE_SEED,
-    NoScoreError,
-    Series,
-    several_matches,
-    some_of,
-    to_number,
-)
-from rlrun.release.scores.scoring import Scoring
+from rlrun.release.scores.logs.series import ONE_SEED, NoScoreError, Series, several_matches, some_of, to_number
+from rlrun.release.scores.scoring import NO_STEP, Scoring
 
 _COLUMNS = ("r", "l", "t")
 # From the JSON above the header, also where a spreadsheet has split it into cells and doubled its quotation marks.

@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from rlrun.release.scores.logs.series import NO_STEP, ONE_SEED, NoScoreError, Series
+from rlrun.release.scores.logs.series import ONE_SEED, NoScoreError, Series
+from rlrun.release.scores.scoring import NO_STEP
 
 DISORDER = 0.05  # a step back by up to this share of the whole log is a row that was written late
 START = 1 / 3  # a step back into this first share of the steps so far begins a new run
@@ -55,10 +56,10 @@ def _refuse_several_labels(series: Series, last: int) -> None:
     if count < 2:
         return
     in_score = Counter(runs[-last:].tolist())
-    in_turn = np.count_nonzero(runs[1:] != runs[:-1]) == count - 1
+    consecutive = np.count_nonzero(runs[1:] != runs[:-1]) == count - 1
     if len(in_score) == count and len(set(in_score.values())) == 1:  # the score is their mean
         return
-    if in_turn and (series.steps[0] < series.steps[-1] or (count == len(runs) and last > 1)):
+    if consecutive and (series.steps[0] < series.steps[-1] or (count == len(runs) and last > 1)):
         return
     mean = f", or set score.last to {count} for their mean" if len(set(runs[-count:])) == count else ""
     raise NoScoreError(

@@ -7,10 +7,9 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from rlrun.errors import unknown
-from rlrun.release.scores.scoring import Scoring
+from rlrun.release.scores.scoring import NO_STEP, Scoring
 
 MAX_VALUES = 10_000_000
-NO_STEP = "none"  # as `score.step`
 ONE_SEED = "Let the command train only the seed that it is given"
 
 # In lower case. Of each group, the first that a log has is used.

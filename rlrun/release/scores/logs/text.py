@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from rlrun.release.scores.logs.series import NO_STEP, NoScoreError, Series, to_number, to_step
-from rlrun.release.scores.scoring import Scoring
+from rlrun.release.scores.logs.series import NoScoreError, Series, to_number, to_step
+from rlrun.release.scores.scoring import NO_STEP, Scoring
 
 WINDOW = 4_000_000  # characters read at a time
 MAX_MATCH = 100_000  # characters; a match this long is found even where it lies across two windows
