@@ -59,12 +59,12 @@ class Run:
 
 
 def _arguments(overrides: Sequence[str], values: dict[str, Any]) -> list[str]:
-    from rlrun.config.overrides import spelled
+    from rlrun.config.overrides import value_override
 
     if not all(isinstance(each, str) for each in overrides):
         raise UsageError('Give each override as text, as in train("algo=ppo", "train.frames=10_000").')
 
-    return [*overrides, *(spelled(key, value) for key, value in values.items())]
+    return [*overrides, *(value_override(key, value) for key, value in values.items())]
 
 
 def _folders(config_dirs: Place | Sequence[Place]) -> list[Path]:

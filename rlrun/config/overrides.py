@@ -131,7 +131,7 @@ def expand_sweep(arguments: Sequence[str], options_of: Callable[[str], list[str]
     return [list(run) for run in itertools.product(*axes)]
 
 
-def spelled(key: str, value: Any) -> str:
+def value_override(key: str, value: Any) -> str:
     """The argument that sets `key` to a Python value."""
     if key in TEXT_KEYS and value is not None:
         return text_override(key, str(value))

@@ -13,7 +13,7 @@ from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, Positiv
 from rlrun.config.dataset import DatasetSettings, is_file_name
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.logger import LoggerSettings
-from rlrun.config.transforms import Listed, read_transforms
+from rlrun.config.transforms import TransformSpec, read_transforms
 from rlrun.errors import UsageError
 
 Auto = Literal["auto"]
@@ -75,7 +75,7 @@ class EnvSettings:
                 f"env.workers={self.workers} needs env.num_envs to be as large, and it is {self.num_envs}."
             )
 
-    def listed(self, *names: str) -> list[Listed]:
+    def listed(self, *names: str) -> list[TransformSpec]:
         """The transforms of these kinds, in order. The two `normalize_*` keys are short for listing theirs."""
         short = [name for name in ("normalize_observations", "normalize_rewards") if getattr(self, name)]
         return [each for each in read_transforms([*self.transforms, *short]) if each.name in names]

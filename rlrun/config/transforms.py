@@ -33,13 +33,13 @@ _KINDS = {
 }
 
 
-class Listed(NamedTuple):
+class TransformSpec(NamedTuple):
     name: str
     value: Any
     kwargs: dict[str, Any]  # a wrapper's
 
 
-def read_transforms(items: Sequence[Any]) -> list[Listed]:
+def read_transforms(items: Sequence[Any]) -> list[TransformSpec]:
     """Raises ValueError, with the reason, for an item or an order that cannot be honoured."""
     listed = [_read(item) for item in items]
     for position, later in enumerate(listed):
@@ -53,7 +53,7 @@ def read_transforms(items: Sequence[Any]) -> list[Listed]:
     return listed
 
 
-def _read(item: Any) -> Listed:
+def _read(item: Any) -> TransformSpec:
     fields = {item: None} if isinstance(item, str) else dict(item) if isinstance(item, dict) else {}
     if "wrapper" not in fields and len(fields) != 1:
         raise ValueError(f"{item!r} should be a name, or one {{name: value}} pair")
@@ -61,6 +61,6 @@ def _read(item: Any) -> Listed:
     if name not in _KINDS:
         raise ValueError(str(unknown("transform", str(name), _KINDS)).removesuffix("."))
     try:
-        return Listed(name, TypeAdapter(_KINDS[name].value).validate_python(fields.pop(name)), fields)
+        return TransformSpec(name, TypeAdapter(_KINDS[name].value).validate_python(fields.pop(name)), fields)
     except ValidationError:
         raise ValueError(f"write {name} as {_KINDS[name].example or 'its name alone'}") from None

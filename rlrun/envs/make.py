@@ -14,7 +14,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from rlrun.config.schema import EnvSettings
-from rlrun.config.transforms import Listed
+from rlrun.config.transforms import TransformSpec
 from rlrun.envs.adapters.gymnasium import GymnasiumSimulator, Wrapper
 from rlrun.envs.model import Model, unrestorable
 from rlrun.envs.observing import CHANGES, Observed
@@ -94,7 +94,7 @@ def _adapter(settings: EnvSettings, render: bool) -> Callable[[int], Simulator]:
     return functools.partial(BraxSimulator, settings, settings.id.removeprefix(BRAX))
 
 
-def _wrapper(listed: Listed) -> Wrapper:
+def _wrapper(listed: TransformSpec) -> Wrapper:
     found = import_user_object(listed.value, "env.transforms")
     if not callable(found):
         raise UsageError(f"env.transforms: there is no wrapper {listed.value!r}. Write it as package.module.Class.")

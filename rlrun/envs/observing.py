@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rlrun.config.transforms import Listed
+from rlrun.config.transforms import TransformSpec
 from rlrun.envs.simulator import Native, Simulator, allocate
 from rlrun.envs.spaces import Observations
 from rlrun.errors import UsageError
@@ -66,11 +66,13 @@ CHANGES: dict[str, Callable[[Observations, Any], tuple[Observations, Change]]] =
 }
 
 
-def changes_of(before: Observations, listed: Sequence[Listed], from_pixels: bool) -> tuple[Observations, list[Change]]:
+def changes_of(
+    before: Observations, listed: Sequence[TransformSpec], from_pixels: bool
+) -> tuple[Observations, list[Change]]:
     """What is observed in the end, and the changes that lead there: with `from_pixels`, from a frame [3, h, w]."""
     if from_pixels:
         if not any(each.name == "resize" for each in listed):
-            listed = [Listed("resize", DEFAULT_SIZE, {}), *listed]
+            listed = [TransformSpec("resize", DEFAULT_SIZE, {}), *listed]
         before = Observations((3, *DEFAULT_SIZE))  # the true size matters to nothing before the resize
     changes = []
     for each in listed:
@@ -82,7 +84,7 @@ def changes_of(before: Observations, listed: Sequence[Listed], from_pixels: bool
 class Observed(Simulator):
     """`inner`, with other observations. A stack depends on its episode alone, so replaying that restores it."""
 
-    def __init__(self, inner: Simulator, listed: Sequence[Listed], from_pixels: bool) -> None:
+    def __init__(self, inner: Simulator, listed: Sequence[TransformSpec], from_pixels: bool) -> None:
         self._inner, self._from_pixels = inner, from_pixels
         if from_pixels and not inner.description.renders:
             raise UsageError("env.from_pixels=true, but the environment has no rgb_array render mode.")

@@ -30,6 +30,6 @@ def show_dataset(about: Mapping[str, Any], as_json: bool) -> None:
     stdout.print("\n".join(f"{label:<14}{text}" for label, text in lines.items() if text))
 
 
-def show_film(path: Path, frames: int, key: str | None, drifts: Mapping[int, int]) -> None:
+def show_video(path: Path, frames: int, key: str | None, drifts: Mapping[int, int]) -> None:
     replay = "replayed, with drift" if drifts else "replayed, and true to the stored observations"
     stdout.print(f"video  {path} ({frames:,} frames, {f'from {key}' if key else replay})")

@@ -73,7 +73,8 @@ def as_csv(settings: Sequence[Setting]) -> str:
     table = [row.pop("values") | row | {"scores": str(row["scores"])} for row in table]
     swept = dict.fromkeys(key for row in table for key in row if key not in fixed)
     names = [*fixed[:3], *swept, *fixed[3:]]
-    return "".join(f"{csv_row(cells)}\n" for cells in [names, *([row.get(name) for name in names] for row in table)])
+    lines = [csv_row(names), *(csv_row(map(row.get, names)) for row in table)]
+    return "\n".join(lines) + "\n"
 
 
 def plot_curves(settings: Sequence[Setting], path: Path) -> None:

@@ -119,7 +119,7 @@ def _finish(axes: Any, deepest: int, bottom: float, title: str, colours: Mapping
         axes.legend(lines, names, loc="lower left", bbox_to_anchor=(1.01, 1), ncols=3, frameon=False, borderpad=0)
 
 
-def parting_summary(trees: Mapping[str, Tree], labels: Sequence[str]) -> list[dict[str, Any]]:
+def divergence_summary(trees: Mapping[str, Tree], labels: Sequence[str]) -> list[dict[str, Any]]:
     """For each tree: the first step at which one run goes where another does not, and each run's mean return."""
     summary = []
     for name, tree in trees.items():

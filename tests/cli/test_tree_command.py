@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rlrun.errors import UsageError
-from rlrun.report.tree import parting_summary
+from rlrun.report.tree import divergence_summary
 from rlrun.training.inference.rollout_tree import Played, find_partings, merged
 from tests.support.program import rlrun
 from tests.support.training import small, train
@@ -18,7 +18,7 @@ def test_two_runs_are_drawn_with_their_returns_and_a_run_never_parts_from_itself
         assert np.mean([start["returns"][label] for start in starts]) == pytest.approx(folder.result().score)
         assert f"{label} n=1, return" in Path("a b.svg").read_text()
     same = find_partings([old, old], 2)
-    assert [each["parts_at"] for each in parting_summary(same.trees, same.labels)] == [None, None]
+    assert [each["parts_at"] for each in divergence_summary(same.trees, same.labels)] == [None, None]
     with pytest.raises(UsageError, match="share an environment"):
         find_partings([old, train(small("ppo", "env=acrobot", "train.frames=16"))], 1)
 
@@ -28,5 +28,5 @@ def test_episodes_part_where_they_pass_the_tolerance_and_never_rejoin(tolerance,
     paths = {"a": [0, 1, 2, 3, 10], "b": [0, 1.1, 2.3, 5, 10]}
     played = [Played(label, 0, np.array(path)[:, None], [0] * 4, 7.0) for label, path in paths.items()]
     trees = merged(played, tolerance)
-    assert parting_summary(trees, "ab") == [{"start": "start 0", "parts_at": step, "returns": {"a": 7, "b": 7}}]
+    assert divergence_summary(trees, "ab") == [{"start": "start 0", "parts_at": step, "returns": {"a": 7, "b": 7}}]
     assert not any(node.repeats for node in trees["start 0"].walk())

@@ -5,7 +5,7 @@ import pytest
 
 import rlrun
 from rlrun.config.compose import load_config, sweep
-from rlrun.config.overrides import spelled
+from rlrun.config.overrides import value_override
 from rlrun.errors import UsageError
 from rlrun.release.suite.load import load_suite
 from tests.support.jobs import write_files
@@ -109,8 +109,8 @@ def test_a_python_value_has_the_same_limits():
         wide = [wide] * 9
     for value, message in ((endless, "nested over 20"), (wide, "over 20,000 values")):
         with pytest.raises(UsageError, match=message):
-            spelled("algo.hidden", value)
-    assert spelled("algo.hidden", (np.int64(8), {"a": np.float32(0.5)})) == "algo.hidden=[8,{a:0.5}]"
+            value_override("algo.hidden", value)
+    assert value_override("algo.hidden", (np.int64(8), {"a": np.float32(0.5)})) == "algo.hidden=[8,{a:0.5}]"
     with pytest.raises(UsageError, match="nested over 20"):
         rlrun.train(seed=endless)
 

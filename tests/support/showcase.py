@@ -15,7 +15,7 @@ from tests.support.releases import World, at_first, crash, noisy
 HOSTILE = "<script>alert(1)</script> | *a* `b` [c](http://example.invalid) @you &amp; :x: \x1b[2J ../é"
 
 
-class _Filmed(World):
+class _WithVideos(World):
     def trial(self, request, in_turn=False):
         trial = super().trial(request, in_turn)
         if trial.score is None:
@@ -60,7 +60,7 @@ def showcase(odd_name="ppo_reacher"):
         "dqn_pong": noisy(18, 1),
     }
     earlier = healthy | {"a2c_cartpole": noisy(400, 20)}
-    world = _Filmed(**{"v0.8": earlier, "v0.9": earlier, "v0.10": last})
+    world = _WithVideos(**{"v0.8": earlier, "v0.9": earlier, "v0.10": last})
     world.seconds = lambda it, _: (
         (41 if (it.revision.tag, it.case) == ("v0.10", "dqn_acrobot") else 30) + it.index % 3 / 5
     )

@@ -98,7 +98,7 @@ def render(
     from rlrun.config.overrides import text_override
     from rlrun.datasets.opening import open_dataset
     from rlrun.datasets.video import Clip, film_dataset, frames_key, sampled_slices
-    from rlrun.report.dataset import show_film
+    from rlrun.report.dataset import show_video
     from rlrun.runs.files import require_writable
 
     if key and replay:
@@ -112,7 +112,7 @@ def render(
         env = load_config([text_override("dataset.id", name), *(overrides or [])], config_dirs or []).env
         env = env if overrides else dataclasses.replace(env, **recorded_env(name, to_replay=True) or {})
     film = film_dataset(dataset, clips, out, key=key, env=env, tile=tile, fps=fps)
-    show_film(out, film.frames, film.key, film.drifts)
+    show_video(out, film.frames, film.key, film.drifts)
 
 
 def _numbers(text: str, count: int) -> list[int]:

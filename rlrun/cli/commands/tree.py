@@ -30,7 +30,7 @@ def command(
     """
     from rlrun.report.console import show_json, stdout
     from rlrun.report.figures import check_figure_path
-    from rlrun.report.tree import parting_summary, plot_tree
+    from rlrun.report.tree import divergence_summary, plot_tree
     from rlrun.runs.files import require_writable
     from rlrun.runs.folder import RunFolder
 
@@ -41,7 +41,7 @@ def command(
     found = find_partings([RunFolder(path) for path in run_dirs], starts, tolerance, max_steps)
     within = f", together while within {100 * found.tolerance:g}% of each value's range" * bool(found.tolerance)
     plot_tree(found.trees, out, f"{found.env}{within}")
-    summary = parting_summary(found.trees, found.labels)
+    summary = divergence_summary(found.trees, found.labels)
     if as_json:
         show_json({"picture": str(out), "starts": summary})
         return

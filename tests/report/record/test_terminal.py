@@ -73,8 +73,8 @@ def test_a_name_cannot_steer_the_terminal(encoding):
 
 def test_columns_line_up_where_a_name_is_escaped():
     text = shown(World(v1={"é": noisy(100), "e": noisy(100)}).check("v1", None), "ascii")
-    assert len({line.index("new") for line in text.splitlines() if line.startswith(("\\xe9 ", "e "))}) == 1
-    assert "\\xe9 " in text
+    escaped, plain = (line for line in text.splitlines() if "| new" in line)
+    assert escaped.startswith("\\xe9") and escaped.index("new") == plain.index("new")
 
 
 def test_a_partial_record_says_so():
