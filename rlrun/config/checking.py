@@ -5,7 +5,7 @@ import typing
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from rlrun.errors import UsageError, unknown
 
@@ -34,6 +34,15 @@ def name_problem(name: str, max_length: int) -> str | None:
     if not name.isprintable() or name != name.strip():
         return "should have no control character, and no space at either end"
     return None
+
+
+def valid_name(max_length: int) -> AfterValidator:
+    def validate(name: str) -> str:
+        if problem := name_problem(name, max_length):
+            raise ValueError(problem)
+        return name
+
+    return AfterValidator(validate)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)

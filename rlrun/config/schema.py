@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, PositiveInt, check, name_problem, settings
+from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, PositiveInt, check, settings, valid_name
 from rlrun.config.dataset import DatasetSettings, is_file_name
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.logger import LoggerSettings
@@ -21,17 +21,6 @@ Auto = Literal["auto"]
 # as with "choices", and with every finite bound taken literally.
 ActionEncoding = Literal["auto", "choices", "rounded"] | None
 MAX_RELEASE_LENGTH = 64  # wandb's limit for a tag
-
-
-def release_name_problem(name: str) -> str | None:
-    """Why `name` cannot be a wandb tag, or None if it can."""
-    return name_problem(name, MAX_RELEASE_LENGTH)
-
-
-def _release_name(name: str) -> str:
-    if problem := release_name_problem(name):
-        raise ValueError(problem)
-    return name
 
 
 def _device_name(name: str) -> str:
@@ -118,7 +107,7 @@ class RunConfig:
     threads: PositiveInt | Auto
     compile: bool | Auto
     run_dir: str | None
-    release: Annotated[str, AfterValidator(_release_name)] | None
+    release: Annotated[str, valid_name(MAX_RELEASE_LENGTH)] | None
     case: str | None
     algo: dict[str, Any]  # checked against the algorithm's own settings class, which needs torch
     env: EnvSettings

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from rlrun.config.schema import release_name_problem
+from rlrun.config.checking import name_problem
+from rlrun.config.schema import MAX_RELEASE_LENGTH
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError, unknown
 from rlrun.release.record.model import Record, Revision
@@ -159,7 +160,7 @@ def _older(site: Workspace, store: Store, name: str, role: str) -> Record | Revi
     if (commit := site.commit_of(name)) is None:
         missing = f"{unknown(role, name, store.tags())} It has no record in {store.folder}, and is no git ref."
         raise UsageError(store.damaged.get(name, missing))
-    return site.freeze(commit[:12] if release_name_problem(name) else name, name)
+    return site.freeze(commit[:12] if name_problem(name, MAX_RELEASE_LENGTH) else name, name)
 
 
 def _reference(site: Workspace, store: Store, tag: str, baseline: Older) -> Older:

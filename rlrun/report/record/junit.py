@@ -4,10 +4,7 @@ from xml.etree import ElementTree
 
 from rlrun.release.record.model import CaseResult, Record
 from rlrun.release.verdict.conclusion import exit_code
-from rlrun.report.formatting import (
-    TONES,
-    printable,
-)
+from rlrun.report.formatting import TONES, printable
 from rlrun.report.record import phrases
 
 _POOLED = {"regressed": "failure", "incomplete": "error"}

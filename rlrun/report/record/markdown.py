@@ -6,13 +6,7 @@ import re
 
 from rlrun.release.record.bench_table import BenchTable
 from rlrun.release.record.model import Change, Record
-from rlrun.report.formatting import (
-    TONES,
-    Column,
-    counted,
-    first_lines,
-    printable,
-)
+from rlrun.report.formatting import TONES, Column, counted, first_lines, printable
 from rlrun.report.record import bench, phrases
 
 MAX_LENGTH = 65_000  # characters; GitHub refuses a comment over 65,536

@@ -11,15 +11,7 @@ from typing import Any, Literal
 
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, finished_scores
 from rlrun.release.verdict.rules import percent
-from rlrun.report.formatting import (
-    TONES,
-    Column,
-    Tone,
-    counted,
-    duration,
-    first_lines,
-    number,
-)
+from rlrun.report.formatting import TONES, Column, Tone, counted, duration, first_lines, number
 from rlrun.runs.metrics import AXES
 
 LEGEND = (

@@ -7,10 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rlrun.release.record.model import NOT_STARTED, Criteria, Curve, Trial, finished_scores
-from rlrun.report.formatting import (
-    TONES,
-    number,
-)
+from rlrun.report.formatting import TONES, number
 from rlrun.report.site.history import Point
 
 WIDTH, HEIGHT = 360, 230

@@ -6,9 +6,7 @@ from dataclasses import dataclass, field, replace
 from rlrun import stats
 from rlrun.release.record.model import CaseResult, Record, finished_scores
 from rlrun.release.verdict import rules
-from rlrun.report.formatting import (
-    TONES,
-)
+from rlrun.report.formatting import TONES
 from rlrun.report.record import phrases
 
 
