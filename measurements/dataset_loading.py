@@ -19,11 +19,12 @@ LENGTH = 1000
 CHILD = """
 import contextlib, re, sys, time, torch
 from rlrun.config.compose import load_config
-from rlrun.training import offline, run
+from rlrun.training.batches import offline
+from rlrun.training.setup.build import open_trainer
 config = load_config(["algo=bc", "env=halfcheetah", "logger=none", f"dataset.id={sys.argv[1]}"])
 with contextlib.ExitStack() as stack:
     began = time.perf_counter()
-    trainer = run.open_trainer(config, torch.device("cpu"), stack)
+    trainer = open_trainer(config, torch.device("cpu"), stack)
     seconds, size = time.perf_counter() - began, trainer.data.storage.reserved_bytes
     peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
     print(f"{size / 1e6:6.0f} MB of rows  {seconds:5.1f} s  peak {peak / 1e6:.0f} MB")

@@ -22,7 +22,7 @@ from rlrun.envs.batched import BatchedEnv, training_seeds
 from rlrun.envs.recorder import VideoRecorder
 from rlrun.envs.rendering import RenderTransform
 from rlrun.runs.provenance import hardware
-from rlrun.training.run import open_trainer
+from rlrun.training.setup.build import open_trainer
 
 ROUNDS = 7
 
@@ -109,7 +109,7 @@ def frames() -> None:
     overrides = ["algo=dqn", "env=pong", "algo.buffer_size=100_000", "algo.warmup_frames=1e9", "algo.rollout_steps=25"]
     with ExitStack() as stack:
         trainer = open_trainer(load_config([*overrides, "env.num_envs=8"]), torch.device("cpu"), stack)
-        trainer.collector.policy.act = lambda: None  # the actions are random anyway
+        trainer.collector.actor.act = lambda: None  # the actions are random anyway
         before = resident_mb()
         while trainer.frames < 100_000:
             trainer.step()

@@ -74,9 +74,9 @@ BUGS = [
         "on-policy training takes 30% longer",
         "ppo_cartpole",
         "rlrun/training/loop.py",
-        "self.tally.train_seconds += time.perf_counter() - began",
-        "time.sleep(0.3 * (not trainer.learner.experience.storages) * (time.perf_counter() - began))\n"
-        "            self.tally.train_seconds += time.perf_counter() - began",
+        "self.counters.train_seconds += time.perf_counter() - began",
+        "time.sleep(0.3 * (not trainer.learner.batches.storages) * (time.perf_counter() - began))\n"
+        "            self.counters.train_seconds += time.perf_counter() - began",
         measure="time",
     ),
 ]

@@ -11,7 +11,7 @@ from tensordict import TensorDict
 from rlrun.config.compose import load_config
 from rlrun.nn import estimators
 from rlrun.training.core.trainer import BaseTrainer
-from rlrun.training.run import open_trainer
+from rlrun.training.setup.build import open_trainer
 
 HIDDEN, BATCH = 64, 128
 BUFFER_ROWS, SAMPLED_ROWS, ADDED_ROWS = 10_000, 256, 1000
@@ -48,18 +48,18 @@ def trainer(overrides: str, device: torch.device, stack: contextlib.ExitStack) -
 
 def transitions(rows: int) -> TensorDict:
     """Of HalfCheetah's sizes, in episodes of 100 steps."""
-    source = torch.Generator().manual_seed(0)
-    observation = torch.randn(rows + 1, 17, generator=source)
-    after = {"observation": observation[1:].clone(), "reward": torch.randn(rows, generator=source)}
+    rng = torch.Generator().manual_seed(0)
+    observation = torch.randn(rows + 1, 17, generator=rng)
+    after = {"observation": observation[1:].clone(), "reward": torch.randn(rows, generator=rng)}
     after |= {"terminated": torch.zeros(rows, dtype=torch.bool), "truncated": torch.arange(rows) % 100 == 99}
-    action = torch.randn(rows, 6, generator=source)
+    action = torch.randn(rows, 6, generator=rng)
     return TensorDict({"observation": observation[:-1], "action": action, "next": after}, [rows])
 
 
 def estimator_calls(shape: tuple[int, int], device: torch.device) -> dict[str, Callable[[], object]]:
-    source = torch.Generator().manual_seed(0)
-    reward, value, next_value, log_ratio = torch.randn(4, *shape, generator=source).to(device)
-    terminated, truncated = (torch.rand(2, *shape, generator=source) < 0.01).to(device)
+    rng = torch.Generator().manual_seed(0)
+    reward, value, next_value, log_ratio = torch.randn(4, *shape, generator=rng).to(device)
+    terminated, truncated = (torch.rand(2, *shape, generator=rng) < 0.01).to(device)
     ends = (next_value, terminated, truncated)
     return {
         "td0": lambda: estimators.td_target(reward, next_value, terminated, GAMMA),

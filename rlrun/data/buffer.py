@@ -29,7 +29,7 @@ class ReplayBuffer:
         self.storage, self.batch_size = storage, batch_size
         self.sampler = UniformSampler() if sampler is None else sampler
         self.sampler.attach(storage.capacity, streams)
-        self._source = np.random.default_rng(seed)
+        self._rng = np.random.default_rng(seed)
         self._watchers: list[Callable[[Any], object]] = []
 
     def attach(self, watcher: Callable[[Any], object]) -> None:
@@ -59,7 +59,7 @@ class ReplayBuffer:
         """A TensorDict also gets each row's "index", and its "weight" or "mask" if the sampler gives one."""
         if not len(self):
             raise UsageError("The replay buffer is empty.")
-        drawn = self.sampler.draw(self._source, batch_size or self.batch_size)
+        drawn = self.sampler.draw(self._rng, batch_size or self.batch_size)
         batch = self.storage[torch.from_numpy(drawn.rows)]
         if isinstance(batch, TensorDictBase):
             for key, value in zip(("index", "weight", "mask"), drawn, strict=True):
@@ -72,7 +72,7 @@ class ReplayBuffer:
     def __iter__(self) -> Iterator[Any]:
         """Batches without end. Without replacement it is one pass over the rows, whose last batch may be smaller."""
         if isinstance(self.sampler, WithoutReplacementSampler):
-            self.sampler.begin_pass(self._source)
+            self.sampler.begin_pass(self._rng)
             for left in range(len(self), 0, -self.batch_size):
                 yield self.sample(min(left, self.batch_size))
             return

@@ -74,8 +74,8 @@ class ProjectionHash(Hash):
 
 @functools.lru_cache(maxsize=32)
 def _lines(seed: int, size: int, count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    source = np.random.RandomState(seed)  # the one generator whose numbers NumPy promises never to change
-    return source.standard_normal((size, count)), source.uniform(size=count)
+    rng = np.random.RandomState(seed)  # the one generator whose numbers NumPy promises never to change
+    return rng.standard_normal((size, count)), rng.uniform(size=count)
 
 
 HASHES: dict[str, type[Hash]] = {cls.__name__: cls for cls in (ExactHash, BitsHash, ProjectionHash)}

@@ -40,12 +40,13 @@ class Sampler(ABC):
     def _newest(self, count: int) -> Indices:
         return np.arange(self.written - min(count, self.capacity), self.written) % self.capacity
 
-    def _uniform(self, source: Generator, shape: int | tuple[int, ...]) -> Indices:
+    def _uniform(self, rng: Generator, shape: int | tuple[int, ...]) -> Indices:
         """Row numbers."""
-        return (source.random(shape) * len(self)).astype(np.int64) + self.oldest  # a third of `integers`' time
+        return (rng.random(shape) * len(self)).astype(np.int64) + self.oldest  # a third of `integers`' time
 
     @abstractmethod
-    def draw(self, source: Generator, batch_size: int) -> Draw: ...
+    def draw(self, source: Generator, batch_size: int) -> Draw:
+        """`source` is the generator to draw with. Callers may pass it by that name."""
 
     def state(self) -> dict[str, NDArray[Any]]:
         return {"span": np.array([self.oldest, self.written])}
@@ -167,8 +168,8 @@ class SliceSampler(Sampler):
         last = np.where(mask, rows, 0).max(1, keepdims=True)
         return Draw(np.minimum(rows, last) % self.capacity, mask=mask)
 
-    def _whole_starts(self, source: Generator, count: int) -> Indices:
-        tried = self._uniform(source, self._TRIES * count)
+    def _whole_starts(self, rng: Generator, count: int) -> Indices:
+        tried = self._uniform(rng, self._TRIES * count)
         if len(starts := tried[self._slices(tried)[1][:, -1]]) >= count:
             return starts[:count]
         starts = np.arange(self.oldest, self.written)  # they are rare, so look at every row
@@ -176,7 +177,7 @@ class SliceSampler(Sampler):
             starts = starts[~self.ends[starts % self.capacity]] + self.streams
         if not len(starts := starts[starts < self.written]):
             raise UsageError(f"No stored episode has {self.steps} steps to slice. Use shorter slices.")
-        return source.choice(starts, count) - self.streams * (self.steps - 1)
+        return rng.choice(starts, count) - self.streams * (self.steps - 1)
 
     def state(self) -> dict[str, NDArray[Any]]:
         return super().state() | {"ends": self.ends}

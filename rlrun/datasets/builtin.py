@@ -70,16 +70,16 @@ def make_builtin(dataset_id: str) -> None:
 
 
 def _episodes(env: gym.Env[Any, Any], recipe: BuiltinDataset) -> Iterator[Episode]:
-    space, source = env.action_space, np.random.default_rng(0)
+    space, rng = env.action_space, np.random.default_rng(0)
 
     def choose(observation: NDArray[Any], random: bool) -> Any:
         if isinstance(space, gym.spaces.Discrete):
-            explores = random or source.random() < recipe.noise
-            return source.integers(space.n) if explores else recipe.controller(observation)
+            explores = random or rng.random() < recipe.noise
+            return rng.integers(space.n) if explores else recipe.controller(observation)
         assert isinstance(space, gym.spaces.Box)
         if random:
-            return source.uniform(space.low, space.high).astype(np.float32)
-        noise = recipe.noise * space.high * source.standard_normal(space.shape)
+            return rng.uniform(space.low, space.high).astype(np.float32)
+        noise = recipe.noise * space.high * rng.standard_normal(space.shape)
         return (recipe.controller(observation) + noise).clip(space.low, space.high).astype(np.float32)
 
     for number in range(recipe.episodes):

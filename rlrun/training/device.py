@@ -1,7 +1,6 @@
-"""Settle `device`, `threads` and `compile` on the machine where a run starts, and set the process up for it."""
+"""Settle `device` and `threads` on the machine where a run starts, and set the process up for it."""
 
 import ctypes
-import logging
 import os
 import platform
 from collections.abc import Iterator
@@ -11,18 +10,9 @@ import torch
 
 from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError
-from rlrun.nn.compile.aot import NotCompilableError, compiler_version
 from rlrun.runs.provenance import usable_cores
-from rlrun.training.core.trainer import BaseTrainer
+from rlrun.training.agent import Agent
 
-log = logging.getLogger(__name__)
-
-NO_COMPILER = "there is no C++ compiler (install g++, or set CXX)"
-
-# What compiling saves and costs, roughly, on one core.
-_SECONDS_SAVED_PER_UPDATE = 1.5e-3
-_SECONDS_SAVED_PER_ACTION = 50e-6
-_SECONDS_TO_COMPILE = 45
 _WORK_PER_THREAD = 2e8  # weights x batch rows; below this, waking a thread costs what it gains
 _USES_PER_IMAGE_WEIGHT = 6  # convolutions use theirs many times over
 _MAX_THREADS = 8
@@ -38,55 +28,17 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def choose_threads(config: RunConfig, trainer: BaseTrainer) -> int:
+def choose_threads(config: RunConfig, agent: Agent) -> int:
     if config.threads != "auto":
         return config.threads
-    agent = trainer.agent
     work = sum(parameter.numel() for parameter in agent.parameters()) * agent.algorithm.settings.batch_size
     share = os.environ.get("OMP_NUM_THREADS", "")
     allowed = min(usable_cores(), _MAX_THREADS, int(share) if share.isdecimal() else _MAX_THREADS)
-    if trainer.env.observations.is_image:
+    if agent.algorithm.task.observations.is_image:
         work *= _USES_PER_IMAGE_WEIGHT
     if config.train.asynchronous:  # the workers run at the same time
         allowed -= max(1, config.env.workers)
     return max(1, min(allowed, int(work / _WORK_PER_THREAD))) if agent.device.type == "cpu" else 1
-
-
-def check_compiler(config: RunConfig, device: torch.device) -> None:
-    if config.compile is True and device.type == "cpu" and not compiler_version():
-        raise UsageError(f"compile=true, but {NO_COMPILER}. Or use compile=false.")
-
-
-def repays_compiling(config: RunConfig, trainer: BaseTrainer) -> bool:
-    """Judged from the config alone: if a warm cache counted, two runs of one config could differ."""
-    if trainer.env.observations.is_image:  # convolutions take the same time either way
-        return False
-    updates, actions = trainer.planned(config.budget)
-    return updates * _SECONDS_SAVED_PER_UPDATE + actions * _SECONDS_SAVED_PER_ACTION > _SECONDS_TO_COMPILE
-
-
-def compile_if_wanted(config: RunConfig, trainer: BaseTrainer, resumed: bool = False) -> bool:
-    """Compile `trainer` as `config.compile` says, and return whether it now is. A `resumed` run cannot fall back."""
-    if trainer.agent.algorithm.plans:  # its time goes to the environment
-        return False
-    if config.compile == "auto":
-        if trainer.agent.device.type != "cpu" or not repays_compiling(config, trainer):
-            return False
-        if not compiler_version():
-            log.warning("Running eagerly, which is slower: %s.", NO_COMPILER)
-            return False
-    elif not config.compile:
-        return False
-    try:
-        trainer.accelerate()
-    except NotCompilableError as error:
-        if resumed:
-            raise UsageError(
-                f"This run began compiled, but now {config.algo['name']} cannot be compiled: {error}."
-            ) from error
-        log.warning("Running eagerly, which is slower: %s cannot be compiled: %s.", config.algo["name"], error)
-        return False
-    return True
 
 
 @contextmanager

@@ -21,11 +21,14 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Counters:
-    """What the loop counts, beside the trainer's own state. Offline, its `frames` are updates."""
+    """What the loop counts, beside the trainer's own state. Offline, its `frames` are updates.
+
+    Checkpoints store these fields by name, under "tally".
+    """
 
     row_frames: int = 0  # where the last row was written
     eval_frames: int = 0
-    film_frames: int = 0
+    film_frames: int = 0  # where the last video was recorded
     score: float | None = None
     episodes: int = 0
     train_seconds: float = 0.0
@@ -37,13 +40,13 @@ class Counters:
 class Loop:
     config: RunConfig
     trainer: BaseTrainer
-    tally: Counters
+    counters: Counters
     writer: MetricsWriter
     checkpoints: Checkpoints
     stop: StopRequest
     on_row: Callable[[Row], None]
     started: float  # `time.perf_counter()` when this process began the run
-    on_clip_due: Callable[[], None] = lambda: None
+    on_video_due: Callable[[], None] = lambda: None
     saved_failure: bool = field(default=False, init=False)  # an evaluation failed, and a checkpoint holds all training
     _alone: bool = field(default=False, init=False)  # the environment allows no second copy while it trains
     score_warning: str | None = field(default=None, init=False)  # about the final evaluation
@@ -58,25 +61,25 @@ class Loop:
             trainer.close_env()
         self._show_doubts()
         while True:
-            if trainer.spent >= budget:
+            if trainer.global_step >= budget:
                 self._end_training()
                 self._report()
                 return
             self._report()
-            if trainer.spent >= self._next_clip():
-                self.on_clip_due()
-                self.tally.film_frames = trainer.spent
+            if trainer.global_step >= self._next_video():
+                self.on_video_due()
+                self.counters.film_frames = trainer.global_step
             self.stop.poll()
-            if time.perf_counter() >= save_at and trainer.spent:
+            if time.perf_counter() >= save_at and trainer.global_step:
                 self.save()
                 save_at = time.perf_counter() + (interval or 0)
 
-            until = min(budget, self._next_row(), self._next_evaluation(), self._next_clip())
+            until = min(budget, self._next_row(), self._next_evaluation(), self._next_video())
             began = time.perf_counter()
             trainer.step()
-            while trainer.spent < until and self.stop.signal is None and time.perf_counter() < save_at:
+            while trainer.global_step < until and self.stop.signal is None and time.perf_counter() < save_at:
                 trainer.step()
-            self.tally.train_seconds += time.perf_counter() - began
+            self.counters.train_seconds += time.perf_counter() - began
 
     def _end_training(self) -> None:
         """Put the weights on disk before anything else can fail, and free the simulator for the evaluation."""
@@ -109,7 +112,7 @@ class Loop:
 
     def _evaluate(self) -> Row:
         """Empty if the environment allows no copy beside the one that trains."""
-        config, final = self.config, self.trainer.spent >= self.config.budget
+        config, final = self.config, self.trainer.global_step >= self.config.budget
         if self._alone and not final:
             return {}
 
@@ -130,54 +133,54 @@ class Loop:
             raise
 
     def _next_row(self) -> float:
-        return _next_multiple(self.tally.row_frames, self.config.train.log_every)
+        return _next_multiple(self.counters.row_frames, self.config.train.log_every)
 
-    def _next_clip(self) -> float:
-        return _next_multiple(self.tally.film_frames, self.config.video.every)
+    def _next_video(self) -> float:
+        return _next_multiple(self.counters.film_frames, self.config.video.every)
 
     def _next_evaluation(self) -> float:
-        return min(_next_multiple(self.tally.eval_frames, self.config.eval.every), self.config.budget)
+        return min(_next_multiple(self.counters.eval_frames, self.config.eval.every), self.config.budget)
 
     def _report(self) -> None:
         """Write a row if one is due. If a stop interrupts the evaluation, the row is still due on resume."""
-        trainer, tally = self.trainer, self.tally
-        spent, evaluating = trainer.spent, trainer.spent >= self._next_evaluation()
-        if spent == tally.row_frames or not (evaluating or spent >= self._next_row()):
+        trainer, counters = self.trainer, self.counters
+        step, evaluating = trainer.global_step, trainer.global_step >= self._next_evaluation()
+        if step == counters.row_frames or not (evaluating or step >= self._next_row()):
             return
         trainer.learner.check(trainer.frames)
         self._show_doubts()
         row: Row = {metrics.FRAMES: trainer.frames, metrics.UPDATES: trainer.learner.updates}
         if evaluating:
             row |= self._evaluate()
-            tally.eval_frames, tally.score = spent, row.get(metrics.EVAL_RETURN)
+            counters.eval_frames, counters.score = step, row.get(metrics.EVAL_RETURN)
         if episodes := trainer.env.finished:
             row[metrics.TRAIN_RETURN] = sum(episode.total_reward for episode in episodes) / len(episodes)
             row[metrics.TRAIN_LENGTH] = sum(episode.length for episode in episodes) / len(episodes)
-            tally.episodes += len(episodes)
+            counters.episodes += len(episodes)
             episodes.clear()
-        row[metrics.TRAIN_EPISODES] = tally.episodes
+        row[metrics.TRAIN_EPISODES] = counters.episodes
         row |= trainer.learner.take_metrics()
-        row[metrics.TIME_TRAIN] = tally.train_seconds
+        row[metrics.TIME_TRAIN] = counters.train_seconds
         row[metrics.TIME_TOTAL] = self._total_seconds()
-        pace = (spent - tally.row_frames) / (tally.train_seconds - tally.row_seconds)
+        pace = (step - counters.row_frames) / (counters.train_seconds - counters.row_seconds)
         row |= {metrics.TIME_FPS: 0.0, metrics.TIME_UPS: pace} if self.config.offline else {metrics.TIME_FPS: pace}
-        tally.row_frames, tally.row_seconds = spent, tally.train_seconds
+        counters.row_frames, counters.row_seconds = step, counters.train_seconds
         for name, value in row.items():
             if not math.isfinite(value):
-                raise RlrunError(f"{name} is {value} at {self.config.unit} {spent}. Check the environment's rewards.")
+                raise RlrunError(f"{name} is {value} at {self.config.unit} {step}. Check the environment's rewards.")
         self.writer.append(row)
         self.on_row(row)
 
     def _total_seconds(self) -> float:
-        return self.tally.total_seconds + time.perf_counter() - self.started
+        return self.counters.total_seconds + time.perf_counter() - self.started
 
     def save(self) -> None:
         state = self.trainer.state()
-        tally = dataclasses.replace(self.tally, total_seconds=self._total_seconds())
-        values = state.values | {"tally": dataclasses.asdict(tally), "metrics_size": self.writer.size}
+        counters = dataclasses.replace(self.counters, total_seconds=self._total_seconds())
+        values = state.values | {"tally": dataclasses.asdict(counters), "metrics_size": self.writer.size}
         self.writer.sync()
-        self.checkpoints.save(self.trainer.spent, State(state.tensors, values))
-        log.debug("Saved a checkpoint at %s %d.", self.config.unit, self.trainer.spent)
+        self.checkpoints.save(self.trainer.global_step, State(state.tensors, values))
+        log.debug("Saved a checkpoint at %s %d.", self.config.unit, self.trainer.global_step)
 
 
 def _next_multiple(after: int, every: int | None) -> float:

@@ -17,14 +17,14 @@ def generator(seed: int, name: str) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(derive_seed(seed, name)))
 
 
-def draw(source: np.random.Generator, noise: Noise, *rows: int) -> NDArray[np.float32]:
+def draw(rng: np.random.Generator, noise: Noise, *rows: int) -> NDArray[np.float32]:
     """Noise for that many rows. It is drawn on the CPU, so a run sees the same numbers on every device."""
     shape = (*rows, *noise.shape)
     if noise.kind == "uniform":
-        return source.random(shape, np.float32)
+        return rng.random(shape, np.float32)
     if noise.kind == "gumbel":
-        return source.gumbel(size=shape).astype(np.float32)
-    return source.standard_normal(shape, np.float32)
+        return rng.gumbel(size=shape).astype(np.float32)
+    return rng.standard_normal(shape, np.float32)
 
 
 def seed_globals(seed: int, name: str) -> None:

@@ -14,44 +14,28 @@ import torch
 
 from rlrun.algorithms.loading import with_action_encoding
 from rlrun.config.schema import RunConfig
-from rlrun.envs.batched import BatchedEnv, training_seeds
-from rlrun.envs.make import BRAX
 from rlrun.envs.rendering import rendering_problem
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.runs import continuity
 from rlrun.runs.folder import Manifest, Result, RunFolder, fresh_path
 from rlrun.runs.logfile import logging_to
-from rlrun.runs.loggers import Logger, check_logger, open_logger
+from rlrun.runs.loggers import Logger, open_logger
 from rlrun.runs.metrics import MetricsWriter, Row
 from rlrun.runs.redaction import redact
-from rlrun.training.core.trainer import BaseTrainer, OfflineTrainer, Trainer
-from rlrun.training.device import check_compiler, choose_device, choose_threads, compile_if_wanted, tuned_process
+from rlrun.training.core.trainer import BaseTrainer
+from rlrun.training.device import choose_device, choose_threads, tuned_process
 from rlrun.training.inference.video import record_video
 from rlrun.training.loop import Counters, Loop
 from rlrun.training.resume.checkpoints import Checkpoints
 from rlrun.training.resume.rewind import rewind_metrics
 from rlrun.training.resume.signals import Stopped, StopRequest
-from rlrun.training.rng import seed_globals
 from rlrun.training.setup import manifest
+from rlrun.training.setup.build import open_trainer
+from rlrun.training.setup.compile import check_compiler, compile_if_wanted
 
 log = logging.getLogger(__name__)
 
 FINAL_VIDEO = "final.mp4"
-
-
-def open_trainer(config: RunConfig, device: torch.device, stack: contextlib.ExitStack) -> BaseTrainer:
-    """Build all that training needs, which checks the config in full. `stack` closes the environments."""
-    check_logger(config.logger)
-    config = with_action_encoding(config)
-    seed_globals(config.seed, "environments")
-    if config.offline:
-        one = BatchedEnv(dataclasses.replace(config.env, workers=0), 1, training_seeds(config.seed))
-        return OfflineTrainer(config, stack.enter_context(one), device)
-    # To overlap with learning, the environments need a process of their own. Brax has its own threads.
-    isolated = config.train.asynchronous and not config.env.id.startswith(BRAX)
-    seeds = training_seeds(config.seed)
-    env = stack.enter_context(BatchedEnv(config.env, config.env.num_envs, seeds, isolated=isolated))
-    return Trainer(config, env, device)
 
 
 @dataclass
@@ -116,7 +100,7 @@ class TrainingRun:
 
     def _open_loop(self, trainer: BaseTrainer, stored: Manifest | None, stack: contextlib.ExitStack) -> Loop:
         folder, config = self.folder, self.config
-        torch.set_num_threads(threads := choose_threads(config, trainer))
+        torch.set_num_threads(threads := choose_threads(config, trainer.agent))
         trainer.horizon = stored.derived[manifest.HORIZON] if stored else trainer.horizon
         config = dataclasses.replace(
             manifest.with_hash(config, trainer), device=str(trainer.agent.device), threads=threads
@@ -125,7 +109,7 @@ class TrainingRun:
         if stored:
             present = manifest.continued(stored, present, folder.path, self.force)
 
-        checkpoints = Checkpoints(folder.checkpoints, trainer.learner.experience.storages)
+        checkpoints = Checkpoints(folder.checkpoints, trainer.learner.batches.storages)
         compiled = compile_if_wanted(config, trainer, bool(stored and stored.config["compile"]))
         trainer.env.simulator.warm_up()
         self.stop.poll()  # a signal that killed the compiler must not settle the run as eager
@@ -134,7 +118,7 @@ class TrainingRun:
         self.config = config = dataclasses.replace(config, compile=compiled)
         present = dataclasses.replace(present, config=present.config | {"compile": compiled})
 
-        state = checkpoints.load(0, trainer.tensors()) if stored else None
+        state = checkpoints.load(trainer.tensors()) if stored else None
         unsaved = trainer.unsaved_state()
         if state is None:
             if self._finished():
@@ -150,18 +134,18 @@ class TrainingRun:
             if problem := trainer.restore(state) or unsaved:
                 log.warning("This run is no longer exactly repeatable: %s.", problem)
                 present = manifest.inexact(present, problem)
-            log.info("Resuming %s at %s in %s", config.case_name, f"{config.unit} {trainer.spent:,}", folder.path)
+            log.info("Resuming %s at %s in %s", config.case_name, f"{config.unit} {trainer.global_step:,}", folder.path)
             if config.budget > trainer.horizon:
                 log.info("Schedules still end at %s, and hold their last value.", f"{config.unit} {trainer.horizon:,}")
 
         self.stop.at_once = False
         folder.result_file.unlink(missing_ok=True)
         folder.write_manifest(present)
-        tally = Counters(**state.values["tally"]) if state else Counters()
-        size = rewind_metrics(folder.metrics_file, tally.row_frames, state.values["metrics_size"]) if state else 0
+        counters = Counters(**state.values["tally"]) if state else Counters()
+        size = rewind_metrics(folder.metrics_file, counters.row_frames, state.values["metrics_size"]) if state else 0
         writer = MetricsWriter(folder.metrics_file, size)
         stack.callback(writer.close)
-        return Loop(config, trainer, tally, writer, checkpoints, self.stop, self.on_row, self.started)
+        return Loop(config, trainer, counters, writer, checkpoints, self.stop, self.on_row, self.started)
 
     def _finished(self) -> bool:
         result = self.folder.result()
@@ -176,7 +160,7 @@ class TrainingRun:
             self.on_row(row)
 
         loop.on_row = on_row
-        loop.on_clip_due = lambda: self._film(loop, logger, f"at-{loop.trainer.spent:012d}.mp4")
+        loop.on_video_due = lambda: self._record_video(loop, logger, f"at-{loop.trainer.global_step:012d}.mp4")
         outcome = None
         try:
             self._train(loop, logger)
@@ -197,13 +181,13 @@ class TrainingRun:
         return outcome
 
     def _what_is_kept(self, loop: Loop) -> str:
-        path, spent = shlex.quote(str(self.folder.path)), loop.trainer.spent
+        path, step = shlex.quote(str(self.folder.path)), loop.trainer.global_step
         if not loop.saved_failure:
             return f"The run's folder is {self.folder.path}"
-        if spent >= self.config.budget:
+        if step >= self.config.budget:
             return f"Only the final evaluation failed, and the policy is saved. Repeat it with:\n  rlrun resume {path}"
         return (
-            f"An evaluation failed, and the run is saved at {self.config.unit} {spent:,}. To go on without evaluating "
+            f"An evaluation failed, and the run is saved at {self.config.unit} {step:,}. To go on without evaluating "
             f"before the end:\n  rlrun resume {path} --force eval.every=0"
         )
 
@@ -212,15 +196,15 @@ class TrainingRun:
             loop.run()
             if self.config.checkpoint.keep == "all":
                 loop.save()
-            self._film(loop, logger, FINAL_VIDEO)
+            self._record_video(loop, logger, FINAL_VIDEO)
         except Stopped:
             loop.save()
             raise NoAnswerError(
                 f"Stopped by {self.stop.signal and self.stop.signal.name}, and saved at {self.config.unit} "
-                f"{loop.trainer.spent:,}. Go on with:\n  rlrun resume {shlex.quote(str(self.folder.path))}"
+                f"{loop.trainer.global_step:,}. Go on with:\n  rlrun resume {shlex.quote(str(self.folder.path))}"
             ) from None
 
-    def _film(self, loop: Loop, logger: Logger, name: str) -> None:
+    def _record_video(self, loop: Loop, logger: Logger, name: str) -> None:
         """A renderer that fails costs the video, and not the run."""
         if not self.config.video.enabled:
             return
@@ -232,7 +216,7 @@ class TrainingRun:
         except Exception as error:
             log.warning("No video: %s", self._explain(error))
         else:
-            logger.video(self.folder.videos / name, loop.trainer.spent)
+            logger.video(self.folder.videos / name, loop.trainer.global_step)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -247,10 +231,10 @@ def _result(loop: Loop, error: str | None = None) -> Result:
     trainer = loop.trainer
     return Result(
         status="failed" if error else "finished",
-        score=None if error else loop.tally.score,
+        score=None if error else loop.counters.score,
         frames=trainer.frames,
         updates=trainer.learner.updates,
-        seconds=loop.tally.train_seconds,
+        seconds=loop.counters.train_seconds,
         fingerprint=None if error else trainer.agent.fingerprint(),
         error=error,
         warning=loop.score_warning,

@@ -11,16 +11,16 @@ from workloads import WORKLOADS
 
 from rlrun.config.compose import load_config
 from rlrun.training.device import tuned_process
-from rlrun.training.run import open_trainer
+from rlrun.training.setup.build import open_trainer
 
-spent: Counter[str] = Counter()
+seconds_in: Counter[str] = Counter()
 
 
 def timed(name: str, function: Callable) -> Callable:
     def wrapper(*arguments):
         began = time.perf_counter()
         result = function(*arguments)
-        spent[name] += time.perf_counter() - began
+        seconds_in[name] += time.perf_counter() - began
         return result
 
     return wrapper
@@ -34,15 +34,15 @@ for name, work in WORKLOADS.items():
         trainer.accelerate()
         while trainer.frames < work.settle_frames:
             trainer.step()
-        simulator, policy, learner = trainer.env.simulator, trainer.collector.policy, trainer.learner
+        simulator, actor, learner = trainer.env.simulator, trainer.collector.actor, trainer.learner
         simulator.step, simulator.reset = timed("env", simulator.step), timed("env", simulator.reset)
-        policy.act, learner.parts[0].run = timed("policy", policy.act), timed("updates", learner.parts[0].run)
-        learner.experience.take_rollout = timed("storing", learner.experience.take_rollout)
-        spent.clear()
+        actor.act, learner.parts[0].run = timed("policy", actor.act), timed("updates", learner.parts[0].run)
+        learner.batches.take_rollout = timed("storing", learner.batches.take_rollout)
+        seconds_in.clear()
         first, began = trainer.frames, time.perf_counter()
         while trainer.frames < first + work.rlrun_frames / 2:
             trainer.step()
-        parts = [spent[part] for part in ("env", "policy", "updates", "storing")]
+        parts = [seconds_in[part] for part in ("env", "policy", "updates", "storing")]
         parts.append(time.perf_counter() - began - sum(parts))
         print(
             f"| {name} | {' | '.join(f'{1e6 * part / (trainer.frames - first):,.1f}' for part in parts)} |", flush=True

@@ -70,4 +70,4 @@ def test_a_sota_case_starts_and_learns_from_some_steps(name):
     before = run.agent.fingerprint()
     with run.env:
         run.step()
-    assert run.spent == (1 if load_config(overrides).offline else 8) and run.agent.fingerprint() != before
+    assert run.global_step == (1 if load_config(overrides).offline else 8) and run.agent.fingerprint() != before

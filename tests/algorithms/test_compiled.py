@@ -36,7 +36,7 @@ def test_the_traced_graph_trains_as_the_eager_method_does(case):
     fast, eager = (trainer(small(*case.split(), *NORMALISED)) for _ in range(2))
     updates = [functools.partial(each.graph, *each.inputs) for each in traces(fast)]
     if hasattr(fast, "collector"):
-        fast.collector.policy.act = updates.pop()
+        fast.collector.actor.act = updates.pop()
     for part, update in zip(fast.learner.parts, updates, strict=True):
         part.run = update
     assert_same_training(fast, eager)

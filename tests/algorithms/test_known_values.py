@@ -42,7 +42,7 @@ def test_a_policy_gradient_bootstraps_only_from_a_time_limit(algo, ending, value
     run = linear(algo, ending)
     set_linear(run.agent.algorithm.network.critic, 6)
     run.step()
-    assert run.learner.experience.rows["value_target"].tolist() == pytest.approx([value] * 16)
+    assert run.learner.batches.rows["value_target"].tolist() == pytest.approx([value] * 16)
 
 
 @VALUES

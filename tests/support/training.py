@@ -60,7 +60,7 @@ def traces(run):
     for part in run.learner.parts:
         with preserving(part.changed_tensors()):
             traced.append(aot.trace(part.eagerly))
-    return [*traced, aot.trace(run.collector.policy.act_eagerly)] if isinstance(run, Trainer) else traced
+    return [*traced, aot.trace(run.collector.actor.act_eagerly)] if isinstance(run, Trainer) else traced
 
 
 def train(overrides, folder="run", **options):

@@ -114,9 +114,9 @@ class DatasetBatches(Batches):
             after = after.unsqueeze(1).expand(len(rows), len(agent.rewards.carried))
             agent.rewards.observe(after["reward"], after["terminated"] | after["truncated"])
 
-    def draws(self, source: np.random.Generator) -> Iterator[None]:
+    def draws(self, rng: np.random.Generator) -> Iterator[None]:
         for _ in range(self.updates_per_phase):
-            rows = (source.random(len(self.index)) * self.capacity).astype(np.int64)
+            rows = (rng.random(len(self.index)) * self.capacity).astype(np.int64)
             self._index_view[...] = upload(rows, self.index.device)
             if self._staged is not None:
                 self._rows.numpy()[...] = rows

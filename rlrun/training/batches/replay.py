@@ -57,21 +57,21 @@ class ReplayBatches(Batches):
                 f"{at_first_update} steps stored. Raise algo.warmup_frames or algo.buffer_size."
             )
 
-        source, self._frames = rollout, None
+        incoming, self._frames = rollout, None
         if (observations := agent.algorithm.task.observations).is_image:
             pool = _storage(
                 settings, frames.frames_needed(self.capacity, self._count, observations.stack), self._device
             )
             self._frames = frames.FramePool(pool, rollout, observations.stack, self.capacity)
-            source = rollout.exclude(*_OBSERVATIONS).set(frames.KEY, self._frames.numbers)
+            incoming = rollout.exclude(*_OBSERVATIONS).set(frames.KEY, self._frames.numbers)
             self.storages["frames"] = pool
-        source = source.view(-1)
+        incoming = incoming.view(-1)
         self.storages["replay"] = self.storage = _storage(settings, self.capacity, self._device)
-        self.storage.reserve(source)
+        self.storage.reserve(incoming)
         self.sampler.attach(self.capacity, self._streams)
-        self._feed = self.storage.feeder(source)
-        self._keys = list(source.keys(True, True))
-        self._flags = (source["next", "terminated"].numpy(), source["next", "truncated"].numpy())
+        self._feed = self.storage.feeder(incoming)
+        self._keys = list(incoming.keys(True, True))
+        self._flags = (incoming["next", "terminated"].numpy(), incoming["next", "truncated"].numpy())
         self.row_bytes = sum(storage.reserved_bytes for storage in self.storages.values()) / self.capacity
 
         # Where the storage is no tensor on the agent's device, each batch is gathered first and copied there.
@@ -92,13 +92,13 @@ class ReplayBatches(Batches):
         sampler.add(self._count, self._flags[0] | self._flags[1] if sampler.needs_ends else None, oldest)
         self._newest_view[...] = sampler.written - 1
 
-    def draws(self, source: np.random.Generator) -> Iterator[None]:
+    def draws(self, rng: np.random.Generator) -> Iterator[None]:
         sampler, device, index = self.sampler, self._device, self._index_view
         if isinstance(sampler, PrioritizedSampler):  # the correction grows to its full size over the budget
             first = self._settings.importance_exponent
             sampler.beta = first + (1 - first) * float(self._algorithm.progress)
         for _ in range(self.updates_per_phase):
-            rows, weight, _mask = sampler.draw(source, self._settings.batch_size)
+            rows, weight, _mask = sampler.draw(rng, self._settings.batch_size)
             index[...] = upload(rows := rows.reshape(-1), device)
             if self._weight is not None and weight is not None:
                 writable(self._weight)[...] = upload(weight, device)

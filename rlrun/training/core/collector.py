@@ -15,10 +15,10 @@ from rlrun.training.core.actor import Actor
 from rlrun.training.rng import draw
 
 
-def uniform_actions(source: np.random.Generator, actions: Actions, *rows: int) -> np.ndarray:
+def uniform_actions(rng: np.random.Generator, actions: Actions, *rows: int) -> np.ndarray:
     if isinstance(actions, DiscreteActions):
-        return source.integers(actions.size, size=rows)
-    return source.uniform(-1, 1, (*rows, actions.size))
+        return rng.integers(actions.size, size=rows)
+    return rng.uniform(-1, 1, (*rows, actions.size))
 
 
 def _bytes(tensor: Any) -> memoryview:
@@ -28,14 +28,14 @@ def _bytes(tensor: Any) -> memoryview:
 class Collector:
     """`collect()` overwrites `rollout`, a TensorDict [steps, envs] on the CPU."""
 
-    def __init__(self, agent: Agent, env: BatchedEnv, source: np.random.Generator) -> None:
+    def __init__(self, agent: Agent, env: BatchedEnv, rng: np.random.Generator) -> None:
         self.env = env
-        self.policy = Actor(agent, env, explore=True)
-        self.source = source
+        self.actor = Actor(agent, env, explore=True)
+        self.rng = rng
         self._device = agent.device
         self._noise = agent.algorithm.act_noise
         self._shape = (agent.algorithm.settings.rollout_steps, env.num_envs)
-        step = self.policy.step
+        step = self.actor.step
         self.rollout: TensorDict = step.expand(*self._shape).clone().contiguous()
         self._returned = self.rollout["observation"].numpy(), self.rollout["next", "reward"].numpy()
         self._action = step["action"].numpy()
@@ -48,12 +48,12 @@ class Collector:
 
     def collect(self, uniform: bool = False, meanwhile: Callable[[int], None] | None = None) -> None:
         """With `uniform`, random actions replace the policy's. `meanwhile(step)` runs while workers take that step."""
-        env, policy, columns = self.env, self.policy, self._columns
-        noise = upload(draw(self.source, self._noise, *self._shape), self._device)
-        actions = uniform_actions(self.source, env.actions, *self._shape) if uniform else None
+        env, actor, columns = self.env, self.actor, self._columns
+        noise = upload(draw(self.rng, self._noise, *self._shape), self._device)
+        actions = uniform_actions(self.rng, env.actions, *self._shape) if uniform else None
         for t in range(self._shape[0]):
-            policy.noise[...] = noise[t]
-            policy.act()
+            actor.noise[...] = noise[t]
+            actor.act()
             if actions is not None:
                 self._action[...] = actions[t]
             if meanwhile is not None:
@@ -63,4 +63,4 @@ class Collector:
             for column, value in columns:
                 size = len(value)
                 column[t * size : (t + 1) * size] = value
-            policy.advance(env.advance())
+            actor.advance(env.advance())

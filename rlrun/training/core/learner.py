@@ -1,4 +1,4 @@
-"""Run an algorithm's gradient steps on batches of experience, and keep the sums of their metrics."""
+"""Run an algorithm's gradient steps on batches, and keep the sums of their metrics."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,14 +8,12 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import ReplaySettings
 from rlrun.data.host import upload, writable
 from rlrun.errors import RlrunError, UsageError
 from rlrun.nn.compile.programs import Program, accelerate, preserving
 from rlrun.runs.metrics import Row
 from rlrun.training.agent import Agent
-from rlrun.training.batches.base import Batches, NoBatches, RolloutBatches
-from rlrun.training.batches.replay import ReplayBatches
+from rlrun.training.batches.base import Batches
 from rlrun.training.core.conformance import require_tensors
 from rlrun.training.rng import draw
 
@@ -28,14 +26,14 @@ class Update:
     def __init__(self, learner: "Learner", method: Callable[[TensorDict], dict[str, Tensor]], every: int) -> None:
         self.every = every
         self._learner, self._method = learner, method
-        agent, experience = learner.agent, learner.experience
+        agent, batches = learner.agent, learner.batches
         with preserving(agent.tensors()):
             outputs = method(learner.batch())
         require_tensors(outputs, method.__name__, '{"loss/q": loss}')
         self.names = [name for name, value in outputs.items() if value.ndim == 0]
         self.gives_priority = _PRIORITY in outputs
         self.handed_back = {
-            name: value.new_zeros(experience.capacity, *value.shape[1:])
+            name: value.new_zeros(batches.capacity, *value.shape[1:])
             for name, value in outputs.items()
             if value.ndim and name != _PRIORITY
         }
@@ -46,13 +44,13 @@ class Update:
         self.run: Program = self.eagerly
 
     def eagerly(self) -> None:
-        experience = self._learner.experience
+        batches = self._learner.batches
         outputs = self._method(self._learner.batch())
         with torch.no_grad():
             for name, column in self.handed_back.items():
-                column[experience.index] = outputs[name]
-            if self.gives_priority and experience.priority is not None:
-                experience.priority.copy_(outputs[_PRIORITY])
+                column[batches.index] = outputs[name]
+            if self.gives_priority and batches.priority is not None:
+                batches.priority.copy_(outputs[_PRIORITY])
             if self.names:
                 self.sums += torch.stack([outputs[name] for name in self.names])
             self.finite_count += (self.sums.sum().abs() < math.inf).long()
@@ -75,21 +73,9 @@ class Update:
             )
 
 
-def experience_of(agent: Agent, rollout: TensorDict) -> Batches:
-    """What becomes of each rollout, as the algorithm's kind of settings says."""
-    settings = agent.algorithm.settings
-    if agent.algorithm.plans:
-        return NoBatches(agent)
-    return (
-        ReplayBatches(agent, rollout, settings)
-        if isinstance(settings, ReplaySettings)
-        else RolloutBatches(agent, rollout, settings)
-    )
-
-
 class Learner:
-    def __init__(self, agent: Agent, experience: Batches, source: np.random.Generator) -> None:
-        self.agent, self.experience, self.source = agent, experience, source
+    def __init__(self, agent: Agent, batches: Batches, rng: np.random.Generator) -> None:
+        self.agent, self.batches, self.rng = agent, batches, rng
         algorithm, settings = agent.algorithm, agent.algorithm.settings
         self.updates = 0
         self.reported = 0  # updates at the last call of `take_metrics`
@@ -103,14 +89,14 @@ class Learner:
             self.parts.append(Update(self, algorithm.update, 1))
         if algorithm.delay:
             self.parts.append(Update(self, algorithm.delayed_update, algorithm.delay))
-        if self.experience.priority is not None and not self.parts[0].gives_priority:
+        if self.batches.priority is not None and not self.parts[0].gives_priority:
             raise UsageError(f"algo.sampler=prioritized needs an update that returns {_PRIORITY!r} for each row.")
 
     def batch(self) -> TensorDict:
-        batch = self.experience.batch().set("noise", self._noise)
+        batch = self.batches.batch().set("noise", self._noise)
         for part in self.parts:
             for name, column in part.handed_back.items():
-                batch[name] = column.index_select(0, self.experience.index)
+                batch[name] = column.index_select(0, self.batches.index)
         return self.agent.normalize(batch)
 
     def accelerated(self) -> list[Program]:
@@ -121,9 +107,9 @@ class Learner:
     def learning(self) -> Iterator[None]:
         """One learning phase. It yields after each update."""
         parts, rows = self.parts, len(self._noise_view)
-        for _ in self.experience.draws(self.source):
+        for _ in self.batches.draws(self.rng):
             if self._noise_kind:
-                self._noise_view[...] = upload(draw(self.source, self._noise_kind, rows), self._device)
+                self._noise_view[...] = upload(draw(self.rng, self._noise_kind, rows), self._device)
             self.updates += 1
             for part in parts:
                 if not self.updates % part.every:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from tensordict import TensorDict
 
+from rlrun.algorithms.base import ReplaySettings
 from rlrun.config.schema import RunConfig
 from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv, EnvState, EpisodeStats
@@ -14,18 +16,23 @@ from rlrun.errors import RlrunError
 from rlrun.nn.compile.aot import NotCompilableError
 from rlrun.nn.compile.programs import preserving
 from rlrun.training.agent import Agent
+from rlrun.training.batches.base import Batches, NoBatches
+from rlrun.training.batches.on_policy import RolloutBatches
+from rlrun.training.batches.replay import ReplayBatches
 from rlrun.training.core import conformance
+from rlrun.training.core.actor import Actor
 from rlrun.training.core.collector import Collector
-from rlrun.training.core.learner import Learner, experience_of
+from rlrun.training.core.learner import Learner
 from rlrun.training.resume.checkpoints import UNSIZED, State
 from rlrun.training.rng import generator, global_state, restore_globals, seed_globals
 
 _ACTIONS = f"{UNSIZED}actions"
-_EXPERIENCE = f"{UNSIZED}experience."
+_BATCHES = f"{UNSIZED}experience."
 
 
 class BaseTrainer(ABC):
     learner: Learner
+    actor: Actor | None = None  # offline, nothing acts
     frames = 0
     phase_frames = 0
 
@@ -39,8 +46,8 @@ class BaseTrainer(ABC):
 
     @property
     @abstractmethod
-    def spent(self) -> int:
-        """Of the budget, in its unit."""
+    def global_step(self) -> int:
+        """How much of the budget is used: frames, or offline, updates."""
 
     @abstractmethod
     def step(self) -> None: ...
@@ -56,7 +63,8 @@ class BaseTrainer(ABC):
         if self._draws_in_python():
             raise NotCompilableError("it draws from Python's or NumPy's generator instead of reading 'noise'")
         programs = self.learner.accelerated()
-        self._accelerate_policy()
+        if self.actor is not None:
+            self.actor.accelerate()
         for part, program in zip(self.learner.parts, programs, strict=True):
             part.run = program
 
@@ -69,14 +77,10 @@ class BaseTrainer(ABC):
         for part in self.learner.parts:
             with preserving(part.changed_tensors()):
                 part.eagerly()
-        self._try_policy()
+        if self.actor is not None:
+            with preserving(self.agent.tensors()):
+                self.actor.act_eagerly()
         return conformance.python_generators() != before
-
-    def _try_policy(self) -> None:  # noqa: B027
-        pass
-
-    def _accelerate_policy(self) -> None:  # noqa: B027
-        pass
 
     def begin(self) -> None:
         """Call once before the first step of a new run: setting up may have drawn from the global generators."""
@@ -103,22 +107,22 @@ class BaseTrainer(ABC):
             "frames": self.frames,
             "updates": self.learner.updates,
             "reported_updates": self.learner.reported,
-            "learning": self.learner.source.bit_generator.state,
+            "learning": self.learner.rng.bit_generator.state,
             "globals": global_state(),
         }
-        arrays = self.learner.experience.state()
-        return State(self.tensors() | {_EXPERIENCE + name: torch.from_numpy(it) for name, it in arrays.items()}, values)
+        arrays = self.learner.batches.state()
+        return State(self.tensors() | {_BATCHES + name: torch.from_numpy(it) for name, it in arrays.items()}, values)
 
     def restore(self, state: State) -> str | None:
         """Returns why the run may now differ from one that never stopped, if it may."""
         values = state.values
         for name, tensor in self.tensors().items():
             tensor.copy_(state.tensors[name])
-        arrays = {name: tensor.numpy() for name, tensor in state.tensors.items() if name.startswith(_EXPERIENCE)}
-        self.learner.experience.restore({name.removeprefix(_EXPERIENCE): array for name, array in arrays.items()})
+        arrays = {name: tensor.numpy() for name, tensor in state.tensors.items() if name.startswith(_BATCHES)}
+        self.learner.batches.restore({name.removeprefix(_BATCHES): array for name, array in arrays.items()})
         self.frames = values["frames"]
         self.learner.updates, self.learner.reported = values["updates"], values["reported_updates"]
-        self.learner.source.bit_generator.state = values["learning"]
+        self.learner.rng.bit_generator.state = values["learning"]
         problem = self._restore_collection(state)
         restore_globals(values["globals"])
         return problem
@@ -140,7 +144,7 @@ class OfflineTrainer(BaseTrainer):
         self.learner = Learner(self.agent, self.data, generator(config.seed, "learning"))
 
     @property
-    def spent(self) -> int:
+    def global_step(self) -> int:
         return self.learner.updates
 
     def step(self) -> None:
@@ -161,39 +165,43 @@ class OfflineTrainer(BaseTrainer):
         return about | super().derived()
 
 
+def _online_batches(agent: Agent, rollout: TensorDict) -> Batches:
+    """What becomes of each rollout, as the algorithm's kind of settings says."""
+    settings = agent.algorithm.settings
+    if agent.algorithm.plans:
+        return NoBatches(agent)
+    if isinstance(settings, ReplaySettings):
+        return ReplayBatches(agent, rollout, settings)
+    return RolloutBatches(agent, rollout, settings)
+
+
 class Trainer(BaseTrainer):
     """Learns from its own steps in the environment."""
 
     def __init__(self, config: RunConfig, env: BatchedEnv, device: torch.device) -> None:
         super().__init__(config, env, device)
         self.collector = Collector(self.agent, env, generator(config.seed, "exploration"))
-        experience = experience_of(self.agent, self.collector.rollout)
-        self.learner = Learner(self.agent, experience, generator(config.seed, "learning"))
+        self.actor = self.collector.actor
+        batches = _online_batches(self.agent, self.collector.rollout)
+        self.learner = Learner(self.agent, batches, generator(config.seed, "learning"))
         self.phase_frames = self.collector.rollout.numel()
         self._last_env_state: EnvState | None = None
         self._asynchronous = config.train.asynchronous
         self._observations, self._rewards = self.agent.observations, self.agent.rewards  # a submodule's lookup is slow
 
     @property
-    def spent(self) -> int:
+    def global_step(self) -> int:
         return self.frames
 
     def planned(self, budget: int) -> tuple[float, float]:
-        experience = self.learner.experience
-        phases = max(0, budget - experience.warmup_frames) / self.phase_frames
-        return phases * experience.updates_per_phase, budget / self.env.num_envs
-
-    def _try_policy(self) -> None:
-        with preserving(self.agent.tensors()):
-            self.collector.policy.act_eagerly()
-
-    def _accelerate_policy(self) -> None:
-        self.collector.policy.accelerate()
+        batches = self.learner.batches
+        phases = max(0, budget - batches.warmup_frames) / self.phase_frames
+        return phases * batches.updates_per_phase, budget / self.env.num_envs
 
     def step(self) -> None:
         """Collect one rollout, and learn from it, or if asynchronous from the one before."""
         self._progress[...] = min(self.frames / self.horizon, 1.0)
-        uniform = self.frames < self.learner.experience.warmup_frames
+        uniform = self.frames < self.learner.batches.warmup_frames
         if self._asynchronous and self.frames:
             learning = self._collect_while_learning(uniform)
         else:
@@ -221,14 +229,14 @@ class Trainer(BaseTrainer):
         if self._rewards is not None:
             after = self.collector.rollout["next"].to(self.agent.device)
             self._rewards.observe(after["reward"], after["terminated"] | after["truncated"])
-        experience = self.learner.experience
-        experience.take_rollout()
-        return self.learner.learning() if frames > experience.warmup_frames else iter(())
+        batches = self.learner.batches
+        batches.take_rollout()
+        return self.learner.learning() if frames > batches.warmup_frames else iter(())
 
     def _collect_while_learning(self, uniform: bool) -> Iterator[None]:
         """Updates are spread evenly over the waits for the workers. The order is fixed, so the run stays exact."""
         learning = self._learning(self.frames)
-        updates, steps = self.learner.experience.updates_per_phase, len(self.collector.rollout)
+        updates, steps = self.learner.batches.updates_per_phase, len(self.collector.rollout)
 
         def meanwhile(step: int) -> None:
             for _ in itertools.islice(learning, updates * (step + 1) // steps - updates * step // steps):
@@ -238,7 +246,7 @@ class Trainer(BaseTrainer):
         return learning
 
     def tensors(self) -> dict[str, torch.Tensor]:
-        tensors = super().tensors() | self.collector.policy.memory()
+        tensors = super().tensors() | self.collector.actor.memory()
         if self._asynchronous:  # it has not been learned from yet
             tensors |= {f"rollout.{name}": tensor for name, tensor in self.collector.rollout.flatten_keys().items()}
         return tensors
@@ -250,14 +258,14 @@ class Trainer(BaseTrainer):
     def state(self) -> State:
         state, env = super().state(), self._last_env_state or self.env.state()
         values = {
-            "exploration": self.collector.source.bit_generator.state,
+            "exploration": self.collector.rng.bit_generator.state,
             "envs": env.episodes,
             "unreported_episodes": self.env.finished,
         }
         return State({**state.tensors, _ACTIONS: env.actions}, state.values | values)
 
     def _restore_collection(self, state: State) -> str | None:
-        self.collector.source.bit_generator.state = state.values["exploration"]
+        self.collector.rng.bit_generator.state = state.values["exploration"]
         problem = self.env.restore(EnvState(state.tensors[_ACTIONS], state.values["envs"]))
         if self.env.lost:
             self._end_episodes(self.env.lost)
@@ -266,10 +274,10 @@ class Trainer(BaseTrainer):
 
     def _end_episodes(self, envs: list[int]) -> None:
         """Keep what was collected before a lost episode from running on into the fresh one."""
-        self.collector.policy.forget(envs)
+        self.collector.actor.forget(envs)
         if self._asynchronous:  # the last rollout is still to be taken in
             self.collector.rollout["next", "truncated"][-1, envs] = True
             return
-        self.learner.experience.cut(envs)
+        self.learner.batches.cut(envs)
         if self.agent.rewards is not None:
             self.agent.rewards.carried[envs] = 0

@@ -10,13 +10,14 @@ from rlrun.envs.batched import BatchedEnv, evaluation_seeds
 from rlrun.envs.rendering import rendering_problem
 from rlrun.errors import UsageError
 from rlrun.runs.continuity import stored_config
+from rlrun.runs.files import DamagedError
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import Row
 from rlrun.training.agent import Agent
 from rlrun.training.device import choose_device, tuned_process
 from rlrun.training.inference.evaluation import evaluate
 from rlrun.training.inference.video import record_video
-from rlrun.training.resume.checkpoints import POLICY, DamagedError, check_shapes, read_state
+from rlrun.training.resume.checkpoints import POLICY, check_shapes, read_state
 
 
 def load_agent(folder: RunFolder, config: RunConfig, to_film: bool = False) -> Agent:

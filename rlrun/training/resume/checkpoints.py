@@ -23,7 +23,7 @@ from torch import Tensor
 
 from rlrun.data.storage import Storage, bytes_per_row
 from rlrun.errors import UsageError
-from rlrun.runs.files import replacing
+from rlrun.runs.files import DamagedError, replacing
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +32,6 @@ POLICY = "policy.safetensors"
 BLOCK_BYTES = 2**20
 MAX_BLOCKS = 256
 UNSIZED = "unsized."  # names a tensor whose shape changes as the run goes on
-
-
-class DamagedError(Exception):
-    """A file is missing, cut short or altered."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +91,8 @@ class Checkpoints:
     def exist(self) -> bool:
         return any(self.folder.glob("state-*.safetensors"))
 
-    def save(self, frames: int, state: State) -> None:
-        name = f"state-{frames:015d}.safetensors"
+    def save(self, step: int, state: State) -> None:
+        name = f"state-{step:015d}.safetensors"
         written = {kind: storage.written for kind, storage in self._storages.items()}
         blocks = []
         for block, storage, start, stop in self._blocks(written):
@@ -105,15 +101,15 @@ class Checkpoints:
                 write_state(self.folder / block, State(_flat(storage[torch.arange(start, stop)]), {}))
         values = state.values | {"written": written, "capacities": self._capacities()}
         write_state(self.folder / name, State(state.tensors, values))
-        if name not in self._latest:  # the same frame saved again leaves the one before in place
+        if name not in self._latest:  # the same step saved again leaves the one before in place
             _sync_folder(self.folder)  # the new names must reach the disk before old files leave it
             previous, self._latest = self._latest, {name, *blocks}
             self._keep_only(previous | self._latest)
 
-    def load(self, metrics_size: int, expected: Mapping[str, Tensor]) -> State | None:
+    def load(self, expected: Mapping[str, Tensor]) -> State | None:
         """The newest whole checkpoint, with its replay rows put in the storages.
 
-        `expected` has the names and shapes to be restored. `metrics_size` is ignored: a log cannot spoil a checkpoint.
+        `expected` has the names and shapes to be restored.
         """
         candidates = sorted(self.folder.glob("state-*.safetensors"), reverse=True)
         for path in candidates:

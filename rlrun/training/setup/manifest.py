@@ -43,7 +43,7 @@ def describe(config: RunConfig, trainer: BaseTrainer) -> Manifest:
             "action_size": trainer.env.actions.size,
             "parameters": sum(weight.numel() for weight in agent.parameters() if weight.requires_grad),
             "frames_per_phase": trainer.phase_frames,
-            "updates_per_phase": trainer.learner.experience.updates_per_phase,
+            "updates_per_phase": trainer.learner.batches.updates_per_phase,
             HORIZON: trainer.horizon,
             **trainer.derived(),
         },

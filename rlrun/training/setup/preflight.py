@@ -16,10 +16,11 @@ from rlrun.errors import RlrunError
 from rlrun.runs.metrics import EVAL_RETURN
 from rlrun.runs.redaction import redact
 from rlrun.training.batches.replay import ReplayBatches
-from rlrun.training.device import check_compiler, choose_device, tuned_process
+from rlrun.training.device import choose_device, tuned_process
 from rlrun.training.inference.evaluation import evaluate
-from rlrun.training.run import open_trainer
 from rlrun.training.setup import manifest
+from rlrun.training.setup.build import open_trainer
+from rlrun.training.setup.compile import check_compiler
 from rlrun.training.setup.config import complete_config
 
 FORMAT = 1
@@ -67,8 +68,8 @@ def _check(config: RunConfig) -> DatasetSettings:
         config = dataclasses.replace(config, dataset=dataclasses.replace(dataset, storage="auto", storage_dir=None))
     with contextlib.ExitStack() as stack:
         trainer = open_trainer(config, torch.device("cpu"), stack)
-    experience = trainer.learner.experience
+    batches = trainer.learner.batches
     in_memory = algo.get("storage") == "list" or (algo.get("storage") == "tensor" and not config.launcher.gpus)
-    if shrunk and in_memory and isinstance(experience, ReplayBatches) and config.launcher.mem_gb:
-        require_room(experience.row_bytes * algo["buffer_size"], config.launcher.mem_gb * 2**30, "launcher.mem_gb")
+    if shrunk and in_memory and isinstance(batches, ReplayBatches) and config.launcher.mem_gb:
+        require_room(batches.row_bytes * algo["buffer_size"], config.launcher.mem_gb * 2**30, "launcher.mem_gb")
     return dataclasses.replace(dataset, hash=manifest.with_hash(config, trainer).dataset.hash)

@@ -22,7 +22,7 @@ def every_row(overrides, phases):
     for _ in range(phases):
         run.step()
         rollouts.append(run.collector.rollout.clone())
-    replay, batches = run.learner.experience, []
+    replay, batches = run.learner.batches, []
     for number in range(replay.sampler.oldest, replay.sampler.written):
         replay.index.fill_(number % replay.capacity)
         batches.append(replay.batch())
@@ -48,13 +48,13 @@ def test_frames_are_stored_once_and_stacked_again_exactly(length, whole):
     assert (len(replayed) == 300) if whole else (200 < len(replayed) < 300)
     for key in ("observation", ("next", "observation")):
         assert torch.equal(replayed[key], collected[key].flatten(0, 1)[-len(replayed) :])
-    frames = run.learner.experience.storages["frames"]
+    frames = run.learner.batches.storages["frames"]
     assert frames.written <= 800 + 800 // length + 2
     assert bytes_per_row(frames[torch.arange(1)]) == 36 * 36
 
 
 def test_a_hundred_thousand_atari_transitions_take_under_a_gigabyte():
-    replay = trainer(small("dqn", "env=pong", "env.num_envs=1", "algo.buffer_size=100_000")).learner.experience
+    replay = trainer(small("dqn", "env=pong", "env.num_envs=1", "algo.buffer_size=100_000")).learner.batches
     stored = sum(column.nbytes for storage in replay.storages.values() for column in storage.columns.values())
     assert 100_000 * 84 * 84 < stored + sum(array.nbytes for array in replay.state().values()) < 0.8e9
 
@@ -88,7 +88,7 @@ def test_an_episode_that_a_resume_loses_is_not_joined_to_the_fresh_one():
     state.values["envs"][1]["outcome"][2] = "another observation"
     assert "fresh episodes" in run.restore(state)
     run.step()
-    replay = run.learner.experience
+    replay = run.learner.batches
     replay.index.copy_(torch.arange(16, 32))
     assert torch.equal(replay.batch()["observation"], run.collector.rollout["observation"].flatten(0, 1))
     assert replay.storage[torch.arange(32)]["next", "truncated"].nonzero().tolist() == [[15]]
@@ -106,7 +106,7 @@ def test_what_replay_could_not_go_on_with_is_refused():
 def test_an_update_sets_the_priorities_of_its_rows():
     run = trainer(small("dqn", *RAINBOW, "algo.gradient_steps=1", "algo.warmup_frames=0", "algo.priority_exponent=1"))
     run.step()
-    replay = run.learner.experience
+    replay = run.learner.batches
     assert_close(torch.from_numpy(replay.state()["mass"][replay.index]).float(), replay.priority + 1e-6)
     assert replay.priority.std() > 0
 

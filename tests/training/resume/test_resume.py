@@ -155,7 +155,7 @@ def test_replay_blocks_are_written_once_and_serve_both_checkpoints(capacity, app
         assert len(list(folder.glob("state-*"))) == 2
         for expected in contents[:-3:-1]:
             ring, store = ring_and_store()
-            store.load(0, {})
+            store.load({})
             assert ring.columns["x"][: len(ring)].tolist() == expected
             max(folder.glob("state-*")).unlink()
 

@@ -1,0 +1,56 @@
+"""On-policy batches: each rollout is shuffled for some epochs, and then dropped."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlrun.algorithms.base import OnPolicySettings
+from rlrun.data.host import upload
+from rlrun.errors import UsageError
+from rlrun.training.agent import Agent
+from rlrun.training.batches.base import Batches
+
+
+class RolloutBatches(Batches):
+    """The latest rollout, with what the algorithm's `prepare` adds to it."""
+
+    def __init__(self, agent: Agent, rollout: TensorDict, settings: OnPolicySettings) -> None:
+        super().__init__(agent)
+        self.capacity = rollout.numel()
+        if settings.batch_size > self.capacity:
+            raise UsageError(
+                f"algo.batch_size={settings.batch_size} is more than a rollout's {self.capacity} rows "
+                "(algo.rollout_steps x env.num_envs). Lower it, or raise one of those."
+            )
+        self._agent, self._rollout, self._settings = agent, rollout, settings
+        self._per_epoch = self.capacity // settings.batch_size
+        self.updates_per_phase = settings.epochs * self._per_epoch
+        self._kept = rollout.to(agent.device).clone()
+        self._kept.update(
+            {key: value.clone(memory_format=torch.contiguous_format) for key, value in self._prepare().items()}
+        )
+        self.rows = self._kept.view(-1)
+        self._columns = dict(self.rows.items(True, True))
+
+    @torch.no_grad()
+    def _prepare(self) -> dict[str, Tensor]:
+        return self._agent.algorithm.prepare(self._agent.normalize(self._kept.copy()))
+
+    def take_rollout(self) -> None:
+        self._kept.update_(self._rollout)
+        for key, value in self._prepare().items():
+            self._kept[key].copy_(value)
+
+    def draws(self, rng: np.random.Generator) -> Iterator[None]:
+        # Batches have one size, so each epoch leaves out a random remainder.
+        size, index = self._settings.batch_size, self._index_view
+        orders = [rng.permutation(self.capacity)[: self._per_epoch * size] for _ in range(self._settings.epochs)]
+        for index[...] in upload(np.concatenate(orders).reshape(-1, size), self.index.device):
+            yield
+
+    def batch(self) -> TensorDict:
+        rows = {key: column.index_select(0, self.index) for key, column in self._columns.items()}
+        return TensorDict(rows, self.index.shape, self.index.device)

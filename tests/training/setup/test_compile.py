@@ -1,0 +1,29 @@
+import pytest
+
+from rlrun.config.compose import load_config
+from rlrun.errors import UsageError
+from rlrun.nn.compile import aot
+from rlrun.training.setup.compile import repays_compiling
+from tests.support.training import interrupt, small, train, trainer
+
+
+@pytest.fixture
+def no_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    aot.compiler_version.cache_clear()
+    yield
+    aot.compiler_version.cache_clear()
+
+
+def test_without_a_compiler_auto_runs_eagerly_and_true_is_refused(no_compiler, caplog):
+    long = small("ppo", "train.frames=1e8", "compile=auto")
+    interrupt(long, 48)
+    assert interrupt(long, 96).manifest().config["compile"] is False
+    assert caplog.text.count("no C++ compiler") == 1
+    with pytest.raises(UsageError, match=r"no C\+\+ compiler"):
+        train(small("ppo", "compile=true"), "other")
+
+
+@pytest.mark.parametrize(("overrides", "compiles"), [(["algo=ppo"], False), (["algo=sac", "env=hopper"], True)])
+def test_auto_compiles_only_long_runs(overrides, compiles):
+    assert repays_compiling(load_config(overrides), trainer(overrides)) is compiles
