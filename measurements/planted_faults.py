@@ -66,7 +66,7 @@ BUGS = [
     Bug(
         "the target entropy ignores the action size",
         "sac_reacher",
-        "rlrun/algorithms/soft.py",
+        "rlrun/algorithms/sac.py",
         "-float(size) if",
         "-1.0 if",
     ),

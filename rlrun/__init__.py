@@ -13,10 +13,11 @@ _HOMES = {
     "training.inference.policy": ("Policy",),
     "release.record.model": ("Record",),
     "errors": ("NoAnswerError", "RlrunError", "UsageError"),
-    "algorithms.base": ("Algorithm", "Noise", "OfflineSettings", "OnPolicySettings", "ReplaySettings", "Task"),
+    "algorithms.base": ("Algorithm", "Noise", "Task"),
+    "algorithms.settings": ("OfflineSettings", "OnPolicySettings", "ReplaySettings"),
     "config.checking": ("settings",),
     "nn.adam": ("Adam",),
-    "nn.networks": ("Network", "follow", "target_of"),
+    "nn.networks": ("Network", "follow", "polyak_update", "target_of"),
     "envs.batched": ("BatchedEnv", "Transform"),
     "envs.rendering": ("RenderTransform",),
     "envs.recorder": ("VideoRecorder",),
@@ -34,13 +35,11 @@ _HOMES = {
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 
 if TYPE_CHECKING:
-    from rlrun.algorithms.base import (
-        Algorithm as Algorithm,
-        Noise as Noise,
+    from rlrun.algorithms.base import Algorithm as Algorithm, Noise as Noise, Task as Task
+    from rlrun.algorithms.settings import (
         OfflineSettings as OfflineSettings,
         OnPolicySettings as OnPolicySettings,
         ReplaySettings as ReplaySettings,
-        Task as Task,
     )
     from rlrun.api import (
         Run as Run,
@@ -75,7 +74,12 @@ if TYPE_CHECKING:
     from rlrun.envs.rendering import RenderTransform as RenderTransform
     from rlrun.errors import NoAnswerError as NoAnswerError, RlrunError as RlrunError, UsageError as UsageError
     from rlrun.nn.adam import Adam as Adam
-    from rlrun.nn.networks import Network as Network, follow as follow, target_of as target_of
+    from rlrun.nn.networks import (
+        Network as Network,
+        follow as follow,
+        polyak_update as polyak_update,
+        target_of as target_of,
+    )
     from rlrun.release.record.model import Record as Record
     from rlrun.report.tree import plot_tree as plot_tree
     from rlrun.training.inference.policy import Policy as Policy

@@ -19,3 +19,4 @@ algo:
   renorm_warmup: 100_000   # steps of plain batch normalisation
   initial_alpha: 1.0
   target_entropy: null   # default: minus the number of action dimensions
+  fixed_alpha: null      # a constant temperature; default: it is learned

@@ -17,4 +17,5 @@ algo:
   tau: 0.005
   initial_alpha: 1.0
   target_entropy_share: 0.5   # of the entropy of a uniform policy
+  fixed_alpha: null   # a constant temperature; default: it is learned
   anneal_lr: false

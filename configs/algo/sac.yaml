@@ -17,3 +17,4 @@ algo:
   tau: 0.005             # how far the target critics move in one gradient step
   initial_alpha: 1.0
   target_entropy: null   # default: minus the number of action dimensions
+  fixed_alpha: null      # a constant temperature; default: it is learned

@@ -21,3 +21,4 @@ algo:
   dropped_quantiles: 2   # for each critic
   initial_alpha: 1.0
   target_entropy: null   # default: minus the number of action dimensions
+  fixed_alpha: null      # a constant temperature; default: it is learned

@@ -15,9 +15,9 @@ class SoftQ(rlrun.Algorithm):
     Settings = SoftQSettings
     needs = "discrete"
 
-    def __init__(self, values, task):
-        super().__init__(values, task)
-        self.q = rlrun.Network(task.observations.shape, values.hidden, task.actions.size)
+    def __init__(self, settings, task):
+        super().__init__(settings, task)
+        self.q = rlrun.Network(task.observations.shape, settings.hidden, task.actions.size)
         self.q_target = rlrun.target_of(self.q)
         self.optimizer = rlrun.Adam(self.q.parameters())
         self.act_noise = rlrun.Noise("gumbel", (task.actions.size,))
@@ -34,5 +34,5 @@ class SoftQ(rlrun.Algorithm):
         q = self.q(batch["observation"]).gather(-1, batch["action"][:, None]).squeeze(-1)
         loss = (q - target).square().mean()
         self.optimizer.step(loss, hp.lr)
-        rlrun.follow(self.q_target, self.q, hp.tau)
+        rlrun.polyak_update(self.q_target, self.q, hp.tau)
         return {"loss/q": loss, "algo/q": q.mean()}

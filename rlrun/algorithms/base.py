@@ -1,5 +1,6 @@
-"""What the loop asks of an algorithm, and the settings that all of them share."""
+"""What the loop asks of an algorithm. No loss is here: each algorithm's file has its own."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -9,50 +10,11 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rlrun.config.checking import Fraction, NonNegativeInt, Positive, PositiveInt, settings
+from rlrun.algorithms.settings import AlgorithmSettings
 from rlrun.envs.model import Model
 from rlrun.envs.spaces import Actions, DiscreteActions, Observations
 from rlrun.errors import UsageError
 from rlrun.nn.estimators import successor_values, td_target
-
-
-@settings
-class AlgorithmSettings:
-    lr: Positive
-    gamma: Fraction
-    hidden: tuple[PositiveInt, ...]
-    batch_size: PositiveInt
-    rollout_steps: PositiveInt
-
-
-@settings
-class OnPolicySettings(AlgorithmSettings):
-    """Each rollout is shuffled into batches `epochs` times, and then dropped."""
-
-    epochs: PositiveInt
-
-
-@settings
-class ReplaySettings(AlgorithmSettings):
-    """Rollouts go to a replay buffer. Until `warmup_frames`, actions are uniform and nothing is learned."""
-
-    gradient_steps: PositiveInt
-    warmup_frames: NonNegativeInt
-    buffer_size: PositiveInt
-    n_step: PositiveInt
-    storage: Literal["tensor", "memmap", "list"]
-    storage_dir: str | None
-    sampler: Literal["uniform", "without_replacement", "prioritized", "slices"]
-    priority_exponent: Fraction
-    importance_exponent: Fraction
-    slice_steps: PositiveInt
-
-
-@settings
-class OfflineSettings(AlgorithmSettings):
-    """Batches are drawn from a dataset, and there are no rollouts."""
-
-    rollout_steps: PositiveInt = 1
 
 
 @dataclass(frozen=True)
@@ -79,14 +41,24 @@ class Noise:
 class Hyperparameters(nn.Module):
     """Each float setting as a tensor. A Python float would be baked into a compiled update."""
 
-    def __init__(self, values: AlgorithmSettings) -> None:
+    def __init__(self, settings: AlgorithmSettings) -> None:
         super().__init__()
-        for field in fields(values):
-            if isinstance(value := getattr(values, field.name), float):
+        for field in fields(settings):
+            if isinstance(value := getattr(settings, field.name), float):
                 self.register_buffer(field.name, torch.tensor(value), persistent=False)
 
     def __getattr__(self, name: str) -> Tensor:
         return super().__getattr__(name)  # type: ignore[return-value]
+
+
+def _also_taking_values(init: Callable[..., None]) -> Callable[..., None]:
+    """Let a constructor take `values=`, the older name of `settings=`, which a user's subclass may pass."""
+
+    @functools.wraps(init)
+    def wrapper(*args: Any, **kwargs: Any) -> None:
+        init(*args, **{"settings" if name == "values" else name: value for name, value in kwargs.items()})
+
+    return wrapper
 
 
 S = TypeVar("S", bound=AlgorithmSettings)
@@ -111,19 +83,29 @@ class Algorithm(nn.Module, ABC, Generic[S]):
     update_noise = Noise()
     state_shape: tuple[int, ...] | None = None  # of the policy's memory in one environment; zero when an episode begins
 
-    def __init__(self, values: S, task: Task) -> None:
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("rlrun.algorithms."):
+            cls.__init__ = _also_taking_values(cls.__init__)  # type: ignore[method-assign]
+
+    @_also_taking_values
+    def __init__(self, settings: S, task: Task) -> None:
         super().__init__()
-        self.settings = values
+        self.settings = settings
         self.task = task
-        self.hp = Hyperparameters(values)
+        self.hp = Hyperparameters(settings)
         self.progress = nn.Buffer(torch.zeros(()))  # the loop moves it from 0 to 1 over the budget
 
     def derived(self) -> dict[str, float]:
         """Settings that the code worked out, for `run.json`."""
         return {}
 
-    def study(self, returns: Tensor) -> None:
+    def set_dataset_returns(self, returns: Tensor) -> None:
         """Offline, before the first update: these are the returns of the dataset's episodes."""
+
+    def study(self, returns: Tensor) -> None:
+        """The older name of `set_dataset_returns`. The loop calls this one, so that a subclass may define either."""
+        self.set_dataset_returns(returns)
 
     @abstractmethod
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
@@ -158,10 +140,11 @@ class Algorithm(nn.Module, ABC, Generic[S]):
         return td_target(after["reward"], next_value, after["terminated"], batch.get("discount", self.hp.gamma))
 
 
-def weighted_mean(batch: TensorDict, losses: Tensor) -> Tensor:
-    """The mean over rows, the last axis, corrected for a prioritised sampler's bias."""
-    weight = batch.get("weight", None)
-    return (losses if weight is None else losses * weight).mean(-1)
+def greedy_action(actions: Actions, output: Tensor) -> Tensor:
+    """A network's output [..., size] as an action: the best choice, or a vector that keeps within any bounds."""
+    if isinstance(actions, DiscreteActions):
+        return output.argmax(-1)
+    return output.tanh() if actions.bounded else output
 
 
 def rollout_values(critic: Callable[[Tensor], Tensor], rollout: TensorDict) -> tuple[Tensor, Tensor]:

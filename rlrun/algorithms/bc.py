@@ -6,30 +6,36 @@ The policy is fitted to the dataset's actions, by squared error or by cross-entr
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, OfflineSettings, Task
-from rlrun.algorithms.imitation import chosen_action, imitation_losses
+from rlrun.algorithms.base import Algorithm, Task, greedy_action
+from rlrun.algorithms.settings import AnnealLr, OfflineSettings
 from rlrun.config.checking import settings
 from rlrun.nn.adam import Adam
+from rlrun.nn.distributions import Categorical
 from rlrun.nn.networks import Network
 
 
 @settings
 class BCSettings(OfflineSettings):
-    anneal_lr: bool
+    anneal_lr: AnnealLr
 
 
 class BC(Algorithm[BCSettings]):
     Settings = BCSettings
 
-    def __init__(self, values: BCSettings, task: Task) -> None:
-        super().__init__(values, task)
-        self.actor = Network(task.observations.shape, values.hidden, task.actions.size)
+    def __init__(self, settings: BCSettings, task: Task) -> None:
+        super().__init__(settings, task)
+        self.actor = Network(task.observations.shape, settings.hidden, task.actions.size)
         self.optimizer = Adam(self.actor.parameters())
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return {"action": chosen_action(self.task.actions, self.actor(step["observation"]))}
+        return {"action": greedy_action(self.task.actions, self.actor(step["observation"]))}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
-        loss = imitation_losses(self.task.actions, self.actor(batch["observation"]), batch["action"]).mean()
+        output, action = self.actor(batch["observation"]), batch["action"]
+        if self.task.discrete:
+            losses = -Categorical(output).log_prob(action)
+        else:
+            losses = (greedy_action(self.task.actions, output) - action).square().mean(-1)
+        loss = losses.mean()
         self.optimizer.step(loss, self.learning_rate())
         return {"loss/policy": loss}

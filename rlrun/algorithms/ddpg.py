@@ -9,26 +9,28 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task, weighted_mean
-from rlrun.config.checking import Fraction, NonNegative, settings
+from rlrun.algorithms.base import Algorithm, Noise, Task
+from rlrun.algorithms.settings import ExplorationNoise, ReplaySettings, Tau
+from rlrun.config.checking import settings
 from rlrun.nn.adam import Adam
-from rlrun.nn.networks import Network, follow, target_of
+from rlrun.nn.losses import weighted_mean
+from rlrun.nn.networks import Network, polyak_update, target_of
 
 
 @settings
 class DDPGSettings(ReplaySettings):
-    tau: Fraction
-    exploration_noise: NonNegative
+    tau: Tau
+    exploration_noise: ExplorationNoise
 
 
 class DDPG(Algorithm[DDPGSettings]):
     Settings = DDPGSettings
     needs = "bounded continuous"
 
-    def __init__(self, values: DDPGSettings, task: Task) -> None:
-        super().__init__(values, task)
+    def __init__(self, settings: DDPGSettings, task: Task) -> None:
+        super().__init__(settings, task)
         shape, size = task.observations.shape, task.actions.size
-        self.actor, self.critic = Network(shape, values.hidden, size), Network(shape, values.hidden, 1, size)
+        self.actor, self.critic = Network(shape, settings.hidden, size), Network(shape, settings.hidden, 1, size)
         self.actor_target, self.critic_target = target_of(self.actor), target_of(self.critic)
         self.actor_optimizer, self.critic_optimizer = Adam(self.actor.parameters()), Adam(self.critic.parameters())
         self.act_noise = Noise("normal", (size,))
@@ -42,12 +44,14 @@ class DDPG(Algorithm[DDPGSettings]):
         with torch.no_grad():
             next_q = self.critic_target(next_observation, self.actor_target(next_observation).tanh())
             target = self.bootstrap(batch, next_q.squeeze(-1))
+
         q = self.critic(observation, batch["action"]).squeeze(-1)
         critic_loss = weighted_mean(batch, (q - target).square())
         self.critic_optimizer.step(critic_loss, hp.lr)
 
         actor_loss = -self.critic(observation, self.actor(observation).tanh()).mean()
         self.actor_optimizer.step(actor_loss, hp.lr)
-        follow(self.actor_target, self.actor, hp.tau)
-        follow(self.critic_target, self.critic, hp.tau)
+
+        polyak_update(self.actor_target, self.actor, hp.tau)
+        polyak_update(self.critic_target, self.critic, hp.tau)
         return {"loss/q": critic_loss, "loss/policy": actor_loss, "algo/q": q.mean(), "priority": (q - target).abs()}

@@ -8,43 +8,48 @@ paper's 0.98, which keeps a policy all but uniform. TorchRL's critic loss lacks 
 """
 
 import math
+from typing import Annotated
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task, weighted_mean
-from rlrun.config.checking import Fraction, Positive, settings
+from rlrun.algorithms.base import Algorithm, Noise, Task
+from rlrun.algorithms.settings import AnnealLr, FixedAlpha, InitialAlpha, ReplaySettings, Tau
+from rlrun.config.checking import Fraction, settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.distributions import Categorical, pick
-from rlrun.nn.networks import Network, follow, target_of
+from rlrun.nn.losses import weighted_mean
+from rlrun.nn.networks import Network, polyak_update, target_of
 from rlrun.nn.policies import Temperature
 
 
 @settings
 class DiscreteSACSettings(ReplaySettings):
-    tau: Fraction
-    initial_alpha: Positive
-    target_entropy_share: Fraction
-    anneal_lr: bool
+    tau: Tau
+    initial_alpha: InitialAlpha
+    target_entropy_share: Annotated[Fraction, "The target entropy, as a fraction of a uniform policy's"]
+    fixed_alpha: FixedAlpha = None
+    anneal_lr: AnnealLr
 
 
 class DiscreteSAC(Algorithm[DiscreteSACSettings]):
     Settings = DiscreteSACSettings
     needs = "discrete"
 
-    def __init__(self, values: DiscreteSACSettings, task: Task) -> None:
-        super().__init__(values, task)
+    def __init__(self, settings: DiscreteSACSettings, task: Task) -> None:
+        super().__init__(settings, task)
         shape, size = task.observations.shape, task.actions.size
-        self.actor = Network(shape, values.hidden, size)
-        self.critics = Network(shape, values.hidden, size, copies=2)  # gives [2, rows, actions]
+        self.actor = Network(shape, settings.hidden, size)
+        self.critics = Network(shape, settings.hidden, size, ensemble_size=2)  # gives [2, rows, actions]
         self.critics_target = target_of(self.critics)
-        self.alpha = Temperature(values.initial_alpha, values.target_entropy_share * math.log(size))
+        target_entropy = settings.target_entropy_share * math.log(size)
+        self.alpha = Temperature(settings.initial_alpha, target_entropy, settings.fixed_alpha)
         self.optimizer = Adam([*self.actor.parameters(), *self.critics.parameters(), *self.alpha.parameters()])
         self.act_noise = Noise("gumbel", (size,))
 
     def derived(self) -> dict[str, float]:
-        return {"target_entropy": float(self.alpha.target_entropy)}
+        return self.alpha.derived()
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
         policy = Categorical(self.actor(step["observation"]))
@@ -60,21 +65,15 @@ class DiscreteSAC(Algorithm[DiscreteSACSettings]):
         observation, next_observation, alpha = batch["observation"], batch["next", "observation"], self.alpha()
         with torch.no_grad():
             target = self.bootstrap(batch, self.soft_value(next_observation, self.critics_target(next_observation))[0])
-        every_q = self.critics(observation)
-        q = pick(every_q, batch["action"])
+        all_q = self.critics(observation)
+        q = pick(all_q, batch["action"])
         critic_loss = 0.5 * weighted_mean(batch, (q - target).square()).sum()
 
-        value, entropy = self.soft_value(observation, every_q.detach())
+        value, entropy = self.soft_value(observation, all_q.detach())
         actor_loss = -value.mean()  # equation 12
-        alpha_loss = self.alpha.loss(entropy.mean())  # equation 11
+        alpha_loss = self.alpha.log_alpha * (entropy.mean().detach() - self.alpha.target_entropy)  # equation 11
         self.optimizer.step(critic_loss + actor_loss + alpha_loss, self.learning_rate())  # they share no parameter
-        follow(self.critics_target, self.critics, self.hp.tau)
-        return {
-            "loss/q": critic_loss,
-            "loss/policy": actor_loss,
-            "loss/alpha": alpha_loss,
-            "algo/q": q.mean(),
-            "algo/alpha": alpha,
-            "algo/entropy": entropy.mean(),
-            "priority": (q - target).abs().mean(0),
-        }
+        polyak_update(self.critics_target, self.critics, self.hp.tau)
+        losses = {"loss/q": critic_loss, "loss/policy": actor_loss, "loss/alpha": alpha_loss}
+        metrics = {"algo/q": q.mean(), "algo/alpha": alpha, "algo/entropy": entropy.mean()}
+        return losses | metrics | {"priority": (q - target).abs().mean(0)}

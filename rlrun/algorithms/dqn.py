@@ -7,28 +7,32 @@ Departures from the papers: Adam replaces RMSProp, the gradient's norm is clippe
 `target_every` gradient steps, and the duelling streams share all but the last layer.
 """
 
+from typing import Annotated
+
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task, weighted_mean
+from rlrun.algorithms.base import Algorithm, Noise, Task
+from rlrun.algorithms.settings import AnnealLr, MaxGradNorm, ReplaySettings
 from rlrun.config.checking import Fraction, Positive, PositiveInt, settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.distributions import pick
-from rlrun.nn.networks import Network, follow, target_of
+from rlrun.nn.losses import huber_loss, weighted_mean
+from rlrun.nn.networks import Network, polyak_update, target_of
 
 
 @settings
 class DQNSettings(ReplaySettings):
-    double: bool
-    dueling: bool
-    target_every: PositiveInt
-    epsilon_start: Fraction
-    epsilon_end: Fraction
-    epsilon_fraction: Positive
-    error_clip: Positive
-    max_grad_norm: Positive
-    anneal_lr: bool
+    double: Annotated[bool, "Whether the online network chooses the action that the target network values"]
+    dueling: Annotated[bool, "Whether Q is a state's value plus each action's advantage"]
+    target_every: Annotated[PositiveInt, "Gradient steps between two copies to the target network"]
+    epsilon_start: Annotated[Fraction, "The chance of a random action at the start"]
+    epsilon_end: Annotated[Fraction, "The chance of a random action once it has fallen"]
+    epsilon_fraction: Annotated[Positive, "The fraction of train.frames over which epsilon falls"]
+    error_clip: Annotated[Positive, "Huber's delta: the loss is linear in TD errors larger than this"]
+    max_grad_norm: MaxGradNorm
+    anneal_lr: AnnealLr
 
 
 class DQN(Algorithm[DQNSettings]):
@@ -36,9 +40,9 @@ class DQN(Algorithm[DQNSettings]):
     needs = "discrete"
     act_noise = Noise("uniform", (2,))  # whether to explore, and with which action
 
-    def __init__(self, values: DQNSettings, task: Task) -> None:
-        super().__init__(values, task)
-        self.q = Network(task.observations.shape, values.hidden, task.actions.size + values.dueling)
+    def __init__(self, settings: DQNSettings, task: Task) -> None:
+        super().__init__(settings, task)
+        self.q = Network(task.observations.shape, settings.hidden, task.actions.size + settings.dueling)
         self.q_target = target_of(self.q)
         self.optimizer = Adam(self.q.parameters())
 
@@ -68,12 +72,12 @@ class DQN(Algorithm[DQNSettings]):
                 target = self.bootstrap(batch, pick(next_q, self.values(self.q, next_observation).argmax(-1)))
             else:
                 target = self.bootstrap(batch, next_q.amax(-1))
+
         q = pick(self.values(self.q, batch["observation"]), batch["action"])
         error = q - target
-        clipped = error.detach().clamp(-hp.error_clip, hp.error_clip)
-        loss = weighted_mean(batch, clipped * (error - clipped / 2))  # Huber's, whose gradient is the clipped error
-
+        loss = weighted_mean(batch, huber_loss(error, hp.error_clip))
         self.optimizer.step(loss, lr, hp.max_grad_norm)
-        follow(self.q_target, self.q, (self.optimizer.steps % self.settings.target_every == 0).float())
+
+        polyak_update(self.q_target, self.q, (self.optimizer.steps % self.settings.target_every == 0).float())  # a copy
         metrics = {"loss/q": loss, "algo/q": q.mean(), "algo/epsilon": self.epsilon(), "algo/lr": lr}
         return metrics | {"priority": error.abs()}

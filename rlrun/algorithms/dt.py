@@ -7,25 +7,29 @@ Departures from the paper: there is no dropout, weight decay or warm-up; the ste
 sinusoids, so that episodes may be of any length; and returns are scaled by the dataset's largest.
 """
 
+from typing import Annotated
+
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rlrun.algorithms.base import Algorithm, OfflineSettings, Task
-from rlrun.algorithms.imitation import chosen_action, imitation_losses
-from rlrun.config.checking import Number, Positive, PositiveInt, settings
+from rlrun.algorithms.base import Algorithm, Task, greedy_action
+from rlrun.algorithms.settings import AnnealLr, MaxGradNorm, OfflineSettings
+from rlrun.config.checking import Number, PositiveInt, settings
 from rlrun.nn.adam import Adam
+from rlrun.nn.distributions import Categorical
 from rlrun.nn.networks import MLP, Network
 from rlrun.nn.transformer import Transformer, sinusoids
 
 
 @settings
 class DTSettings(OfflineSettings):
-    context: PositiveInt
-    heads: PositiveInt
-    target_return: Number | None
-    max_grad_norm: Positive
-    anneal_lr: bool
+    hidden: Annotated[tuple[PositiveInt, ...], "A block for each: tokens have the first width, its MLP 4 times its own"]
+    context: Annotated[PositiveInt, "Steps that the transformer reads. A row of a batch is such a window"]
+    heads: Annotated[PositiveInt, "Attention heads in each block"]
+    target_return: Annotated[Number | None, "The return asked for when acting; null for the dataset's best"]
+    max_grad_norm: MaxGradNorm
+    anneal_lr: AnnealLr
 
     def __post_init__(self) -> None:
         if not self.hidden or self.hidden[0] % (2 * self.heads):
@@ -36,20 +40,20 @@ class DecisionTransformer(Algorithm[DTSettings]):
     Settings = DTSettings
     sees_reward = True
 
-    def __init__(self, values: DTSettings, task: Task) -> None:
-        super().__init__(values, task)
-        self.width, self.context = values.hidden[0], values.context
+    def __init__(self, settings: DTSettings, task: Task) -> None:
+        super().__init__(settings, task)
+        self.width, self.context = settings.hidden[0], settings.context
         self.embed_return = MLP(1, (), self.width)
         self.embed_observation = Network(task.observations.shape, (), self.width)
         self.embed_action = MLP(task.actions.size, (), self.width)
-        self.transformer = Transformer(self.width, [4 * size for size in values.hidden], values.heads)
+        self.transformer = Transformer(self.width, [4 * size for size in settings.hidden], settings.heads)
         self.head = MLP(self.width, (), task.actions.size)
         self.optimizer = Adam(self.parameters())
         self.best_return, self.return_scale = nn.Buffer(torch.zeros(())), nn.Buffer(torch.ones(()))
         # For each remembered step: how many the episode has had by its end, its return to go, and its three tokens.
-        self.state_shape = (values.context, 2 + 3 * self.width)
+        self.state_shape = (settings.context, 2 + 3 * self.width)
 
-    def study(self, returns: Tensor) -> None:
+    def set_dataset_returns(self, returns: Tensor) -> None:
         self.best_return.fill_(returns.max())
         self.return_scale.fill_(returns.abs().max().clamp(min=1e-6))
 
@@ -70,9 +74,9 @@ class DecisionTransformer(Algorithm[DTSettings]):
             action = (action[..., None] == torch.arange(self.task.actions.size, device=action.device)).float()
         return self.embed_action(action)
 
-    def predict(self, tokens: Tensor, real: Tensor) -> Tensor:
+    def predict(self, tokens: Tensor, mask: Tensor) -> Tensor:
         """An output for each step of [rows, context, 3, width], read at its observation, before its action."""
-        read = self.transformer(tokens.flatten(1, 2), real[..., None].expand(-1, -1, 3).flatten(1))
+        read = self.transformer(tokens.flatten(1, 2), mask[..., None].expand(-1, -1, 3).flatten(1))
         return self.head(read[:, 1::3])
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
@@ -87,12 +91,16 @@ class DecisionTransformer(Algorithm[DTSettings]):
         undecided = number.long() * 0 if self.task.discrete else past.new_zeros(len(past), self.task.actions.size)
         window = with_present(undecided)
         output = self.predict(window[..., 2:].unflatten(-1, (3, self.width)), window[..., 0] > 0)[:, -1]
-        action = chosen_action(self.task.actions, output)
+        action = greedy_action(self.task.actions, output)
         return {"action": action, "next_state": with_present(action)}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
-        real, action = batch["mask"], batch["action"]
-        output = self.predict(self.tokens(batch["return_to_go"], batch["observation"], action, batch["step"]), real)
-        loss = (imitation_losses(self.task.actions, output, action) * real).sum() / real.sum()
+        mask, action = batch["mask"], batch["action"]
+        output = self.predict(self.tokens(batch["return_to_go"], batch["observation"], action, batch["step"]), mask)
+        if self.task.discrete:
+            losses = -Categorical(output).log_prob(action)
+        else:
+            losses = (greedy_action(self.task.actions, output) - action).square().mean(-1)
+        loss = (losses * mask).sum() / mask.sum()
         self.optimizer.step(loss, self.learning_rate(), self.hp.max_grad_norm)
         return {"loss/policy": loss}

@@ -5,40 +5,52 @@ so a run can be repeated. Adam replaces RMSProp, the network has no memory, and 
 V-trace is worked out once for a rollout, which is the paper's update if the batch is the whole rollout.
 """
 
+from typing import Annotated
+
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rlrun.algorithms.base import Task, rollout_values
-from rlrun.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings, sampled
+from rlrun.algorithms.base import Algorithm, Noise, Task, rollout_values
+from rlrun.algorithms.settings import AnnealLr, EntropyWeight, MaxGradNorm, OnPolicySettings, ValueWeight
 from rlrun.config.checking import NonNegativeInt, Positive, settings
+from rlrun.nn.adam import Adam
 from rlrun.nn.estimators import vtrace
-from rlrun.nn.networks import follow
+from rlrun.nn.networks import polyak_update
 from rlrun.nn.policies import ActorCritic
 
 
 @settings
-class IMPALASettings(PolicyGradientSettings):
-    actor_lag: NonNegativeInt
-    max_rho: Positive
-    max_c: Positive
+class IMPALASettings(OnPolicySettings):
+    entropy_weight: EntropyWeight
+    value_weight: ValueWeight
+    max_grad_norm: MaxGradNorm
+    anneal_lr: AnnealLr
+    actor_lag: Annotated[NonNegativeInt, "Gradient steps by which the actors' weights are behind the learner's"]
+    max_rho: Annotated[Positive, "V-trace's limit on the importance ratio in each TD error"]
+    max_c: Annotated[Positive, "V-trace's limit on the importance ratio in the trace"]
 
 
-class IMPALA(PolicyGradient[IMPALASettings]):
+class IMPALA(Algorithm[IMPALASettings]):
     Settings = IMPALASettings
 
-    def __init__(self, values: IMPALASettings, task: Task) -> None:
-        super().__init__(values, task)
-        older = [
-            ActorCritic(task.observations.shape, values.hidden, task.actions.size, task.discrete).requires_grad_(False)
-            for _ in range(values.actor_lag)
-        ]
+    def __init__(self, settings: IMPALASettings, task: Task) -> None:
+        super().__init__(settings, task)
+        sizes = task.observations.shape, settings.hidden, task.actions.size, task.discrete
+        self.network = ActorCritic(*sizes)
+        self.network.optimizer = Adam(self.network.parameters(), eps=1e-5)
+        self.act_noise = Noise("gumbel" if task.discrete else "normal", (task.actions.size,))
+        older = [ActorCritic(*sizes).requires_grad_(False) for _ in range(settings.actor_lag)]
         for network in older:
-            follow(network, self.network, 1.0)
+            polyak_update(network, self.network, 1.0)
         self.older = nn.ModuleList(older)
         self._versions = [*older, self.network]  # oldest first
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return sampled(self._versions[0] if explore else self.network, step, explore)
+        policy = (self._versions[0] if explore else self.network).policy(step["observation"])
+        if not explore:
+            return {"action": policy.mode()}
+        action = policy.sample(step["noise"])
+        return {"action": action, "log_prob": policy.log_prob(action)}
 
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         hp, after = self.hp, rollout["next"]
@@ -49,10 +61,17 @@ class IMPALA(PolicyGradient[IMPALASettings]):
         return {"advantage": advantage, "value_target": target}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
+        hp = self.hp
         for old, newer in zip(self._versions, self._versions[1:], strict=False):
-            follow(old, newer, 1.0)
+            polyak_update(old, newer, 1.0)
+
         policy, value = self.network(batch["observation"])
         log_prob = policy.log_prob(batch["action"])
         policy_loss = -(log_prob * batch["advantage"]).mean()  # section 4.2; the advantage already holds rho
-        metrics = self.network.descend(self, policy_loss, value - batch["value_target"], policy.entropy())
+        value_error, entropies, lr = value - batch["value_target"], policy.entropy(), self.learning_rate()
+        value_loss, entropy = value_error.square().mean(), entropies.mean()
+
+        loss = policy_loss + hp.value_weight * value_loss - hp.entropy_weight * entropy
+        self.network.optimizer.step(loss, lr, hp.max_grad_norm)
+        metrics = {"loss/policy": policy_loss, "loss/value": value_loss, "algo/entropy": entropy, "algo/lr": lr}
         return metrics | {"algo/log_ratio": (log_prob - batch["log_prob"]).abs().mean()}

@@ -8,17 +8,19 @@ schedule; and rewards are not rescaled by the range of the dataset's returns. Di
 """
 
 import math
+from typing import Annotated
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rlrun.algorithms.base import Algorithm, Noise, ReplaySettings, Task, weighted_mean
-from rlrun.algorithms.imitation import chosen_action
+from rlrun.algorithms.base import Algorithm, Noise, Task, greedy_action
+from rlrun.algorithms.settings import AnnealLr, ReplaySettings, Tau
 from rlrun.config.checking import Fraction, NonNegative, settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.distributions import Categorical, Gaussian, pick
-from rlrun.nn.networks import Network, follow, target_of
+from rlrun.nn.losses import weighted_mean
+from rlrun.nn.networks import Network, polyak_update, target_of
 
 MAX_WEIGHT = 100.0
 LOG_STD_RANGE = (-5.0, 2.0)
@@ -26,24 +28,24 @@ LOG_STD_RANGE = (-5.0, 2.0)
 
 @settings
 class IQLSettings(ReplaySettings):
-    tau: Fraction
-    expectile: Fraction
-    beta: NonNegative
-    anneal_lr: bool
+    tau: Tau
+    expectile: Annotated[Fraction, "The expectile of Q that V learns: 0.5 is the mean, and 1 the maximum"]
+    beta: Annotated[NonNegative, "The inverse temperature: how sharply the policy prefers an advantage"]
+    anneal_lr: AnnealLr
 
 
 class IQL(Algorithm[IQLSettings]):
     Settings = IQLSettings
     offline = True
 
-    def __init__(self, values: IQLSettings, task: Task) -> None:
-        super().__init__(values, task)
+    def __init__(self, settings: IQLSettings, task: Task) -> None:
+        super().__init__(settings, task)
         shape, size = task.observations.shape, task.actions.size
-        self.actor = Network(shape, values.hidden, size)
+        self.actor = Network(shape, settings.hidden, size)
         self.log_std = None if task.discrete else nn.Parameter(torch.zeros(size))
         outputs, inputs = (size, 0) if task.discrete else (1, size)
-        self.critics = Network(shape, values.hidden, outputs, inputs, copies=2)
-        self.value = Network(shape, values.hidden, 1)
+        self.critics = Network(shape, settings.hidden, outputs, inputs, ensemble_size=2)
+        self.value = Network(shape, settings.hidden, 1)
         self.optimizer = Adam(self.parameters())
         self.critics_target = target_of(self.critics)
         self.act_noise = Noise("gumbel" if task.discrete else "normal", (size,))
@@ -52,7 +54,7 @@ class IQL(Algorithm[IQLSettings]):
         output = self.actor(observation)
         if self.log_std is None:
             return Categorical(output)
-        return Gaussian(chosen_action(self.task.actions, output), self.log_std.clamp(*LOG_STD_RANGE))
+        return Gaussian(greedy_action(self.task.actions, output), self.log_std.clamp(*LOG_STD_RANGE))
 
     def q(self, critics: Network, observation: Tensor, action: Tensor) -> Tensor:
         """[2, rows]."""
@@ -67,16 +69,16 @@ class IQL(Algorithm[IQLSettings]):
         hp, observation, action = self.hp, batch["observation"], batch["action"]
         with torch.no_grad():
             target = self.bootstrap(batch, self.value(batch["next", "observation"]).squeeze(-1))
-            old_q = torch.minimum(*self.q(self.critics_target, observation, action))
+            target_q = torch.minimum(*self.q(self.critics_target, observation, action))
         q = self.q(self.critics, observation, action)
         critic_loss = weighted_mean(batch, (q - target).square()).sum()
 
-        advantage = old_q - self.value(observation).squeeze(-1)
+        advantage = target_q - self.value(observation).squeeze(-1)
         value_loss = weighted_mean(batch, torch.where(advantage > 0, hp.expectile, 1 - hp.expectile) * advantage**2)
         weight = (hp.beta * advantage.detach()).clamp(max=math.log(MAX_WEIGHT)).exp()
         actor_loss = -weighted_mean(batch, weight * self.policy(observation).log_prob(action))
 
         self.optimizer.step(critic_loss + value_loss + actor_loss, self.learning_rate())  # they share no parameter
-        follow(self.critics_target, self.critics, hp.tau)
+        polyak_update(self.critics_target, self.critics, hp.tau)
         losses = {"loss/q": critic_loss, "loss/value": value_loss, "loss/policy": actor_loss}
         return losses | {"algo/q": q.mean(), "algo/weight": weight.mean(), "priority": (q - target).abs().mean(0)}

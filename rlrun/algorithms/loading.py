@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Any
 
-from rlrun.algorithms.base import Algorithm, AlgorithmSettings, OfflineSettings, ReplaySettings, Task
+from rlrun.algorithms.base import Algorithm, Task
+from rlrun.algorithms.settings import AlgorithmSettings, OfflineSettings, ReplaySettings
 from rlrun.config.checking import check
 from rlrun.config.schema import RunConfig
 from rlrun.envs.make import import_user_object, open_model
@@ -28,8 +29,8 @@ def with_action_encoding(config: RunConfig) -> RunConfig:
 
 
 def checked_settings(config: RunConfig, discrete: bool = False) -> tuple[type[Algorithm[Any]], AlgorithmSettings]:
-    values = dict(config.algo)
-    name, target = values.pop("name"), values.pop("_target_")
+    given = dict(config.algo)
+    name, target = given.pop("name"), given.pop("_target_")
     cls = _algorithm_class(config)
     cls = cls.for_discrete or cls if discrete else cls
     own = getattr(cls, "Settings", None)
@@ -38,25 +39,25 @@ def checked_settings(config: RunConfig, discrete: bool = False) -> tuple[type[Al
     if vars(own).get("__annotations__") and "__dataclass_fields__" not in vars(own):
         raise UsageError(f"The settings class {own.__name__} needs the decorator @rlrun.settings.")
     try:
-        return cls, check(own, values, "algo.")
+        return cls, check(own, given, "algo.")
     except UsageError as error:
-        if issubclass(own, ReplaySettings) and not values.keys() & {"n_step", "sampler"}:
+        if issubclass(own, ReplaySettings) and not given.keys() & {"n_step", "sampler"}:
             raise UsageError(f"{error} Add /family/replay to the defaults of {name}'s config.") from None
         raise
 
 
 def build_algorithm(config: RunConfig, task: Task) -> Algorithm[Any]:
-    name, (cls, checked) = config.algo["name"], checked_settings(config, task.discrete)
-    if isinstance(checked, OfflineSettings) and not config.offline:
+    name, (cls, settings) = config.algo["name"], checked_settings(config, task.discrete)
+    if isinstance(settings, OfflineSettings) and not config.offline:
         raise UsageError(f"{name} learns only from a dataset. Set dataset.id.")
-    if config.offline and not (cls.offline or isinstance(checked, OfflineSettings)):
+    if config.offline and not (cls.offline or isinstance(settings, OfflineSettings)):
         raise UsageError(f"{name} learns from its own steps, and takes no dataset.id. Try algo=iql, or algo=bc.")
     if config.offline and config.train.updates is None:
         raise UsageError("A run that learns from a dataset needs a budget: set train.updates.")
     if cls.plans:
         task = dataclasses.replace(task, model=open_model(config.env))
     _require_actions(config, cls.needs, task.actions)
-    return cls(checked, task)
+    return cls(settings, task)
 
 
 def _require_actions(config: RunConfig, needs: str | None, actions: Actions) -> None:

@@ -4,22 +4,22 @@ Each action comes from a new search on copies of the environment. A simulation f
 bound until it takes an action that is new to the forest, plays on at random, and adds its return to every step.
 
 Departures from the paper: equal observations are one node, at whatever depth; random play draws its actions without
-replacement; and the bound's width is scaled by the
-range of the returns seen, so that `exploration` suits any rewards. With `backup: bellman` an action is worth
-the best that can follow each of its outcomes, weighted by their counts, in place of its mean return. That needs far
-fewer simulations where rewards are rare and outcomes random.
+replacement; and the bound's width is scaled by the range of the returns seen, so that `exploration` suits any rewards.
+With `backup: bellman` an action is worth the best that can follow each of its outcomes, weighted by their counts, in
+place of its mean return. That needs far fewer simulations where rewards are rare and outcomes random.
 """
 
 import math
 import random
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rlrun.algorithms.base import Algorithm, AlgorithmSettings, Noise, Task
+from rlrun.algorithms.base import Algorithm, Noise, Task
+from rlrun.algorithms.settings import AlgorithmSettings
 from rlrun.config.checking import NonNegative, Positive, PositiveInt, settings
 from rlrun.data.forest import Forest, State
 from rlrun.envs.model import Model
@@ -30,14 +30,14 @@ _CURIOSITY = 1e-9  # until a reward turns up, this leads the search to what it h
 
 @settings
 class MCTSSettings(AlgorithmSettings):
-    simulations: PositiveInt
-    depth: PositiveInt
-    exploration: NonNegative
-    backup: Literal["mean", "bellman"]
-    # There is no network. These are taken and ignored, so that one override can go to every case of a suite.
-    lr: Positive = 1.0
-    hidden: tuple[PositiveInt, ...] = ()
-    batch_size: PositiveInt = 1
+    simulations: Annotated[PositiveInt, "Simulations for each action taken"]
+    depth: Annotated[PositiveInt, "The most steps in a simulation"]
+    exploration: Annotated[NonNegative, "The confidence bound's width, in units of the range of the returns seen"]
+    backup: Annotated[Literal["mean", "bellman"], "An action's value: its mean return, or the best that can follow it"]
+    # These are taken so that one override can go to every case of a suite.
+    lr: Annotated[Positive, "Ignored: there is no network"] = 1.0
+    hidden: Annotated[tuple[PositiveInt, ...], "Ignored: there is no network"] = ()
+    batch_size: Annotated[PositiveInt, "Ignored: there is no network"] = 1
 
 
 class MCTS(Algorithm[MCTSSettings]):
@@ -47,8 +47,8 @@ class MCTS(Algorithm[MCTSSettings]):
     act_noise = Noise("uniform", (1,))
     state_shape = (1,)  # the step's number
 
-    def __init__(self, values: MCTSSettings, task: Task) -> None:
-        super().__init__(values, task)
+    def __init__(self, settings: MCTSSettings, task: Task) -> None:
+        super().__init__(settings, task)
         self.seed = nn.Buffer(torch.randint(2**62, ()))
         # In place of weights, the run's fingerprint gets a running hash of every search made in training.
         self.trace = nn.Parameter(torch.zeros((), dtype=torch.int64), requires_grad=False)
@@ -75,11 +75,11 @@ class MCTS(Algorithm[MCTSSettings]):
 
 
 class Search:
-    def __init__(self, values: MCTSSettings, model: Model, actions: int, seed: int) -> None:
-        self.settings, self.model, self.actions = values, model, range(actions)
-        self.forest, self.source = Forest(gamma=values.gamma), random.Random(seed)
-        self.values: dict[State, dict[Any, tuple[float, int]]] = {}  # each tried action's worth, and its visits
-        self.worth: dict[State, float] = {}
+    def __init__(self, settings: MCTSSettings, model: Model, actions: int, seed: int) -> None:
+        self.settings, self.model, self.actions = settings, model, range(actions)
+        self.forest, self.rng = Forest(gamma=settings.gamma), random.Random(seed)
+        self.values: dict[State, dict[Any, tuple[float, int]]] = {}  # each tried action's value, and its visits
+        self.state_values: dict[State, float] = {}
         self.lowest, self.highest = math.inf, -math.inf  # of the simulations' returns
         model.seed(seed + 1)
 
@@ -101,7 +101,7 @@ class Search:
             if over:
                 break
         self.forest.add_path(states, actions, rewards, tail)
-        self.worth.setdefault(states[-1], tail)
+        self.state_values.setdefault(states[-1], tail)
         for state in dict.fromkeys(reversed(states[:-1])):
             self.back_up(state)
         total = sum(reward * gamma**at for at, reward in enumerate([*rewards, tail]))
@@ -111,14 +111,14 @@ class Search:
         """Random actions, drawn without replacement: the returns vary much less than with independent draws."""
         deck = list(self.actions)
         while True:
-            self.source.shuffle(deck)
+            self.rng.shuffle(deck)
             yield from deck
 
     def select(self, state: State) -> tuple[int, bool]:
         """The action with the highest upper confidence bound, and whether it is untried."""
         tried = self.values.get(state, {})
         if len(tried) < len(self.actions):
-            return self.source.choice([action for action in self.actions if action not in tried]), True
+            return self.rng.choice([action for action in self.actions if action not in tried]), True
         scale = self.settings.exploration * (self.highest - self.lowest)
         width = scale * math.sqrt(math.log(sum(count for _, count in tried.values())))
         return max(tried, key=lambda action: tried[action][0] + width / math.sqrt(tried[action][1])), False
@@ -132,9 +132,9 @@ class Search:
                 if self.settings.backup == "mean":
                     total += step.total_return
                 else:
-                    total += step.total_reward + step.count * gamma * self.worth[step.target]
+                    total += step.total_reward + step.count * gamma * self.state_values[step.target]
             tried[action] = ((total + _CURIOSITY / count) / count, count)
-        self.worth[state] = max(tried.values())[0] + _CURIOSITY * (len(self.actions) - len(tried))
+        self.state_values[state] = max(tried.values())[0] + _CURIOSITY * (len(self.actions) - len(tried))
 
     def best(self, state: State) -> int:
         return max(self.values[state], key=self.values[state].__getitem__)

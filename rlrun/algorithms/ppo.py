@@ -4,24 +4,46 @@ Additions to the paper, all usual: advantages are standardised in each batch, th
 weights start orthogonal. The value loss is not clipped.
 """
 
+from typing import Annotated
+
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import rollout_values
-from rlrun.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings, standardised
-from rlrun.config.checking import Fraction, Positive, settings
+from rlrun.algorithms.base import Algorithm, Noise, Task, rollout_values
+from rlrun.algorithms.settings import AnnealLr, EntropyWeight, GaeLambda, MaxGradNorm, OnPolicySettings, ValueWeight
+from rlrun.config.checking import Positive, settings
+from rlrun.nn.adam import Adam
 from rlrun.nn.estimators import gae
+from rlrun.nn.losses import standardize
+from rlrun.nn.policies import ActorCritic
 
 
 @settings
-class PPOSettings(PolicyGradientSettings):
-    gae_lambda: Fraction
-    clip: Positive
+class PPOSettings(OnPolicySettings):
+    entropy_weight: EntropyWeight
+    value_weight: ValueWeight
+    max_grad_norm: MaxGradNorm
+    anneal_lr: AnnealLr
+    gae_lambda: GaeLambda
+    clip: Annotated[Positive, "The surrogate clips the probability ratio to 1 plus or minus this"]
 
 
-class PPO(PolicyGradient[PPOSettings]):
+class PPO(Algorithm[PPOSettings]):
     Settings = PPOSettings
+
+    def __init__(self, settings: PPOSettings, task: Task) -> None:
+        super().__init__(settings, task)
+        self.network = ActorCritic(task.observations.shape, settings.hidden, task.actions.size, task.discrete)
+        self.network.optimizer = Adam(self.network.parameters(), eps=1e-5)
+        self.act_noise = Noise("gumbel" if task.discrete else "normal", (task.actions.size,))
+
+    def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
+        policy = self.network.policy(step["observation"])
+        if not explore:
+            return {"action": policy.mode()}
+        action = policy.sample(step["noise"])
+        return {"action": action, "log_prob": policy.log_prob(action)}
 
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         hp, after = self.hp, rollout["next"]
@@ -31,14 +53,19 @@ class PPO(PolicyGradient[PPOSettings]):
         return {"advantage": advantage, "value_target": advantage + value}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
-        hp, advantage = self.hp, standardised(batch["advantage"])
+        hp, advantage = self.hp, standardize(batch["advantage"])
         policy, value = self.network(batch["observation"])
         log_ratio = policy.log_prob(batch["action"]) - batch["log_prob"]
         ratio = log_ratio.exp()
         clipped = ratio.detach().clamp(1 - hp.clip, 1 + hp.clip)  # where it is the smaller term, it is constant
         surrogate = torch.where(clipped * advantage < ratio * advantage, clipped, ratio) * advantage  # equation 7
+        policy_loss = -surrogate.mean()
+        value_error, entropies, lr = value - batch["value_target"], policy.entropy(), self.learning_rate()
+        value_loss, entropy = value_error.square().mean(), entropies.mean()
 
-        metrics = self.network.descend(self, -surrogate.mean(), value - batch["value_target"], policy.entropy())
+        loss = policy_loss + hp.value_weight * value_loss - hp.entropy_weight * entropy  # equation 9
+        self.network.optimizer.step(loss, lr, hp.max_grad_norm)
+        metrics = {"loss/policy": policy_loss, "loss/value": value_loss, "algo/entropy": entropy, "algo/lr": lr}
         return metrics | {
             "algo/approx_kl": (ratio - 1 - log_ratio).mean(),
             "algo/clip_fraction": (clipped != ratio).float().mean(),

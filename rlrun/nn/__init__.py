@@ -1,1 +1,1 @@
-"""Networks, estimators, the optimiser and compiling."""
+"""Networks, estimators, losses, the optimiser and compiling."""

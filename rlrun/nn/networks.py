@@ -1,4 +1,4 @@
-"""Networks, and target networks that follow them."""
+"""Networks, and their target networks."""
 
 import copy
 import itertools
@@ -14,7 +14,7 @@ M = TypeVar("M", bound=nn.Module)
 
 
 class MLP(nn.Module):
-    """[..., inputs] to [..., outputs]. With `copies`, that many networks at once: [copies, rows, outputs].
+    """[..., inputs] to [..., outputs]. With `ensemble_size`, that many networks: [ensemble, rows, outputs].
 
     Weights start uniform, as `nn.Linear`'s do. With `output_gain` they start orthogonal instead, with that gain in
     the last layer and no bias. With `renorm_warmup`, each layer's input goes through a `BatchRenorm`.
@@ -27,14 +27,14 @@ class MLP(nn.Module):
         outputs: int,
         *,
         activation: Callable[[Tensor], Tensor] = torch.relu,
-        copies: int | None = None,
+        ensemble_size: int | None = None,
         output_gain: float | None = None,
         renorm_warmup: int | None = None,
     ) -> None:
         super().__init__()
         self.activation = activation
         self.depth = len(hidden) + 1
-        stack = () if copies is None else (copies,)
+        stack = () if ensemble_size is None else (ensemble_size,)
         for layer, (fan_in, fan_out) in enumerate(itertools.pairwise((inputs, *hidden, outputs))):
             weight, bias = torch.empty(*stack, fan_in, fan_out), torch.zeros(*stack, *(1 for _ in stack), fan_out)
             if output_gain is None:
@@ -47,7 +47,7 @@ class MLP(nn.Module):
             self.register_parameter(f"bias{layer}", nn.Parameter(bias))
         self.norms = None
         if renorm_warmup is not None:
-            self.norms = nn.ModuleList(BatchRenorm(size, renorm_warmup, copies) for size in (inputs, *hidden))
+            self.norms = nn.ModuleList(BatchRenorm(size, renorm_warmup, ensemble_size) for size in (inputs, *hidden))
 
     def forward(self, x: Tensor, batch_statistics: bool = False) -> Tensor:
         for layer in range(self.depth):
@@ -86,12 +86,14 @@ class Encoder(nn.Module):
 
 
 class Network(nn.Module):
-    """An `Encoder`, then an `MLP` of the features and, if it takes one, an action. Copies share the encoder."""
+    """An `Encoder`, then an `MLP` of the features and, if it takes one, an action. An ensemble shares the encoder."""
 
     def __init__(
         self, shape: Sequence[int], hidden: Sequence[int], outputs: int, action_size: int = 0, **options: Any
     ) -> None:
         super().__init__()
+        if "copies" in options:  # the older name, which is public
+            options["ensemble_size"] = options.pop("copies")
         self.encoder = Encoder(shape)
         self.mlp = MLP(self.encoder.size + action_size, hidden, outputs, **options)
 
@@ -106,7 +108,12 @@ def target_of(network: M) -> M:
 
 
 @torch.no_grad()
-def follow(target: nn.Module, online: nn.Module, share: Tensor | float) -> None:
-    """Move `target` a `share` of the way to `online`: 0 leaves it, and 1 copies."""
+def polyak_update(target: nn.Module, online: nn.Module, tau: Tensor | float) -> None:
+    """Set `target` to (1 - tau) * target + tau * online: 0 leaves it, and 1 copies."""
     for old, new in zip(target.parameters(), online.parameters(), strict=True):
-        old.lerp_(new, share)
+        old.lerp_(new, tau)
+
+
+def follow(target: nn.Module, online: nn.Module, share: Tensor | float) -> None:
+    """The older name of `polyak_update`, which is public."""
+    polyak_update(target, online, share)

@@ -23,9 +23,9 @@ class RunningMoments(nn.Module):
         rows = values.reshape(-1, *self.mean.shape).double()
         variance, mean = torch.var_mean(rows, 0, correction=0)
         self.count.add_(len(rows))
-        share, step = len(rows) / self.count, mean - self.mean
-        self.mean.add_(share * step)
-        self.variance.lerp_(variance, share).add_(share * (1 - share) * step.square())
+        weight, delta = len(rows) / self.count, mean - self.mean
+        self.mean.add_(weight * delta)
+        self.variance.lerp_(variance, weight).add_(weight * (1 - weight) * delta.square())
         self.shift.copy_(self.mean)
         self.scale.copy_((self.variance + 1e-8).rsqrt())
 
@@ -36,7 +36,7 @@ class ObservationNormalizer(RunningMoments):
 
 
 class RewardNormalizer(nn.Module):
-    """Divides rewards by the spread of each environment's running discounted sum of them."""
+    """Divides rewards by the standard deviation of each environment's running discounted sum of them."""
 
     def __init__(self, num_envs: int, gamma: float) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The policies that several algorithms share, and the learned weight of their entropy."""
+"""The policies that several algorithms share, and the weight of their entropy."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rlrun.nn.adam import Adam
 from rlrun.nn.distributions import Categorical, Gaussian, squashed_sample
 from rlrun.nn.networks import MLP, Encoder, Network
 
@@ -15,6 +16,8 @@ LOG_STD_RANGE = (-20.0, 2.0)
 
 class ActorCritic(nn.Module):
     """A policy and a value. Their tanh layers are separate and start orthogonal; an image encoder is shared."""
+
+    optimizer: Adam  # set by the algorithm: checkpoints and policies store it under this module's name
 
     def __init__(self, shape: Sequence[int], hidden: Sequence[int], action_size: int, discrete: bool) -> None:
         super().__init__()
@@ -39,7 +42,11 @@ class ActorCritic(nn.Module):
 
 
 class SquashedActor(nn.Module):
-    """The tanh of a Gaussian whose mean and spread both depend on the observation."""
+    """The tanh of a Gaussian whose mean and standard deviation both depend on the observation."""
+
+    # Both are set by the algorithm: checkpoints and policies store them under this module's name.
+    alpha: "Temperature"
+    optimizer: Adam
 
     def __init__(self, shape: Sequence[int], hidden: Sequence[int], action_size: int, **options: Any) -> None:
         super().__init__()
@@ -56,15 +63,22 @@ class SquashedActor(nn.Module):
 
 
 class Temperature(nn.Module):
-    """Alpha of Haarnoja et al. (2018), equation 18. Its loss is taken in log(alpha), as in their code."""
+    """Alpha of Haarnoja et al. (2018), the weight of the entropy. Calling it gives alpha, without a gradient.
 
-    def __init__(self, initial: float, target_entropy: float) -> None:
+    With `fixed`, alpha is exactly that number. `log_alpha` is then a constant 0, so its loss is 0 and trains nothing.
+    """
+
+    def __init__(self, initial: float, target_entropy: float, fixed: float | None) -> None:
         super().__init__()
-        self.log_alpha = nn.Parameter(torch.tensor(math.log(initial)))
+        self.log_alpha: Tensor
+        if fixed is None:
+            self.fixed, self.log_alpha = None, nn.Parameter(torch.tensor(math.log(initial)))
+        else:
+            self.fixed, self.log_alpha = nn.Buffer(torch.tensor(fixed), persistent=False), nn.Buffer(torch.zeros(()))
         self.target_entropy = nn.Buffer(torch.tensor(target_entropy), persistent=False)
 
     def forward(self) -> Tensor:
-        return self.log_alpha.detach().exp()
+        return self.log_alpha.detach().exp() if self.fixed is None else self.fixed
 
-    def loss(self, entropy: Tensor) -> Tensor:
-        return self.log_alpha * (entropy.detach() - self.target_entropy)
+    def derived(self) -> dict[str, float]:
+        return {"target_entropy": float(self.target_entropy)} if self.fixed is None else {}

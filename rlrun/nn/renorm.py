@@ -9,11 +9,11 @@ _MAX_SCALE, _MAX_SHIFT = 3.0, 5.0
 
 
 class BatchRenorm(nn.Module):
-    """[rows, size], or with `copies` that many layers at once. For `warmup` batches it is plain batch norm."""
+    """[rows, size], or with `ensemble_size` that many layers at once. For `warmup` batches it is plain batch norm."""
 
-    def __init__(self, size: int, warmup: int, copies: int | None = None) -> None:
+    def __init__(self, size: int, warmup: int, ensemble_size: int | None = None) -> None:
         super().__init__()
-        shape = (1, size) if copies is None else (copies, 1, size)
+        shape = (1, size) if ensemble_size is None else (ensemble_size, 1, size)
         self.warmup = warmup
         self.gain, self.bias = nn.Parameter(torch.ones(shape)), nn.Parameter(torch.zeros(shape))
         self.mean, self.variance = nn.Buffer(torch.zeros(shape)), nn.Buffer(torch.ones(shape))

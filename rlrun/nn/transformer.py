@@ -33,16 +33,16 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    """[rows, tokens, width] to the same. A token sees itself, and those before it that are `real`."""
+    """[rows, tokens, width] to the same. A token sees itself, and those before it that `mask` marks as real."""
 
     def __init__(self, width: int, inner_widths: Sequence[int], heads: int) -> None:
         super().__init__()
         self.first_norm, self.last_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.blocks = nn.ModuleList(Block(width, inner, heads) for inner in inner_widths)
 
-    def forward(self, x: Tensor, real: Tensor) -> Tensor:
-        place = torch.arange(x.shape[1], device=x.device)
-        visible = (place[:, None] == place) | ((place[:, None] > place) & real[:, None, None, :])
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        position = torch.arange(x.shape[1], device=x.device)
+        visible = (position[:, None] == position) | ((position[:, None] > position) & mask[:, None, None, :])
         x = self.first_norm(x)
         for block in self.blocks:
             x = block(x, visible)

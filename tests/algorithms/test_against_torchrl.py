@@ -176,7 +176,7 @@ def test_crossq(share_noise, warmup):
     assert_same_gradient(crossq.actor.optimizer, sum(losses.values()), weights)
 
 
-class FixedSpread(nn.Module):
+class FixedStd(nn.Module):
     def __init__(self, log_std):
         super().__init__()
         self.log_std = nn.Parameter(log_std.detach().clone())
@@ -198,7 +198,7 @@ def test_policy_gradients(name, discrete):
 
     actor, critic = categorical(network.actor), module(network.critic, "observation", "state_value")
     if not discrete:
-        parameters = module(network.actor, "observation", "loc scale", last=FixedSpread(network.log_std))
+        parameters = module(network.actor, "observation", "loc scale", last=FixedStd(network.log_std))
         actor = ProbabilisticActor(
             parameters, ["loc", "scale"], distribution_class=IndependentNormal, return_log_prob=True
         )

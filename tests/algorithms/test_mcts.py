@@ -38,8 +38,8 @@ def test_an_environment_that_cannot_be_restored_is_refused_by_name(env, cause):
 
 def test_the_fingerprint_tells_searches_apart_and_a_video_changes_nothing():
     overrides = small("mcts", "train.frames=32")
-    plain, filmed = train(overrides, "plain"), train([*overrides, "video.enabled=true"], "filmed")
-    assert outcome(plain) == outcome(filmed) and (filmed.videos / "final.mp4").exists()
+    plain, with_video = train(overrides, "plain"), train([*overrides, "video.enabled=true"], "with_video")
+    assert outcome(plain) == outcome(with_video) and (with_video.videos / "final.mp4").exists()
     assert train([*overrides, "algo.gamma=0.5"], "other").result().fingerprint != plain.result().fingerprint
 
 

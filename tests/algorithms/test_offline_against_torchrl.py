@@ -58,7 +58,7 @@ def test_td3_bc(monkeypatch):
     assert_same_gradient(td3.actor_optimizer, losses["loss_actor"], weights_of(loss, "actor_network"))
 
 
-class FixedSpread(nn.Module):
+class FixedStd(nn.Module):
     def __init__(self, log_std):
         super().__init__()
         self.log_std = nn.Parameter(log_std.detach().clone())
@@ -77,8 +77,8 @@ def test_iql(discrete):
     if discrete:
         loss = objectives.DiscreteIQLLoss(categorical(iql.actor), online, value, action_space="categorical", **options)
     else:
-        spread = module(iql.actor, "observation", "loc scale", last=FixedSpread(iql.log_std))
-        actor = ProbabilisticActor(spread, ["loc", "scale"], distribution_class=IndependentNormal)
+        parameters = module(iql.actor, "observation", "loc scale", last=FixedStd(iql.log_std))
+        actor = ProbabilisticActor(parameters, ["loc", "scale"], distribution_class=IndependentNormal)
         loss = objectives.IQLLoss(actor, online, value, **options)
     losses = evaluate(loss, batch, qvalue_network=target)
     assert_same(iql.update(batch), losses, q=("loss_qvalue", 1), value=("loss_value", 1), policy=("loss_actor", 1))

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from rlrun.nn.adam import Adam
 from rlrun.nn.compile.rewrites import REWRITES
 from rlrun.nn.distributions import Categorical, Gaussian, squashed_sample
-from rlrun.nn.networks import MLP, follow, target_of
+from rlrun.nn.networks import MLP, polyak_update, target_of
 from rlrun.nn.normalizers import ObservationNormalizer, RewardNormalizer
 
 aten = torch.ops.aten
@@ -55,15 +55,15 @@ def test_gumbel_noise_samples_the_categorical():
     assert_close(samples.bincount() / 20_000, probabilities, atol=0.015, rtol=0)
 
 
-def test_stacked_networks_are_separate_and_targets_follow():
-    pair, x = MLP(3, [4], 1, copies=2), torch.randn(5, 3)
+def test_an_ensembles_networks_are_separate_and_a_target_moves_by_tau():
+    pair, x = MLP(3, [4], 1, ensemble_size=2), torch.randn(5, 3)
     target, before = target_of(pair), pair(x)
     with torch.no_grad():
         pair.weight1[1] += 1
     assert torch.equal(pair(x)[0], before[0]) and not torch.equal(pair(x)[1], before[1])
-    follow(target, pair, torch.tensor(0.0))
+    polyak_update(target, pair, torch.tensor(0.0))
     assert torch.equal(target(x), before)
-    follow(target, pair, torch.tensor(1.0))
+    polyak_update(target, pair, torch.tensor(1.0))
     assert torch.equal(target(x), pair(x))
 
 
@@ -74,7 +74,7 @@ def test_observations_are_normalised_by_all_that_was_seen():
     assert_close(normalizer(rows), (rows - rows.mean(0)) / rows.std(0, correction=0), atol=1e-4, rtol=0)
 
 
-def test_rewards_are_scaled_by_the_spread_of_their_running_sums():
+def test_rewards_are_scaled_by_the_std_of_their_running_sums():
     reward, done = torch.randn(90, 2) + 1, torch.rand(90, 2) < 0.1
     running, sums = torch.zeros(2), []
     for r, d in zip(reward, done, strict=True):

@@ -26,7 +26,7 @@ def ours(name, *overrides, discrete=False):
     actions = DiscreteActions(SIZE) if discrete else ContinuousActions(SIZE)
     algorithm = build_algorithm(config, Task(Observations((INPUTS,)), actions))
     algorithm.hp.lr.zero_()
-    with torch.no_grad():  # so that targets differ from what they follow
+    with torch.no_grad():  # so that targets differ from their online networks
         for key, weight in algorithm.named_parameters():
             weight += 0 if key.endswith("log_alpha") else 0.2 * torch.randn_like(weight)
     return algorithm
@@ -92,7 +92,7 @@ class Layers(nn.Sequential):
         return super().forward(torch.cat(inputs, -1))
 
 
-class Spread(NormalParamExtractor):
+class MeanAndStd(NormalParamExtractor):
     def forward(self, output):
         mean, log_std = output.chunk(2, -1)
         return mean, log_std.clamp(-20, 2).exp()
@@ -107,7 +107,7 @@ def critics(network, count, inputs="observation action", output="state_action_va
 
 
 def squashed(algorithm):
-    parameters = module(algorithm.actor.network, "observation", "loc scale", last=Spread())
+    parameters = module(algorithm.actor.network, "observation", "loc scale", last=MeanAndStd())
     return ProbabilisticActor(
         parameters, ["loc", "scale"], spec=BOX, distribution_class=TanhNormal, return_log_prob=True
     )

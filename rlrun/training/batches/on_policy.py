@@ -7,7 +7,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import OnPolicySettings
+from rlrun.algorithms.settings import OnPolicySettings
 from rlrun.data.host import upload
 from rlrun.errors import UsageError
 from rlrun.training.agent import Agent

@@ -8,7 +8,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import ReplaySettings
+from rlrun.algorithms.settings import ReplaySettings
 from rlrun.data import frames
 from rlrun.data.host import upload, writable
 from rlrun.data.samplers import PrioritizedSampler, Sampler, SliceSampler, UniformSampler, WithoutReplacementSampler

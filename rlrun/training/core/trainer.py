@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 
-from rlrun.algorithms.base import ReplaySettings
+from rlrun.algorithms.settings import ReplaySettings
 from rlrun.config.schema import RunConfig
 from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv, EnvState, EpisodeStats

@@ -1,6 +1,7 @@
 import torch
 
-from rlrun.algorithms.base import Algorithm, ReplaySettings
+from rlrun.algorithms.base import Algorithm
+from rlrun.algorithms.settings import ReplaySettings
 from rlrun.runs.metrics import read_rows
 from tests.support.training import interrupt, outcome, small, toy, train
 
