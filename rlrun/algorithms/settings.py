@@ -1,6 +1,7 @@
 """The settings that algorithms share: three families of them, and single settings that an algorithm lists by name.
 
-Each setting's line of help is the text in its `Annotated` type, here or in its algorithm's file.
+Each setting's line of help is the text in its `Annotated` type, here or in its algorithm's file. A test holds the
+tables of docs/algorithms.md to these lines.
 """
 
 from typing import Annotated, Literal
@@ -11,7 +12,7 @@ from rlrun.config.checking import Fraction, NonNegative, NonNegativeInt, Number,
 @settings
 class AlgorithmSettings:
     lr: Annotated[Positive, "Adam's learning rate"]
-    gamma: Annotated[Fraction, "The discount. An algorithm without values uses it for env.normalize_rewards alone"]
+    gamma: Annotated[Fraction, "The discount. bc and dt use it only for env.normalize_rewards"]
     hidden: Annotated[tuple[PositiveInt, ...], "The widths of the hidden layers"]
     batch_size: Annotated[PositiveInt, "Rows in a gradient step"]
     rollout_steps: Annotated[PositiveInt, "Steps in each environment between two learning phases"]
