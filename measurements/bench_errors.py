@@ -37,7 +37,7 @@ def table(rounds, source, slowed=None):
         samples = next(order)
         return {name: samples[name] + math.log(1.2) * (name == slowed) for name in names}
 
-    return judging.judge(list(rounds[0]), measure)
+    return judging.compare_speeds(list(rounds[0]), measure)
 
 
 def resample(path):

@@ -20,11 +20,6 @@ def mean(values: Sample) -> float:
     return values[0] if min(values) == max(values) else math.fsum(values) / len(values)
 
 
-def median(values: Sample) -> float:
-    ordered = sorted(values)
-    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
-
-
 def std(values: Sample) -> float:
     """The standard deviation: exactly 0 for equal values, and for a single one."""
     if min(values) == max(values):
@@ -50,10 +45,10 @@ def mean_interval(values: Sample, confidence: float = CONFIDENCE) -> tuple[float
     return mean(values) - margin, mean(values) + margin
 
 
-def _t_test(fall: float, error: float, freedom: float) -> tuple[float, float]:
+def _t_test(fall: float, error: float, df: float) -> tuple[float, float]:
     if error == 0:
         return (0.5 if fall == 0 else float(fall < 0)), fall
-    return float(special.stdtr(freedom, -fall / error)), fall + error * float(special.stdtrit(freedom, CONFIDENCE))
+    return float(special.stdtr(df, -fall / error)), fall + error * float(special.stdtrit(df, CONFIDENCE))
 
 
 def welch(old: Sample, new: Sample) -> tuple[float, float]:
@@ -61,8 +56,8 @@ def welch(old: Sample, new: Sample) -> tuple[float, float]:
     old_error, new_error = standard_error(old), standard_error(new)
     error = math.hypot(old_error, new_error)
     share = (old_error / error) ** 2 if error else 0.5
-    freedom = 1 / (share**2 / (len(old) - 1) + (1 - share) ** 2 / (len(new) - 1))
-    return _t_test(mean(old) - mean(new), error, freedom)
+    df = 1 / (share**2 / (len(old) - 1) + (1 - share) ** 2 / (len(new) - 1))
+    return _t_test(mean(old) - mean(new), error, df)
 
 
 class _Capping(NamedTuple):
@@ -106,21 +101,21 @@ def _lower_bound(values: Sample, error: float, df: int) -> float:
     return max(bounds)
 
 
-def _above_p(values: Sample, level: float, error: float, df: int) -> float:
-    """Student's p for a mean above `level`, at the cap that makes it smallest."""
-    if (gain := mean(values) - level) <= 0:
+def _above_p(values: Sample, target: float, error: float, df: int) -> float:
+    """Student's p for a mean above `target`, at the cap that makes it smallest."""
+    if (gain := mean(values) - target) <= 0:
         return _t_test(gain, math.hypot(error, standard_error(values)), df)[0]
     ratios = []
     for it in _cappings(values, error):
-        lead = it.centre - level
+        lead = it.centre - target
         centre, total = it.near(it.share * it.fixed / it.growth / lead if lead > 0 else math.inf)
-        ratios.append((centre - level) / total if total else math.inf if centre > level else 0.0)
+        ratios.append((centre - target) / total if total else math.inf if centre > target else 0.0)
     return float(special.stdtr(df, -max(ratios)))
 
 
-def monotone_below_p(values: Sample, level: float, error: float = 0.0, df: int | None = None) -> float:
-    """As `below_p`, but lowering a value never weakens the evidence. `error` is the standard error of `level`."""
-    return _above_p([-value for value in values], -level, error, df or len(values) - 1) if len(values) > 1 else 1.0
+def monotone_below_p(values: Sample, target: float, error: float = 0.0, df: int | None = None) -> float:
+    """As `below_p`, but lowering a value never weakens the evidence. `error` is the standard error of `target`."""
+    return _above_p([-value for value in values], -target, error, df or len(values) - 1) if len(values) > 1 else 1.0
 
 
 def monotone_welch(old: Sample, new: Sample) -> tuple[float, float, float]:
@@ -130,19 +125,19 @@ def monotone_welch(old: Sample, new: Sample) -> tuple[float, float, float]:
     than to the mean. Here such seeds are winsorised as far as that helps, so a lower new score is never better news.
     The degrees of freedom are the smaller side's, which no score changes and which pay for that freedom.
     """
-    level, error, df = mean(old), standard_error(old), min(len(old), len(new)) - 1
+    target, error, df = mean(old), standard_error(old), min(len(old), len(new)) - 1
     return (
-        monotone_below_p(new, level, error, df),
-        _above_p(new, level, error, df),
-        level - _lower_bound(new, error, df),
+        monotone_below_p(new, target, error, df),
+        _above_p(new, target, error, df),
+        target - _lower_bound(new, error, df),
     )
 
 
-def below_p(values: Sample, level: float) -> float:
-    """Student's p for a mean under `level`."""
+def below_p(values: Sample, target: float) -> float:
+    """Student's p for a mean under `target`."""
     if len(values) < 2:
         return 1.0
-    return _t_test(level - mean(values), standard_error(values), len(values) - 1)[0]
+    return _t_test(target - mean(values), standard_error(values), len(values) - 1)[0]
 
 
 def _centred_ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -196,19 +191,19 @@ def pooled_p(cases: Sequence[tuple[Sample, Sample]]) -> float:
     return float(special.ndtr(-total / math.sqrt(variance))) if variance else 1.0
 
 
-def holm(p_values: Sample, level: float) -> list[bool]:
-    """Which tests are significant, with a chance of at most `level` that any is so by luck."""
+def holm(p_values: Sample, alpha: float) -> list[bool]:
+    """Which tests are significant, with a chance of at most `alpha` that any is so by luck."""
     significant = [False] * len(p_values)
     for passed, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        if p_values[index] > level / (len(p_values) - passed):
+        if p_values[index] > alpha / (len(p_values) - passed):
             break
         significant[index] = True
     return significant
 
 
-def seeds_for(effect: float, noise: float, level: float, power: float = 0.95) -> float:
-    """How many values a test at `level` needs to see `effect`, when each has the standard deviation `noise`."""
-    ratio = float(special.ndtri(power) - special.ndtri(level)) * noise / effect
+def seeds_for(effect: float, noise: float, alpha: float, power: float = 0.95) -> float:
+    """How many values a test at `alpha` needs to see `effect`, when each has the standard deviation `noise`."""
+    ratio = float(special.ndtri(power) - special.ndtri(alpha)) * noise / effect
     return ratio * ratio
 
 

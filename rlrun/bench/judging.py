@@ -10,20 +10,20 @@ from typing import Literal, NamedTuple
 
 from scipy import special
 
-from rlrun.stats import holm
+from rlrun.stats import holm, t_margin
 
 THRESHOLD = 0.05  # a smaller change is never flagged
-LEVEL = 0.04  # the chance of any flag in a table in which nothing changed, even without the threshold
+ALPHA = 0.04  # the chance of any flag in a table in which nothing changed, even without the threshold
 SCREENING_PAIRS = 3
 CONFIRMING_PAIRS = 12
 _SUSPECT = math.log(1.04)
 _CLEARED_AFTER, _CLEARED = 4, math.log(1.025)  # dropping a suspect early can only spare a flag
 _TRIMMED = 0.2  # of the samples, at each end
 
-Measure = Callable[[Sequence[str]], Mapping[str, float]]  # one sample of each name, unless it crashed
+Sampler = Callable[[Sequence[str]], Mapping[str, float]]  # one sample of each name, unless it crashed
 
 
-class Finding(NamedTuple):
+class SpeedChange(NamedTuple):
     verdict: Literal["same", "faster", "slower"]
     change: float
     low: float | None
@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 class _Estimate(NamedTuple):
     centre: float
     error: float
-    freedom: int
+    df: int
 
 
 def _estimate(samples: Sequence[float]) -> _Estimate:
@@ -48,21 +48,21 @@ def _estimate(samples: Sequence[float]) -> _Estimate:
 
 
 def _p_value(samples: Sequence[float], direction: float) -> float:
-    centre, error, freedom = _estimate(samples)
-    return float(special.stdtr(freedom, -direction * centre / max(error, 1e-12)))
+    centre, error, df = _estimate(samples)
+    return float(special.stdtr(df, -direction * centre / max(error, 1e-12)))
 
 
-def _finding(samples: Sequence[float], significant: bool) -> Finding:
-    centre, error, freedom = _estimate(samples)
+def _speed_change(samples: Sequence[float], significant: bool) -> SpeedChange:
+    centre, error, df = _estimate(samples)
     change = math.expm1(centre)
     verdict: Literal["same", "faster", "slower"] = "slower" if change > 0 else "faster"
-    margin = float(special.stdtrit(freedom, 0.975)) * error if freedom else None
+    margin = t_margin(error, df) if df else None
     low, high = (None, None) if margin is None else (math.expm1(centre - margin), math.expm1(centre + margin))
-    return Finding(verdict if significant and abs(change) > THRESHOLD else "same", change, low, high, len(samples))
+    return SpeedChange(verdict if significant and abs(change) > THRESHOLD else "same", change, low, high, len(samples))
 
 
-def judge(names: Sequence[str], measure: Measure) -> dict[str, Finding]:
-    """A finding for each name that was measured at least once."""
+def compare_speeds(names: Sequence[str], measure: Sampler) -> dict[str, SpeedChange]:
+    """How the speed changed, for each name that was measured at least once."""
     screened: dict[str, list[float]] = {}
     for _ in range(SCREENING_PAIRS):
         for name, sample in measure(names).items():
@@ -83,7 +83,8 @@ def judge(names: Sequence[str], measure: Measure) -> dict[str, Finding]:
             if done < _CLEARED_AFTER or directions[name] * statistics.median(fresh[name]) > _CLEARED
         ]
     p_values = [_p_value(fresh[name], directions[name]) if name in doubtful else 1.0 for name in directions]
-    significant = dict(zip(directions, holm(p_values, LEVEL), strict=True))
+    significant = dict(zip(directions, holm(p_values, ALPHA), strict=True))
     return {
-        name: _finding(fresh.get(name) or samples, significant.get(name, False)) for name, samples in screened.items()
+        name: _speed_change(fresh.get(name) or samples, significant.get(name, False))
+        for name, samples in screened.items()
     }

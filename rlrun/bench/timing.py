@@ -153,7 +153,7 @@ def run_benchmarks(
                 )
             raise UsageError(f"No benchmark matches -k. {str(unknown('name', patterns[0], known)).partition('. ')[2]}")
         if old and any(name in timer.names[NEW] and name in timer.names[OLD] for name in names):
-            findings = judging.judge(names, timer.measure)
+            findings = judging.compare_speeds(names, timer.measure)
         else:
             findings = {}
             timer.measure(names)
@@ -170,7 +170,7 @@ def run_benchmarks(
     )
 
 
-def _row(timer: Timer, name: str, finding: judging.Finding | None) -> BenchRow | None:
+def _row(timer: Timer, name: str, finding: judging.SpeedChange | None) -> BenchRow | None:
     """None for a benchmark that skipped itself on every side."""
     new, old = timer.figures(NEW, name), timer.figures(OLD, name)
     error, old_error = timer.error(NEW, name), timer.error(OLD, name)

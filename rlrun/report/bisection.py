@@ -11,7 +11,7 @@ FORMAT = 1
 
 
 def bisection_json(result: Bisection) -> dict[str, Any]:
-    steps = [{"commit": step.commit.id, **dataclasses.asdict(step.placing)} for step in result.steps]
+    steps = [{"commit": step.commit.id, **dataclasses.asdict(step.classification)} for step in result.steps]
     return {"format": FORMAT, "commit": result.commit, **dataclasses.asdict(result), "steps": steps}
 
 

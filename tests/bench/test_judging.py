@@ -16,7 +16,7 @@ def table(source, changes, spread=0.04):
         noise = {name: source.gauss(0, spread * (10 if source.random() < 0.1 else 1)) for name in names}
         return {name: math.log1p(changes.get(name, 0)) + noise[name] for name in names}
 
-    return judging.judge(NAMES, measure)
+    return judging.compare_speeds(NAMES, measure)
 
 
 def flagged(findings):
@@ -48,7 +48,7 @@ def test_only_suspects_are_measured_again_and_their_screening_does_not_count():
         asked.append(list(names))
         return {name: 0.5 * (name == "lucky" and len(asked) <= judging.SCREENING_PAIRS) for name in names}
 
-    assert judging.judge(["steady", "lucky"], measure)["lucky"][:2] == ("same", 0)
+    assert judging.compare_speeds(["steady", "lucky"], measure)["lucky"][:2] == ("same", 0)
     assert asked == [["steady", "lucky"]] * 3 + [["lucky"]] * 4
 
 

@@ -30,17 +30,17 @@ class World:
 
     def __init__(self, luck=0, **releases):
         self.releases, self.luck = releases, luck
-        self.seconds = lambda request, in_turn: 10.0
+        self.seconds = lambda request, interleaved: 10.0
         self.same_as = {}  # tag -> the tag whose results it repeats
         self.ran, self.timed = [], []
 
-    def trial(self, request, in_turn=False):
+    def trial(self, request, interleaved=False):
         tag = self.same_as.get(request.revision.tag, request.revision.tag)
         key = f"{self.luck}/{tag}/{request.case}/{request.index}"
         score = self.releases[request.revision.tag][request.case](random.Random(key), request.index)
         if isinstance(score, Trial):
             return score
-        seconds = self.seconds(request, in_turn)
+        seconds = self.seconds(request, interleaved)
         return Trial(
             index=request.index, seed=request.index, score=score, seconds=seconds, fingerprint=key, machine="a"
         )
@@ -51,7 +51,7 @@ class World:
 
     def run_interleaved(self, requests):
         self.timed += requests
-        return [self.trial(request, in_turn=True) for request in requests]
+        return [self.trial(request, interleaved=True) for request in requests]
 
     def screened(self, tag, seeds=5, **criteria):
         code = Revision(tag=tag)

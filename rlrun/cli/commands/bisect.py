@@ -34,7 +34,7 @@ def command(
     """
     from rlrun.git import repository_root
     from rlrun.release.bisect.classify import TrialCache
-    from rlrun.release.bisect.search import bisect, code_of, find_span
+    from rlrun.release.bisect.search import bisect, find_span, revision_of
     from rlrun.release.trials.runner import open_runner
     from rlrun.report.bisection import bisection_json, show_bisection
     from rlrun.report.jobs import job_progress
@@ -46,7 +46,7 @@ def command(
     runner, _, seeds = open_runner(
         suite, case, with_partition(overrides, partition), config_dirs or [], "bisect", seeds, job_progress
     )
-    [recipe] = runner.prepare(code_of(span.good), [case])  # which also measures a random policy's score
+    [recipe] = runner.prepare(revision_of(span.good), [case])  # which also measures a random policy's score
     if isinstance(recipe, UsageError):
         raise UsageError(f"The good end, {span.good[:7]}, cannot run {case!r}. {recipe}")
     result = bisect(span, TrialCache(runner, case, recipe.criteria, seeds), seeds, measure.value if measure else None)

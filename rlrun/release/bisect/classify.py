@@ -13,8 +13,8 @@ from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX, Request, Runner
 
 Measure = Literal["crash", "score", "time"]
 
-ENDS_LEVEL = 0.01  # for each look at the two ends
-ODDS = 200  # a commit is placed once one end explains its runs this much better than the other
+ENDS_ALPHA = 0.01  # for each look at the two ends
+ODDS = 200  # a commit is classified once one end explains its runs this much better than the other
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Regression(Protocol):
     measure: Measure
     description: str
 
-    def place(self, code: Revision) -> Classification: ...
+    def classify(self, revision: Revision) -> Classification: ...
 
 
 class TrialCache:
@@ -38,23 +38,25 @@ class TrialCache:
         self.runner, self.case, self.criteria, self._screening_seeds = runner, case, criteria, screening_seeds
         self._trials: dict[Request, Trial] = {}
 
-    def trials(self, codes: Sequence[Revision], places: Sequence[int]) -> list[list[Trial]]:
+    def trials(self, revisions: Sequence[Revision], positions: Sequence[int]) -> list[list[Trial]]:
         """The seeds come in a release check's order, screening and then fresh, so that its runs can be used."""
         indices = [
-            it if it < self._screening_seeds else FIRST_FRESH_INDEX + it - self._screening_seeds for it in places
+            it if it < self._screening_seeds else FIRST_FRESH_INDEX + it - self._screening_seeds for it in positions
         ]
-        wanted = [[Request(code, self.case, index) for index in indices] for code in codes]
+        wanted = [[Request(revision, self.case, index) for index in indices] for revision in revisions]
         if missing := [request for requests in wanted for request in requests if request not in self._trials]:
             self._trials.update(zip(missing, self.runner.run(missing), strict=True))
         return [[self._trials[request] for request in requests] for requests in wanted]
 
     def looks_swapped(self, good: Revision, bad: Revision) -> bool:
         """Whether the runs so far show `good` to be the worse one."""
-        worse, better = ([trial for it, trial in self._trials.items() if it.revision == code] for code in (good, bad))
+        worse, better = (
+            [trial for it, trial in self._trials.items() if it.revision == revision] for revision in (good, bad)
+        )
         if not (finished_scores(worse) and finished_scores(better)):
             return False
-        gap = rules.measure(better, worse, self.criteria)
-        return gap.matters and stats.permutation_p(gap.old, gap.new) <= ENDS_LEVEL
+        effect = rules.measure(better, worse, self.criteria)
+        return effect.above_min_effect and stats.permutation_p(effect.old, effect.new) <= ENDS_ALPHA
 
     def scores(self, trials: Sequence[Trial]) -> list[float]:
         return rules.higher_is_better(finished_scores(trials), self.criteria)
@@ -83,13 +85,13 @@ def _nearer_end(values: Sequence[float], good: float, bad: float, noise: float, 
 
 @dataclass
 class Crash:
-    bench: TrialCache
-    seeds: list[int]  # the place of one that the bad end crashes on and, if it stops early there, of one that does not
+    cache: TrialCache
+    seeds: list[int]  # positions: one that the bad end crashes on and, if it stops early there, one that it does not
     description: str
     measure: Measure = "crash"
 
-    def place(self, code: Revision) -> Classification:
-        [[trial, *_]] = self.bench.trials([code], self.seeds)
+    def classify(self, revision: Revision) -> Classification:
+        [[trial, *_]] = self.cache.trials([revision], self.seeds)
         if trial.status == "finished":
             return Classification("good", "runs")
         return Classification("bad" if trial.status == "failed" else "broken", trial.error or "")
@@ -98,34 +100,34 @@ class Crash:
 class ScoreDrop:
     measure: Measure = "score"
 
-    def __init__(self, bench: TrialCache, good: Revision, bad: Revision, seeds: int, description: str) -> None:
-        self._bench, self._ends, self._seeds, self.description = bench, [good, bad], seeds, description
-        good_trials, bad_trials = bench.trials(self._ends, range(seeds))
-        falls = [a - b for a, b in zip(bench.scores(good_trials), bench.scores(bad_trials), strict=True)]
+    def __init__(self, cache: TrialCache, good: Revision, bad: Revision, seeds: int, description: str) -> None:
+        self._cache, self._ends, self._seeds, self.description = cache, [good, bad], seeds, description
+        good_trials, bad_trials = cache.trials(self._ends, range(seeds))
+        falls = [a - b for a, b in zip(cache.scores(good_trials), cache.scores(bad_trials), strict=True)]
         self._telling = falls.index(max(falls))
         # A script's fingerprint covers only what it reports, which different code can match by reaching a ceiling.
         unique = all(len({t.fingerprint for t in trials}) == seeds for trials in (good_trials, bad_trials))
         self._known = {good: Classification("good", ""), bad: Classification("bad", "")} if unique else {}
 
-    def place(self, code: Revision) -> Classification:
-        [probe] = self._bench.trials([code], [self._telling])
-        if fault := _fault(probe):
+    def classify(self, revision: Revision) -> Classification:
+        [telling] = self._cache.trials([revision], [self._telling])
+        if fault := _fault(telling):
             return Classification("broken", fault.error or "")
-        for other, placing in self._known.items():
-            if rules.identical(self._bench.trials([other], [self._telling])[0], probe):
-                return replace(placing, evidence=f"identical to {other.tag}")
-        placing = self._place_by_scores(code)
-        if self._known and placing.side != "broken":
-            self._known[code] = placing
-        return placing
+        for other, classification in self._known.items():
+            if rules.identical(self._cache.trials([other], [self._telling])[0], telling):
+                return replace(classification, evidence=f"identical to {other.tag}")
+        classification = self._classify_by_scores(revision)
+        if self._known and classification.side != "broken":
+            self._known[revision] = classification
+        return classification
 
-    def _place_by_scores(self, code: Revision) -> Classification:
-        for seeds in self._bench.growing(3):
-            [trials] = self._bench.trials([code], range(seeds))
+    def _classify_by_scores(self, revision: Revision) -> Classification:
+        for seeds in self._cache.growing(3):
+            [trials] = self._cache.trials([revision], range(seeds))
             if fault := _fault(trials):
                 return Classification("broken", fault.error or "")
-            scores = self._bench.scores(trials)
-            good, bad = map(self._bench.scores, self._bench.trials(self._ends, range(max(seeds, self._seeds))))
+            scores = self._cache.scores(trials)
+            good, bad = map(self._cache.scores, self._cache.trials(self._ends, range(max(seeds, self._seeds))))
             noise = max(map(stats.std, (scores, good, bad)))
             is_good, sure = _nearer_end(scores, stats.mean(good), stats.mean(bad), noise, len(good))
             if sure:
@@ -140,18 +142,18 @@ class ScoreDrop:
 class Slowdown:
     measure: Measure = "time"
 
-    def __init__(self, bench: TrialCache, good: Revision, speeds: list[float], description: str) -> None:
-        self._bench, self._good, self._speeds, self.description = bench, good, speeds, description
-        self._placed = 0
+    def __init__(self, cache: TrialCache, good: Revision, speeds: list[float], description: str) -> None:
+        self._cache, self._good, self._speeds, self.description = cache, good, speeds, description
+        self._classified = 0
 
-    def place(self, code: Revision) -> Classification:
+    def classify(self, revision: Revision) -> Classification:
         # New indices for each commit: the good end must run again beside it, not be looked up.
-        self._placed += 1
-        start = 100 * self._placed
+        self._classified += 1
+        start = 100 * self._classified
+        pair = timing.TimingPair(self._cache.case, self._good, revision)
         speeds: list[float] = []
         for pairs in (2, 4, 8, 16):
-            rivals = [timing.TimingPair(self._bench.case, self._good, code)]
-            [(old, new)] = timing.run_pairs(self._bench.runner, rivals, range(start + len(speeds), start + pairs))
+            old, new = timing.run_pairs(self._cache.runner, {pair: range(start + len(speeds), start + pairs)})[pair]
             if (more := timing.log_speeds(old, new)) is None:
                 return Classification("broken", next((t.error for t in new + old if t.error), "a run reported no time"))
             speeds += more
@@ -163,59 +165,63 @@ class Slowdown:
         return Classification("good" if is_good else "bad", evidence, sure)
 
 
-def diagnose(bench: TrialCache, good: Revision, bad: Revision, seeds: int, measure: Measure | None) -> Regression | str:
+def diagnose(cache: TrialCache, good: Revision, bad: Revision, seeds: int, measure: Measure | None) -> Regression | str:
     """The first of a crash, a lower score and a longer time that sets `bad` apart; else what was found instead."""
     findings = []
     if measure != "time":
-        found = _diagnose_score(bench, good, bad, seeds)
+        found = _diagnose_score(cache, good, bad, seeds)
         if not isinstance(found, str):
             return found
         findings.append(found)
     if measure != "score":
-        found = _diagnose_time(bench, good, bad)
+        found = _diagnose_time(cache, good, bad)
         if not isinstance(found, str):
             return found
         findings.append(found)
     return rules.sentences(*findings)
 
 
-def _diagnose_score(bench: TrialCache, good: Revision, bad: Revision, least_seeds: int) -> Regression | str:
-    for seeds in bench.growing(max(least_seeds, 5)):
-        old, new = bench.trials([good, bad], range(seeds))
-        for code, trials in ((good, old), (bad, new)):
+def _diagnose_score(cache: TrialCache, good: Revision, bad: Revision, least_seeds: int) -> Regression | str:
+    for seeds in cache.growing(max(least_seeds, 5)):
+        old, new = cache.trials([good, bad], range(seeds))
+        for revision, trials in ((good, old), (bad, new)):
             if lost := next((trial for trial in trials if trial.status == "lost" and trial.error != NOT_STARTED), None):
-                raise NoAnswerError(f"{code.tag} gave no answer: {lost.error}")
+                raise NoAnswerError(f"{revision.tag} gave no answer: {lost.error}")
         if blame.crash_alike(old, new):
             raise NoAnswerError(f"{bad.tag} fails: {new[0].error}\n{blame.shared_with(good.tag)}")
         if fault := _fault(old):
             raise UsageError(f"The good end, {good.tag}, fails: {fault.error}\nChoose a commit that runs.")
         if fault := _fault(new):
             whole = [new.index(max(new, key=lambda it: it.final_step or 0))] if fault.final_step else []
-            places = list(dict.fromkeys([new.index(fault), *whole]))
-            return Crash(bench, places, f"{bad.tag} fails where {good.tag} runs: {fault.error}")
+            positions = list(dict.fromkeys([new.index(fault), *whole]))
+            return Crash(cache, positions, f"{bad.tag} fails where {good.tag} runs: {fault.error}")
         if rules.identical(old, new):
             return "Their results are identical."
-        gap = rules.measure(old, new, bench.criteria)
-        if gap.matters and stats.permutation_p(gap.old, gap.new) <= ENDS_LEVEL:
+        effect = rules.measure(old, new, cache.criteria)
+        if effect.above_min_effect and stats.permutation_p(effect.old, effect.new) <= ENDS_ALPHA:
             before, after = (stats.mean(finished_scores(trials)) for trials in (old, new))
             description = (
                 f"The score goes from {before:.6g} at {good.tag} to {after:.6g} at {bad.tag}, on {seeds} seeds."
             )
-            return ScoreDrop(bench, good, bad, seeds, description)
-        if not gap.matters and gap.bound is not None and gap.bound <= bench.criteria.tolerance:
+            return ScoreDrop(cache, good, bad, seeds, description)
+        if not effect.above_min_effect and effect.bound is not None and effect.bound <= cache.criteria.tolerance:
             break
-    if gap.bound is None:
+    if effect.bound is None:
         return f"{seeds} seeds show no drop. {rules.NEEDS_SCALE}"
-    return f"{seeds} seeds show no drop, and rule out one of over {rules.percent(max(gap.bound, 0))}."
+    return f"{seeds} seeds show no drop, and rule out one of over {rules.percent(max(effect.bound, 0))}."
 
 
-def _diagnose_time(bench: TrialCache, good: Revision, bad: Revision) -> Regression | str:
-    [judged] = timing.confirm(
-        bench.runner, [timing.TimingPair(bench.case, good, bad)], [Timing(verdict="slower")], 2 * ENDS_LEVEL
-    )
+def _diagnose_time(cache: TrialCache, good: Revision, bad: Revision) -> Regression | str:
+    pair = timing.TimingPair(cache.case, good, bad)
+    timings = suspected = {pair: Timing(verdict="slower")}
+    timed: dict[timing.TimingPair, timing.TimedRuns] = {}
+    while wanted := timing.next_pairs(timings):
+        timed = timing.joined(timed, timing.run_pairs(cache.runner, wanted))
+        timings = timing.confirm(suspected, timed, 2 * ENDS_ALPHA)
+    judged = timings[pair]
     speeds = timing.log_speeds(judged.old_in_turn, judged.new_in_turn)
     if speeds is None:
         raise NoAnswerError(judged.reason)
     if judged.verdict == "slower":
-        return Slowdown(bench, good, speeds, f"{bad.tag}: {judged.reason}")
+        return Slowdown(cache, good, speeds, f"{bad.tag}: {judged.reason}")
     return judged.reason or "Their times are the same."

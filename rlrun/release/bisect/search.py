@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class BisectStep:
     commit: Commit
-    placing: Classification
+    classification: Classification
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,42 +105,43 @@ def search(parents: Mapping[str, Sequence[str]], bad: str, side_of: Callable[[st
     return [commit for commit in parents if bit[commit] & suspects]
 
 
-def code_of(commit: str) -> Revision:
+def revision_of(commit: str) -> Revision:
     return Revision(tag=commit[:7], commit=commit)
 
 
-def bisect(span: Span, bench: TrialCache, seeds: int, measure: Measure | None = None) -> Bisection:
+def bisect(span: Span, cache: TrialCache, seeds: int, measure: Measure | None = None) -> Bisection:
     if span.note:
         log.info("%s", span.note)
     log.info("Comparing the two ends, %s and %s", span.good[:7], span.bad[:7])
-    symptom = diagnose(bench, code_of(span.good), code_of(span.bad), seeds, measure)
-    result = Bisection(outcome="no_difference", case=bench.case, good=span.good, bad=span.bad, reason="", fix=span.fix)
-    if isinstance(symptom, str):
-        if span.fix and bench.looks_swapped(code_of(span.good), code_of(span.bad)):
+    regression = diagnose(cache, revision_of(span.good), revision_of(span.bad), seeds, measure)
+    result = Bisection(outcome="no_difference", case=cache.case, good=span.good, bad=span.bad, reason="", fix=span.fix)
+    if isinstance(regression, str):
+        if span.fix and cache.looks_swapped(revision_of(span.good), revision_of(span.bad)):
             raise UsageError(
                 f"The bad commit, {span.bad[:7]}, comes before the good one, {span.good[:7]}, and scores better. "
                 "Are they swapped?"
             )
         ends = f"The two ends do not differ: {span.bad[:7]} is no worse than {span.good[:7]}."
-        return replace(result, reason=sentences(span.note, ends, symptom))
-    log.info("%s", symptom.description)
+        return replace(result, reason=sentences(span.note, ends, regression))
+    log.info("%s", regression.description)
 
     steps: list[BisectStep] = []
 
     def side_of(commit: str) -> str:
-        placing = symptom.place(code_of(commit))
-        log.info("%s is %s: %s", commit[:7], placing.side, placing.evidence)
-        steps.append(BisectStep(span.commits[commit], placing))
-        return {"good": "bad", "bad": "good"}.get(placing.side, placing.side) if span.fix else placing.side
+        classification = regression.classify(revision_of(commit))
+        log.info("%s is %s: %s", commit[:7], classification.side, classification.evidence)
+        steps.append(BisectStep(span.commits[commit], classification))
+        swapped = {"good": "bad", "bad": "good"} if span.fix else {}
+        return swapped.get(classification.side, classification.side)
 
     candidates = search(span.parents, span.good if span.fix else span.bad, side_of)
-    unsure = [step.commit.id[:7] for step in steps if not step.placing.sure]
+    unsure = [step.commit.id[:7] for step in steps if not step.classification.sure]
     doubt = f"Too near the middle to place for certain: {', '.join(unsure)}. The change may have come in parts."
     return replace(
         result,
         outcome="found" if len(candidates) == 1 else "ambiguous",
-        measure=symptom.measure,
+        measure=regression.measure,
         candidates=[span.commits[commit] for commit in candidates],
         steps=steps,
-        reason=sentences(span.note, symptom.description, doubt if unsure else ""),
+        reason=sentences(span.note, regression.description, doubt if unsure else ""),
     )

@@ -17,7 +17,7 @@ from rlrun.release.record.model import (
     finished_scores,
 )
 from rlrun.release.verdict import timing
-from rlrun.release.verdict.rules import FLOORS_LEVEL, floor_shortfall, higher_is_better
+from rlrun.release.verdict.rules import FLOORS_ALPHA, floor_shortfall, higher_is_better
 
 Finding = tuple[CaseVerdict, str]
 
@@ -32,7 +32,7 @@ def judge_floors(cases: Mapping[str, CaseResult], errors: Mapping[str, float] | 
         name: floor_shortfall(case.fresh or case.trials, case.criteria, (errors or {}).get(name, 0.0))
         for name, case in cases.items()
     }
-    missed = stats.holm([p for _, p in tests.values()], FLOORS_LEVEL)
+    missed = stats.holm([p for _, p in tests.values()], FLOORS_ALPHA)
     findings: dict[str, Finding] = {}
     for (name, case), significant in zip(cases.items(), missed, strict=True):
         if tests[name][0] <= 0:
@@ -117,10 +117,10 @@ def conclude_case(case: CaseResult, floor: Finding | None = None) -> CaseResult:
 def removed_cases(new: Record, baseline: Record | None) -> dict[str, CaseResult]:
     if baseline is None:
         return {}
-    code = Revision(tag=new.tag, commit=new.commit, dirty=new.dirty)
+    revision = Revision(tag=new.tag, commit=new.commit, dirty=new.dirty)
     return {
         name: CaseResult(
-            code=code, criteria=case.criteria, verdict="removed", reason=f"Only {baseline.tag} has this case."
+            code=revision, criteria=case.criteria, verdict="removed", reason=f"Only {baseline.tag} has this case."
         )
         for name, case in baseline.cases.items()
         if case.trials and name not in new.cases and name not in new.unchecked

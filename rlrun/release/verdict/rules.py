@@ -1,7 +1,7 @@
 """The thresholds of a verdict, and what two lists of scores say about one case. See docs/statistics.md."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rlrun import stats
@@ -11,12 +11,12 @@ from rlrun.release.verdict.changes import curve_divergence, paired_trials, what_
 from rlrun.release.verdict.early_stops import different_final_steps
 
 # Each gate's share of the 5% of healthy releases that may fail. The pooled gates, in pooling.py, take another 1%.
-CASES_LEVEL = 0.02
-OUTSIDE_LEVEL = 0.005
-FLOORS_LEVEL = 0.005
-TIME_LEVEL = 0.005
+CASES_ALPHA = 0.02
+OUTSIDE_ALPHA = 0.005
+FLOORS_ALPHA = 0.005
+TIME_ALPHA = 0.005
 
-SCREEN_LEVEL = 0.2
+SCREEN_ALPHA = 0.2
 MIN_CONFIRM_SEEDS = 10
 
 NEEDS_SCALE = (
@@ -38,7 +38,7 @@ class Effect:
     noise: float | None  # of the difference between one old and one new seed
 
     @property
-    def matters(self) -> bool:
+    def above_min_effect(self) -> bool:
         """Whether the drop, if real, is large enough to fail a release."""
         if self.drop is None:
             return stats.mean(self.new) < stats.mean(self.old)
@@ -47,10 +47,10 @@ class Effect:
     @property
     def suspect(self) -> bool:
         large = self.drop is not None and self.drop > self.criteria.tolerance
-        return self.matters and (large or self.p is None or self.p <= SCREEN_LEVEL)
+        return self.above_min_effect and (large or self.p is None or self.p <= SCREEN_ALPHA)
 
     @property
-    def stark(self) -> bool:
+    def fully_separated(self) -> bool:
         """Whether it is beyond the tolerance, with no overlap. If a test still cannot confirm it, seeds are lacking."""
         return self.drop is not None and self.drop > self.criteria.tolerance and max(self.new) < min(self.old)
 
@@ -73,16 +73,16 @@ def measure(old_trials: Iterable[Trial], new_trials: Iterable[Trial], criteria: 
     """Each side needs a finished trial."""
     old, new = (higher_is_better(finished_scores(trials), criteria) for trials in (old_trials, new_trials))
     p, gain_p, fall = stats.monotone_welch(old, new) if min(len(old), len(new)) > 1 else (None, None, None)
-    gap = Effect(criteria=criteria, old=old, new=new, p=p, gain_p=gain_p, drop=None, bound=None, noise=None)
+    effect = Effect(criteria=criteria, old=old, new=new, p=p, gain_p=gain_p, drop=None, bound=None, noise=None)
     if (scale := _scale(old, criteria)) is None:
-        return gap
+        return effect
     drop = (stats.mean(old) - stats.mean(new)) / scale
     bound = None if fall is None else fall / scale
     if bound is not None and _at_ceiling(old, new):
         # Scores at a ceiling have no spread, which says nothing of the seeds that would collapse.
         bound = max(bound, drop + (1 - drop) * stats.unseen_share(len(new)))
     noise = math.sqrt(2) * max(stats.std(old), stats.std(new)) / scale
-    return replace(gap, drop=drop, bound=bound, noise=noise)
+    return replace(effect, drop=drop, bound=bound, noise=noise)
 
 
 def _at_ceiling(old: list[float], new: list[float]) -> bool:
@@ -90,13 +90,13 @@ def _at_ceiling(old: list[float], new: list[float]) -> bool:
     return 2 * old.count(max(old)) > len(old) and min(new) <= max(old)
 
 
-def _seeds_to_clear(gap: Effect) -> int:
+def _seeds_to_clear(effect: Effect) -> int:
     """About how many seeds would confirm the drop or rule out one of the tolerance, if the scores stay as they are."""
-    room = max(gap.criteria.tolerance - max(gap.drop or 0, 0), gap.drop or 0)
-    seeds = stats.seeds_for(room, gap.noise or 0, 1 - stats.CONFIDENCE, power=0.8)
-    if _at_ceiling(gap.old, gap.new) and room < 1:
+    room = max(effect.criteria.tolerance - max(effect.drop or 0, 0), effect.drop or 0)
+    seeds = stats.seeds_for(room, effect.noise or 0, 1 - stats.CONFIDENCE, power=0.8)
+    if _at_ceiling(effect.old, effect.new) and room < 1:
         seeds = max(seeds, math.log(1 - stats.CONFIDENCE) / math.log(1 - room))
-    return 5 * math.ceil(min(max(seeds, 1.5 * len(gap.new)), MAX_SEEDS) / 5)
+    return 5 * math.ceil(min(max(seeds, 1.5 * len(effect.new)), MAX_SEEDS) / 5)
 
 
 def within_limits(seeds: float, criteria: Criteria) -> int:
@@ -105,46 +105,46 @@ def within_limits(seeds: float, criteria: Criteria) -> int:
     return min(max(5 * math.ceil(min(seeds, cap) / 5), MIN_CONFIRM_SEEDS), cap)
 
 
-def confirming_seeds(gap: Effect, suspects: int) -> int:
+def confirming_seeds(effect: Effect, suspects: int) -> int:
     """Enough to see a drop of the tolerance or, where the screen saw a far larger one, half of that."""
-    asked = len(gap.new) if len(gap.new) > MIN_CONFIRM_SEEDS else 0  # so that --seeds can settle a suspect too
-    if gap.drop is None or gap.noise is None:
-        return max(within_limits(2 * MIN_CONFIRM_SEEDS, gap.criteria), asked)
-    effect = max(gap.criteria.tolerance, gap.drop / 2)
-    return max(within_limits(stats.seeds_for(effect, gap.noise, CASES_LEVEL / suspects), gap.criteria), asked)
+    asked = len(effect.new) if len(effect.new) > MIN_CONFIRM_SEEDS else 0  # so that --seeds can settle a suspect too
+    if effect.drop is None or effect.noise is None:
+        return max(within_limits(2 * MIN_CONFIRM_SEEDS, effect.criteria), asked)
+    size = max(effect.criteria.tolerance, effect.drop / 2)
+    return max(within_limits(stats.seeds_for(size, effect.noise, CASES_ALPHA / suspects), effect.criteria), asked)
 
 
-def with_figures(comparison: Comparison, gap: Effect) -> Comparison:
-    old_mean, new_mean = higher_is_better([stats.mean(gap.old), stats.mean(gap.new)], gap.criteria)
-    p = None if gap.p is None else max(gap.p, stats.smallest_p(len(gap.old), len(gap.new)))
-    return replace(comparison, old_mean=old_mean, new_mean=new_mean, drop=gap.drop, bound=gap.bound, p=p)
+def with_figures(comparison: Comparison, effect: Effect) -> Comparison:
+    old_mean, new_mean = higher_is_better([stats.mean(effect.old), stats.mean(effect.new)], effect.criteria)
+    p = None if effect.p is None else max(effect.p, stats.smallest_p(len(effect.old), len(effect.new)))
+    return replace(comparison, old_mean=old_mean, new_mean=new_mean, drop=effect.drop, bound=effect.bound, p=p)
 
 
-def not_regressed(comparison: Comparison, gap: Effect, preface: str = "") -> Comparison:
-    """`pass` if `gap` rules out a drop beyond the tolerance, else `inconclusive`."""
-    tolerance = gap.criteria.tolerance
-    ruled_out = gap.bound is not None and gap.bound <= tolerance
-    if gap.drop is None:
+def not_regressed(comparison: Comparison, effect: Effect, preface: str = "") -> Comparison:
+    """`pass` if `effect` rules out a drop beyond the tolerance, else `inconclusive`."""
+    tolerance = effect.criteria.tolerance
+    ruled_out = effect.bound is not None and effect.bound <= tolerance
+    if effect.drop is None:
         reason = NEEDS_SCALE
-    elif gap.bound is None:
+    elif effect.bound is None:
         reason = "A single seed rules out no drop. Check again with --seeds 5."
     elif ruled_out:
         reason = f"A drop of over {percent(tolerance)} is ruled out."
     else:
         reason = (
-            f"A drop of up to {percent(gap.bound)} is still possible. "
-            f"More seeds would narrow it: check again with --seeds {_seeds_to_clear(gap)}."
+            f"A drop of up to {percent(effect.bound)} is still possible. "
+            f"More seeds would narrow it: check again with --seeds {_seeds_to_clear(effect)}."
         )
     verdict = "pass" if ruled_out else "inconclusive"
-    return replace(with_figures(comparison, gap), verdict=verdict, reason=sentences(preface, reason))  # type: ignore[arg-type]
+    return replace(with_figures(comparison, effect), verdict=verdict, reason=sentences(preface, reason))  # type: ignore[arg-type]
 
 
-def regressed(comparison: Comparison, gap: Effect, p: float, evidence: str) -> Comparison:
-    size = "Worse" if gap.drop is None else f"{percent(gap.drop)} worse"
-    least = stats.smallest_p(len(gap.old), len(gap.new))
+def regressed(comparison: Comparison, effect: Effect, p: float, evidence: str) -> Comparison:
+    size = "Worse" if effect.drop is None else f"{percent(effect.drop)} worse"
+    least = stats.smallest_p(len(effect.old), len(effect.new))
     reason = f"{size} than {comparison.against} {evidence} ({p_text(p, least)})."
-    reason = sentences(reason, NEEDS_SCALE if gap.drop is None else "")
-    return replace(with_figures(comparison, gap), verdict="regressed", p=max(p, least), reason=reason)
+    reason = sentences(reason, NEEDS_SCALE if effect.drop is None else "")
+    return replace(with_figures(comparison, effect), verdict="regressed", p=max(p, least), reason=reason)
 
 
 def p_text(p: float, least: float = 1 / stats.SHUFFLES) -> str:
@@ -157,15 +157,28 @@ def _rounded_up(value: float) -> float:
     return unit * math.ceil(round(value / unit, 6))
 
 
-def too_few_seeds(comparison: Comparison, gap: Effect, fix: str) -> Comparison:
-    """No answer for a `stark` gap, which no scores could have confirmed."""
-    seen = f"Every seed is worse than each of {comparison.against}'s, by {percent(gap.drop or 0)} on average"
-    reason = f"{seen}, but {len(gap.new)} against {len(gap.old)} are too few to confirm any drop. {fix}"
-    return replace(with_figures(comparison, gap), verdict="incomplete", reason=reason)
+def too_few_seeds(comparison: Comparison, effect: Effect, fix: str) -> Comparison:
+    """No answer for a `fully_separated` effect, which no scores could have confirmed."""
+    seen = f"Every seed is worse than each of {comparison.against}'s, by {percent(effect.drop or 0)} on average"
+    reason = f"{seen}, but {len(effect.new)} against {len(effect.old)} are too few to confirm any drop. {fix}"
+    return replace(with_figures(comparison, effect), verdict="incomplete", reason=reason)
+
+
+def first_looks(cases: Mapping[str, tuple[CaseResult, CaseResult]]) -> tuple[dict[str, Comparison], dict[str, Effect]]:
+    """`first_look` at (old, new) cases, with `improved` for gains that are large and significant over all of them."""
+    looks = {name: first_look(old, new) for name, (old, new) in cases.items()}
+    comparisons = {name: comparison for name, (comparison, _) in looks.items()}
+    effects = {name: effect for name, (_, effect) in looks.items() if effect}
+    gained = stats.holm([1.0 if it.gain_p is None else it.gain_p for it in effects.values()], 1 - stats.CONFIDENCE)
+    for (name, effect), significant in zip(effects.items(), gained, strict=True):
+        if significant and effect.drop is not None and -effect.drop > effect.criteria.tolerance / 4:
+            reason = f"{percent(-effect.drop)} better than {comparisons[name].against}."
+            comparisons[name] = replace(comparisons[name], verdict="improved", reason=reason)
+    return comparisons, effects
 
 
 def first_look(old: CaseResult, new: CaseResult) -> tuple[Comparison, Effect | None]:
-    """What the screening seeds say, short of an accusation. There is a gap unless they leave nothing to test."""
+    """What the screening seeds say, short of an accusation. There is an effect unless they leave nothing to test."""
     changes = what_changed(old.conditions, new.conditions)
     comparison = Comparison(against=old.code.tag, verdict="not_comparable", old_scores=old.scores, changes=changes)
     if {trial.status for trial in old.trials} == {"lost"}:  # unlike a crash, this says nothing about the older code
@@ -173,14 +186,14 @@ def first_look(old: CaseResult, new: CaseResult) -> tuple[Comparison, Effect | N
         return replace(comparison, verdict="incomplete", reason=reason), None
     if obstacle := _obstacle(old, new, comparison):
         return replace(comparison, reason=obstacle), None
-    gap = measure(old.trials, new.trials, new.criteria)
-    if len(gap.new) < len(new.trials):
-        return replace(with_figures(comparison, gap), verdict="incomplete"), None
+    effect = measure(old.trials, new.trials, new.criteria)
+    if len(effect.new) < len(new.trials):
+        return replace(with_figures(comparison, effect), verdict="incomplete"), None
     unchanged = old.code.snapshot is not None and old.code.snapshot == new.code.snapshot and not changes
     if identical(old.trials, new.trials, unchanged):
-        return replace(with_figures(comparison, gap), verdict="identical", drop=0.0, bound=0.0, p=None), None
-    steps, parting = different_final_steps(old.trials, new.trials), curve_divergence(old.trials, new.trials)
-    return not_regressed(replace(comparison, final_steps=steps, parting=parting), gap), gap
+        return replace(with_figures(comparison, effect), verdict="identical", drop=0.0, bound=0.0, p=None), None
+    steps, divergence = different_final_steps(old.trials, new.trials), curve_divergence(old.trials, new.trials)
+    return not_regressed(replace(comparison, final_steps=steps, parting=divergence), effect), effect
 
 
 def _obstacle(old: CaseResult, new: CaseResult, comparison: Comparison) -> str | None:
@@ -223,17 +236,6 @@ def identical(old: Sequence[Trial], new: Sequence[Trial], unchanged: bool = Fals
     # Without fingerprints, equal scores could be a ceiling that both reach, unless they vary by seed.
     telling = unchanged or len({a.score for a, _ in pairs}) > 2
     return pairs[0][0].fingerprint is not None or (len(pairs) == len(new) and telling)
-
-
-def with_improvements(looks: Sequence[tuple[Comparison, Effect]]) -> list[Comparison]:
-    """The comparisons, with `improved` for gains that are large enough and significant over all of them."""
-    gained = stats.holm([1.0 if gap.gain_p is None else gap.gain_p for _, gap in looks], 1 - stats.CONFIDENCE)
-    return [
-        replace(comparison, verdict="improved", reason=f"{percent(-gap.drop)} better than {comparison.against}.")
-        if significant and gap.drop is not None and -gap.drop > gap.criteria.tolerance / 4
-        else comparison
-        for (comparison, gap), significant in zip(looks, gained, strict=True)
-    ]
 
 
 def floor_shortfall(trials: Iterable[Trial], criteria: Criteria, error: float = 0.0) -> tuple[float, float]:

@@ -67,14 +67,14 @@ class Resampler:
         self._drawn: dict[Request, float] = {}
         self.fresh_runs = self.timed_runs = 0
 
-    def screened(self, code: Revision, seeds: int) -> Record:
+    def screened(self, revision: Revision, seeds: int) -> Record:
         load = self._rng.normal(0, LOAD_NOISE)
         cases = {}
         for name, pool in self._pools.items():
-            trials = self._trials([Request(code, name, index) for index in range(seeds)], code == _NEW, load)
+            trials = self._trials([Request(revision, name, index) for index in range(seeds)], revision == _NEW, load)
             floor = stats.mean(pool) if self._scenario.all_gates else None
-            cases[name] = CaseResult(code=code, criteria=Criteria(floor=floor), trials=trials)
-        return Record(tag=code.tag, cases=cases)
+            cases[name] = CaseResult(code=revision, criteria=Criteria(floor=floor), trials=trials)
+        return Record(tag=revision.tag, cases=cases)
 
     def run(self, requests: Sequence[Request]) -> list[Trial]:
         self.fresh_runs += len(requests)

@@ -16,24 +16,18 @@ def compare(old: Record, new: Record) -> Record:
     cases |= {name: replace(cases[name], criteria=olds[name].criteria) for name in olds if old.suite and not new.suite}
     for name in [name for name in olds if blame.crash_alike(olds[name].trials, cases[name].trials)]:
         cases[name] = replace(cases[name], trials=blame.excused(cases[name].trials, blame.shared_with(old.tag)))
-    looks = {name: rules.first_look(olds[name], cases[name]) for name in olds}
-    gaps = {name: gap for name, (_, gap) in looks.items() if gap}
-
-    comparisons = {name: comparison for name, (comparison, _) in looks.items()}
-    comparisons |= zip(
-        gaps, rules.with_improvements([(comparisons[name], gap) for name, gap in gaps.items()]), strict=True
-    )
-    p_values = [1.0 if gap.p is None else gap.p for gap in gaps.values()]
-    for (name, gap), p, fell in zip(gaps.items(), p_values, stats.holm(p_values, rules.CASES_LEVEL), strict=True):
-        if fell and gap.matters:
-            comparisons[name] = rules.regressed(comparisons[name], gap, p, "by the stored scores")
+    comparisons, effects = rules.first_looks({name: (olds[name], cases[name]) for name in olds})
+    p_values = [1.0 if effect.p is None else effect.p for effect in effects.values()]
+    for (name, effect), p, fell in zip(effects.items(), p_values, stats.holm(p_values, rules.CASES_ALPHA), strict=True):
+        if fell and effect.above_min_effect:
+            comparisons[name] = rules.regressed(comparisons[name], effect, p, "by the stored scores")
     timed = {
         name: (olds[name], cases[name])
         for name in olds
         if comparisons[name].verdict not in ("not_comparable", "incomplete")
     }
     for name, stored in timing.judge_stored(timed).items():
-        comparisons[name] = replace(comparisons[name], timing=_timed_in_turn(*timed[name]) or stored)
+        comparisons[name] = replace(comparisons[name], timing=_interleaved_timing(*timed[name]) or stored)
 
     # A few stored seeds can all miss a floor by luck, so the old release's spread is allowed for as well.
     errors = {name: stats.standard_error(scores) for name in olds if (scores := finished_scores(olds[name].trials))}
@@ -49,7 +43,7 @@ def compare(old: Record, new: Record) -> Record:
         suite=new.suite,
         created=new.created,
         baseline=old.tag,
-        pooled=pooling.pool(old.tag, gaps, pooling.STORED_LEVEL),
+        pooled=pooling.pool(old.tag, effects, pooling.STORED_ALPHA),
         unchecked=new.unchecked,
         cases=judged | removed_cases(replace(new, cases=cases), old),
     )
@@ -62,8 +56,8 @@ def compare(old: Record, new: Record) -> Record:
     return record
 
 
-def _timed_in_turn(old: CaseResult, new: CaseResult) -> Timing | None:
-    """What the release check found by running these two in turn, which is better evidence than their stored times."""
+def _interleaved_timing(old: CaseResult, new: CaseResult) -> Timing | None:
+    """What the release check found by interleaving these two, which is better evidence than their stored times."""
     for checked in (new.baseline, new.reference):
         if (
             checked

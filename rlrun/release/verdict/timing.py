@@ -1,14 +1,16 @@
-"""Whether a case got slower. Recorded times only raise the question; runs in turn on one machine answer it."""
+"""Whether a case got slower. Recorded times only raise the question; interleaved runs on one machine answer it."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
+from typing import NamedTuple
 
 from rlrun import stats
 from rlrun.release.record.model import CaseResult, Revision, Timing, Trial
 from rlrun.release.verdict.protocol import FIRST_TIMED_INDEX, Request, Runner
-from rlrun.release.verdict.rules import TIME_LEVEL, percent
+from rlrun.release.verdict.rules import TIME_ALPHA, percent
 
 MIN_CHANGE = 0.1
 MIN_SECONDS = 1.0
@@ -23,13 +25,18 @@ class TimingPair:
     new: Revision
 
 
+class TimedRuns(NamedTuple):
+    old: list[Trial]
+    new: list[Trial]
+
+
 def _seconds(trials: Sequence[Trial]) -> list[float]:
     return [trial.seconds for trial in trials if trial.seconds and trial.status == "finished"]
 
 
 def _estimate(old: Sequence[float], new: Sequence[float]) -> Timing:
     """The verdict that the medians suggest."""
-    before, after = stats.median(old), stats.median(new)
+    before, after = median(old), median(new)
     timing = Timing(verdict="same", old_seconds=before, new_seconds=after, change=min(after / before - 1, 1e9))
     if abs(after - before) <= max(MIN_SECONDS, MIN_CHANGE * before):
         return timing
@@ -53,18 +60,21 @@ def screen(old: CaseResult, new: CaseResult) -> Timing:
     return Timing(reason="The times are from other hardware." if _seconds(old.trials) and _seconds(new.trials) else "")
 
 
-def run_pairs(runner: Runner, rivals: Sequence[TimingPair], repeats: range) -> list[tuple[list[Trial], list[Trial]]]:
-    """The old and the new trials of each. The order is old, new, new, old, so that a drifting machine favours none."""
-    order = [
-        (which, repeat, (turn + repeat) % 2) for which in range(len(rivals)) for repeat in repeats for turn in (0, 1)
-    ]
-    requests = [
-        Request((rivals[which].old, rivals[which].new)[side], rivals[which].case, FIRST_TIMED_INDEX + repeat)
-        for which, repeat, side in order
-    ]
-    results: list[tuple[list[Trial], list[Trial]]] = [([], []) for _ in rivals]
-    for (which, _, side), trial in zip(order, runner.run_interleaved(requests), strict=True):
-        results[which][side].append(trial)
+def run_pairs(runner: Runner, wanted: Mapping[TimingPair, range]) -> dict[TimingPair, TimedRuns]:
+    """Run these repeats of each pair. The order is old, new, new, old, so that a drifting machine favours neither."""
+    order = [(pair, repeat, (turn + repeat) % 2) for pair in wanted for repeat in wanted[pair] for turn in (0, 1)]
+    requests = [Request((it.old, it.new)[side], it.case, FIRST_TIMED_INDEX + repeat) for it, repeat, side in order]
+    results = {pair: TimedRuns([], []) for pair in wanted}
+    for (pair, _, side), trial in zip(order, runner.run_interleaved(requests), strict=True):
+        results[pair][side].append(trial)
+    return results
+
+
+def joined(*rounds: Mapping[TimingPair, TimedRuns]) -> dict[TimingPair, TimedRuns]:
+    results: dict[TimingPair, TimedRuns] = {}
+    for pair, (old, new) in (item for timed in rounds for item in timed.items()):
+        before = results.get(pair, TimedRuns([], []))
+        results[pair] = TimedRuns(before.old + old, before.new + new)
     return results
 
 
@@ -76,9 +86,9 @@ def log_speeds(old: Sequence[Trial], new: Sequence[Trial]) -> list[float] | None
     return [math.log(a / b) for a, b in zip(before, after, strict=True)]
 
 
-def _tested(timing: Timing, slower_p: float, level: float, against: str, evidence: str) -> Timing:
+def _tested(timing: Timing, slower_p: float, alpha: float, against: str, evidence: str) -> Timing:
     change = percent(abs(timing.change or 0))
-    if timing.verdict == "slower" and slower_p <= level:
+    if timing.verdict == "slower" and slower_p <= alpha:
         return replace(timing, reason=f"Takes {change} longer than {against}, {evidence}.")
     if timing.verdict == "slower":
         reason = f"Took {change} longer than {against}, {evidence}, which noise or a busier machine could explain."
@@ -88,7 +98,7 @@ def _tested(timing: Timing, slower_p: float, level: float, against: str, evidenc
     return replace(timing, verdict="same")
 
 
-def _judge_pairs(earlier: Timing, old: list[Trial], new: list[Trial], level: float, against: str) -> Timing:
+def _judge_pairs(earlier: Timing, old: list[Trial], new: list[Trial], alpha: float, against: str) -> Timing:
     speeds = log_speeds(old, new)
     if speeds is None:
         cause = next((trial.error for trial in old + new if trial.error), "a run reported no time.")
@@ -96,7 +106,7 @@ def _judge_pairs(earlier: Timing, old: list[Trial], new: list[Trial], level: flo
         timing = replace(earlier, verdict=verdict, reason=f"Could not be timed in turn with {against}: {cause}")  # type: ignore[arg-type]
     else:
         evidence = f"in {len(speeds)} pairs of runs in turn"
-        timing = _tested(_estimate(_seconds(old), _seconds(new)), stats.below_p(speeds, 0), level, against, evidence)
+        timing = _tested(_estimate(_seconds(old), _seconds(new)), stats.below_p(speeds, 0), alpha, against, evidence)
     return replace(timing, old_in_turn=old, new_in_turn=new)
 
 
@@ -106,20 +116,28 @@ def unanswered(timing: Timing) -> bool:
 
 
 def confirm(
-    runner: Runner, rivals: Sequence[TimingPair], screened: Sequence[Timing], level: float = TIME_LEVEL
-) -> list[Timing]:
-    """Settle each of `screened` that says `slower` or `faster`."""
-    timings = list(screened)
-    pending = [i for i, timing in enumerate(timings) if timing.verdict in ("slower", "faster")]
-    level /= len(ROUNDS) * max(1, len(pending))  # one that looked faster may turn out slower
-    for repeats in ROUNDS:
-        if not pending:
-            break
-        for i, (old, new) in zip(pending, run_pairs(runner, [rivals[i] for i in pending], repeats), strict=True):
-            was = timings[i]
-            timings[i] = _judge_pairs(was, was.old_in_turn + old, was.new_in_turn + new, level, rivals[i].old.tag)
-        pending = [i for i in pending if timings[i].verdict == "inconclusive" and not unanswered(timings[i])]
+    screened: Mapping[TimingPair, Timing], timed: Mapping[TimingPair, TimedRuns], alpha: float = TIME_ALPHA
+) -> dict[TimingPair, Timing]:
+    """`screened`, with each `slower` or `faster` put to the test of the rounds that have been timed so far."""
+    timings = dict(screened)
+    changed = [pair for pair in screened if screened[pair].verdict in ("slower", "faster")]
+    alpha /= len(ROUNDS) * max(1, len(changed))  # one that looked faster may turn out slower
+    for pair, (old, new) in timed.items():
+        for count in (repeats.stop for repeats in ROUNDS if repeats.stop <= len(new)):
+            timings[pair] = _judge_pairs(timings[pair], old[:count], new[:count], alpha, pair.old.tag)
     return timings
+
+
+def next_pairs(timings: Mapping[TimingPair, Timing]) -> dict[TimingPair, range]:
+    """The next round of each of `timings` that is still open."""
+    pairs_done = {pair: len(timing.new_in_turn) for pair, timing in timings.items() if _is_open(timing)}
+    return {pair: repeats for pair, done in pairs_done.items() for repeats in ROUNDS if repeats.start == done}
+
+
+def _is_open(timing: Timing) -> bool:
+    if timing.new_in_turn:
+        return timing.verdict == "inconclusive" and not unanswered(timing)
+    return timing.verdict in ("slower", "faster")
 
 
 def judge_stored(cases: Mapping[str, tuple[CaseResult, CaseResult]]) -> dict[str, Timing]:
@@ -131,11 +149,11 @@ def judge_stored(cases: Mapping[str, tuple[CaseResult, CaseResult]]) -> dict[str
     changes = {name: timing.change for name, timing in timings.items() if timing.change is not None}
     for name in [name for name, timing in timings.items() if timing.verdict in ("slower", "faster")]:
         others = [change for other, change in changes.items() if other != name]
-        load = max(0, min(stats.median(others), LOAD_ALLOWANCE)) if len(others) > 2 else MIN_CHANGE
+        load = max(0, min(median(others), LOAD_ALLOWANCE)) if len(others) > 2 else MIN_CHANGE
         allowed = 1 + load if timings[name].verdict == "slower" else 1
         before, after = _on_like_hardware(*cases[name])
         old, new = [-math.log(seconds * allowed) for seconds in before], [-math.log(seconds) for seconds in after]
         p = stats.welch(old, new)[0] if min(len(old), len(new)) > 1 else 0.5
         against = cases[name][0].code.tag
-        timings[name] = _tested(timings[name], p, TIME_LEVEL / len(changes), against, "by the stored times")
+        timings[name] = _tested(timings[name], p, TIME_ALPHA / len(changes), against, "by the stored times")
     return timings

@@ -4,15 +4,17 @@ from rlrun.release.verdict.decision import judge
 from tests.support.releases import World, lost, noisy, with_trials
 
 
-def timed(recorded, in_turn=None):
-    """A world in which (v1, v2) take `recorded` seconds in their checks, and `in_turn` when run in turn."""
+def timed(recorded, interleaved=None):
+    """A world in which (v1, v2) take `recorded` seconds in their checks, and `interleaved` when interleaved."""
     world = World(v1={"a": noisy(100)}, v2={"a": noisy(100)})
     world.same_as["v2"] = "v1"
-    world.seconds = lambda request, turn: (in_turn or recorded if turn else recorded)[request.revision.tag == "v2"]
+    world.seconds = lambda request, paired: (interleaved or recorded if paired else recorded)[
+        request.revision.tag == "v2"
+    ]
     return world
 
 
-def test_a_slowdown_is_confirmed_in_turn_and_fails_identical_results():
+def test_a_slowdown_is_confirmed_interleaved_and_fails_identical_results():
     world = timed((10, 13))
     record = world.check()
     assert (record.verdict, record.cases["a"].verdict, record.cases["a"].time_verdict) == (
@@ -24,8 +26,8 @@ def test_a_slowdown_is_confirmed_in_turn_and_fails_identical_results():
 
 
 def test_a_busy_machine_is_no_slowdown_and_an_idle_one_no_gain():
-    assert timed((10, 20), in_turn=(10, 10.2)).check().cases["a"].time_verdict == "same"
-    assert timed((20, 10), in_turn=(10, 9.8)).check().cases["a"].time_verdict == "same"
+    assert timed((10, 20), interleaved=(10, 10.2)).check().cases["a"].time_verdict == "same"
+    assert timed((20, 10), interleaved=(10, 9.8)).check().cases["a"].time_verdict == "same"
     assert timed((20, 10)).check().cases["a"].time_verdict == "faster"
 
 
@@ -44,7 +46,7 @@ def test_times_from_other_hardware_are_not_comparable():
 
 def test_erratic_times_get_more_pairs_and_stay_inconclusive():
     world = timed(None)
-    world.seconds = lambda request, turn: 10 if request.revision.tag == "v1" else (16, 16, 4)[request.index % 3]
+    world.seconds = lambda request, paired: 10 if request.revision.tag == "v1" else (16, 16, 4)[request.index % 3]
     record = world.check()
     assert (record.verdict, record.cases["a"].time_verdict, len(world.timed)) == ("pass", "inconclusive", 32)
 
