@@ -1,8 +1,8 @@
 """CSV files as people and spreadsheets save them. What could be read in two ways is refused, with its line."""
 
-import codecs
 import csv
 import io
+import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -17,10 +17,13 @@ from rlrun.errors import UsageError, unknown
 
 MAX_BYTES = 64 * 2**20
 MAX_COLUMNS = 100_000
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # tried in order, unless a byte-order mark names one
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
 _HEADER_BYTES = 200_000
 _LONGEST_NUMBER = 400  # characters; the largest float has 309 digits
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it takes an empty file for one that it cannot decode
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
@@ -38,8 +41,7 @@ class CsvTable:
     """Iterating parses the rows one at a time, since a list of them takes many times the memory of the file."""
 
     name: str  # of the file, for messages
-    data: bytes = field(repr=False)
-    encoding: str
+    data: bytes = field(repr=False)  # UTF-8
     delimiter: str = ","
     header: CsvRow | None = None
 
@@ -61,7 +63,7 @@ class CsvTable:
 
     @property
     def ends_with_newline(self) -> bool:
-        return self.data.rstrip(b"\0").endswith((b"\r", b"\n"))  # UTF-16 has a zero after each
+        return self.data.endswith((b"\r", b"\n"))
 
     def with_header(self, wanted: Collection[str] = ()) -> "CsvTable":
         """The header is the first row with the most `wanted` names, else the first of the widest."""
@@ -176,17 +178,6 @@ def _read_number(text: str, decimal_mark: str) -> float | None:
     return float(text) if _PLAIN.fullmatch(text) else None
 
 
-def _encoding(data: bytes) -> str:
-    """charset-normalizer and chardet both give up on a UTF-16 file for one broken character in any cell."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "cp1252"  # what Excel writes in western locales
-    return "utf-8-sig"
-
-
 def _rows(table: CsvTable, delimiter: str, head: bool = False) -> Iterator[CsvRow]:
     """The rows that hold anything: all, or those of the file's `head`."""
     data = table.data[:_HEADER_BYTES] if head else table.data
@@ -194,7 +185,7 @@ def _rows(table: CsvTable, delimiter: str, head: bool = False) -> Iterator[CsvRo
 
     def lines() -> Iterator[str]:
         nonlocal ended
-        yield from io.TextIOWrapper(io.BytesIO(data), table.encoding, errors="replace", newline="")
+        yield from io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace", newline="")
         ended = True
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # RLlib lists every episode in one cell
@@ -225,9 +216,11 @@ def _numbers_in(row: CsvRow) -> tuple[int, int]:
 
 def read_table(path: Path, header: bool = True, wanted: Collection[str] = (), name: str | None = None) -> CsvTable:
     """The table in `path`, which messages call `name`. See `CsvTable.with_header` for `wanted`."""
+    from bs4.dammit import UnicodeDammit
+
     name = name or str(path)
     data = read_limited(path, MAX_BYTES, name, f"{name} is larger than {MAX_BYTES >> 20} MB, the limit for a CSV file.")
-    table = CsvTable(name, data, _encoding(data))
-    if table.encoding != "utf-16" and b"\0" in data:
+    table = CsvTable(name, (UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or "").encode())
+    if b"\0" in table.data:
         raise UsageError(f"{name} is not a text file. Save it as CSV in UTF-8.")
     return table.with_header(wanted) if header else replace(table, delimiter=_best_start(table, _numbers_in)[0])

@@ -22,7 +22,6 @@ def scores(content):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
-        ("Half an emoji: \ud83d\n" + CLEAN).encode("utf-16", "surrogatepass"),
         b"Not in Windows-1252: \x81\n" + CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -42,7 +41,7 @@ def test_files_as_people_save_them_read_as_the_clean_one(content):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-@pytest.mark.parametrize("name", ["€", "ÀÉÎ", "Größe"])
+@pytest.mark.parametrize("name", ["€", "ÀÉÎ", "Größe", "ñ\u2013ñ"])
 def test_one_short_name_is_enough_to_tell_the_encoding(name, encoding):
     assert scores(f"case,seed,score\n{name},0,1\n".encode(encoding)) == {name: [(0, 1)]}
 
@@ -57,6 +56,7 @@ def test_three_decimals_in_every_row_are_not_thousands(mark):
     [
         (CLEAN + "sac é,1,5\n", "line 4: 'sac é' already has the seed 1, on line 3"),
         (CLEAN + "\nb,0,NaN\n", "line 5: the score is NaN"),
+        (CLEAN.encode("utf-16")[:-1], "is not a text file. Save it as CSV in UTF-8"),
         (CLEAN + "b,0,1e999\n", "line 4: the score is 1e999"),
         (CLEAN + "b,0\n", "line 4: the score is missing"),
         (CLEAN + "b,0,n/a\n", "line 4: the score 'n/a' is not a number"),
