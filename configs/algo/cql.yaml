@@ -18,7 +18,7 @@ algo:
   action_samples: 10   # of each of three kinds, for the penalty
   initial_alpha: 1.0
   target_entropy: null
-  fixed_alpha: null   # a constant temperature; default: it is learned
+  # fixed_alpha: 0.2     # a constant temperature, in place of the learned one
   # Online, with dataset.id=null:
   rollout_steps: 1
   gradient_steps: 1

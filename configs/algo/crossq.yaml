@@ -19,4 +19,4 @@ algo:
   renorm_warmup: 100_000   # steps of plain batch normalisation
   initial_alpha: 1.0
   target_entropy: null   # default: minus the number of action dimensions
-  fixed_alpha: null      # a constant temperature; default: it is learned
+  # fixed_alpha: 0.2     # a constant temperature, in place of the learned one

@@ -17,5 +17,5 @@ algo:
   tau: 0.005
   initial_alpha: 1.0
   target_entropy_share: 0.5   # of the entropy of a uniform policy
-  fixed_alpha: null   # a constant temperature; default: it is learned
+  # fixed_alpha: 0.2     # a constant temperature, in place of the learned one
   anneal_lr: false

@@ -20,4 +20,4 @@ algo:
   policy_delay: 20    # critic steps for each step of the actor
   initial_alpha: 1.0
   target_entropy: null   # default: minus the number of action dimensions
-  fixed_alpha: null      # a constant temperature; default: it is learned
+  # fixed_alpha: 0.2     # a constant temperature, in place of the learned one

@@ -17,4 +17,4 @@ algo:
   tau: 0.005             # how far the target critics move in one gradient step
   initial_alpha: 1.0
   target_entropy: null   # default: minus the number of action dimensions
-  fixed_alpha: null      # a constant temperature; default: it is learned
+  # fixed_alpha: 0.2     # a constant temperature, in place of the learned one

@@ -21,4 +21,4 @@ algo:
   dropped_quantiles: 2   # for each critic
   initial_alpha: 1.0
   target_entropy: null   # default: minus the number of action dimensions
-  fixed_alpha: null      # a constant temperature; default: it is learned
+  # fixed_alpha: 0.2     # a constant temperature, in place of the learned one

@@ -1,7 +1,6 @@
 """`algo.fixed_alpha` takes the place of the learned temperature."""
 
 import functools
-import json
 import re
 
 import pytest
@@ -25,10 +24,11 @@ def alpha_after_training(run):
     return run.learner.take_metrics()["algo/alpha"]
 
 
-def test_every_algorithm_that_learns_a_temperature_can_fix_it_and_by_default_does_not():
+def test_the_shipped_configs_leave_the_key_out():
+    """A user's algorithm may build on one of them with its own settings class, which would refuse a new key."""
     configs = {algo: load_config([f"algo={algo}"]).algo for algo in ALGORITHMS}
     assert [algo for algo, config in configs.items() if "initial_alpha" in config] == WITH_TEMPERATURE
-    assert [configs[algo]["fixed_alpha"] for algo in WITH_TEMPERATURE] == [None] * len(WITH_TEMPERATURE)
+    assert [algo for algo, config in configs.items() if "fixed_alpha" in config] == []
 
 
 @pytest.mark.parametrize("algo", WITH_TEMPERATURE)
@@ -74,16 +74,12 @@ def test_a_run_logs_it_throughout_resumes_exactly_and_gives_its_policy():
     assert outcome(train(overrides)) == outcome(whole)
 
 
-def test_a_run_stored_without_the_key_goes_on_under_todays_config_and_is_still_exact():
+def test_a_run_stored_without_the_key_takes_null_as_no_change():
     overrides = small("sac", "train.frames=192")
-    path = interrupt(overrides, 96).path / "run.json"
-    stored = json.loads(path.read_text())
-    del stored["config"]["algo"]["fixed_alpha"]
-    path.write_text(json.dumps(stored))
-
+    assert "fixed_alpha" not in interrupt(overrides, 96).manifest().config["algo"]
     with pytest.raises(UsageError, match=r"algo\.fixed_alpha: absent -> 0\.2"):
         train([*overrides, "algo.fixed_alpha=0.2"])
-    resumed = train(overrides)
+    resumed = train([*overrides, "algo.fixed_alpha=null"])
     assert outcome(resumed) == outcome(train(overrides, "whole")) and not resumed.manifest().inexact_reasons
 
 
