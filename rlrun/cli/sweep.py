@@ -9,7 +9,8 @@ from pathlib import Path
 from rlrun.errors import NoAnswerError
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import STATE_FILE
-from rlrun.launch.launcher import Interrupted, describe, run_jobs, submit_jobs
+from rlrun.launch.launcher import describe, run_jobs, submit_jobs
+from rlrun.launch.local.submit import Interrupted
 from rlrun.launch.monitor.listing import find_runs, list_runs, raise_unless_finished
 from rlrun.launch.relaunch import refuse_unreadable
 from rlrun.launch.sweep import sweep_jobs
@@ -40,7 +41,11 @@ def _launch(jobs: Sequence[Job], root: Path) -> None:
     interrupted = False
     with job_progress() as progress:
         try:
-            (submit_jobs if on_slurm else run_jobs)(jobs, progress=progress)
+            if on_slurm:
+                with submit_jobs(jobs, progress=progress) as submission:
+                    submission.wait_for_local()
+            else:
+                run_jobs(jobs, progress=progress)
         except Interrupted:
             interrupted = True
     runs = list_runs([job.folder for job in jobs if (job.folder / STATE_FILE).exists()])

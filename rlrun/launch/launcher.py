@@ -1,138 +1,195 @@
 """Make sure that jobs have run, here or on Slurm: reuse the finished, attach to the live, and start the rest."""
 
-import logging
-from collections.abc import Sequence
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from rlrun.errors import NoAnswerError
-from rlrun.launch.jobs.batch import open_batch
-from rlrun.launch.jobs.claim import Seen, claim
+from rlrun.launch.jobs.claim import Seen
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.late_files import await_files
-from rlrun.launch.jobs.reuse import is_reusable
-from rlrun.launch.jobs.state import FAILED, JobStatus
+from rlrun.launch.jobs.reuse import needs_running
+from rlrun.launch.jobs.state import JobStatus
 from rlrun.launch.local.orphans import is_kept, is_orphan, stop_orphans
-from rlrun.launch.local.pool import Pool
-from rlrun.launch.monitor.cancel import cancel_jobs
-from rlrun.launch.monitor.status import Progress, deleted, job_statuses, wait_for
-from rlrun.launch.slurm.submit import describe_submission, submit
-from rlrun.runs.provenance import usable_cores
-
-logger = logging.getLogger(__name__)
-
-
-class Interrupted(NoAnswerError):
-    """This process was asked to stop."""
+from rlrun.launch.local.submit import Interrupted, LocalPool, runs_at_once
+from rlrun.launch.monitor.cancel import cancel_jobs, request_cancel
+from rlrun.launch.monitor.status import Patience, Progress, deleted, job_statuses, wait_for
+from rlrun.launch.slurm import submit as slurm
 
 
 def run_jobs(
-    jobs: Sequence[Job], *, in_turn: bool = False, retry_failed: bool = True, progress: Progress | None = None
+    jobs: Sequence[Job], *, serial: bool = False, retry_failed: bool = True, progress: Progress | None = None
 ) -> list[JobStatus]:
-    """Each job's status, in order, once all have ended. One that can never start is returned as `pending`.
+    """Each job's status, in order, once all have ended. One that can never start is returned as `pending`."""
+    with _interruptible(), submit_jobs(jobs, serial=serial, retry_failed=retry_failed, progress=progress) as submission:
+        submission.wait()
+    return [submission.statuses[job.folder] for job in jobs]
 
-    `in_turn` runs them in order, one at a time, on one machine. A signal stops the local jobs, leaves those on Slurm
-    running, and raises `Interrupted`.
+
+@contextmanager
+def submit_jobs(
+    jobs: Sequence[Job], *, serial: bool = False, retry_failed: bool = True, progress: Progress | None = None
+) -> Iterator["Submission"]:
+    """Start jobs without waiting for them. `serial` runs them in order, one at a time, on one machine.
+
+    Jobs on Slurm outlive the block. Local ones cannot: its end waits for them, and an error in it stops them.
     """
-    try:
-        started = _start(jobs, in_turn, retry_failed, progress)
-        statuses = wait_for(_statuses(jobs), progress)
-        # A job that another process left unfinished when it died or was interrupted is now this one's to run.
-        dropped = [
-            job
-            for job, status in zip(jobs, statuses, strict=True)
-            if status.batch not in started and not status.array and status.state in ("lost", "cancelled")
-            if not status.cancel_asked
-        ]
-        if dropped:
-            _start(dropped, in_turn, retry_failed, progress)
-            statuses = wait_for(_statuses(jobs), progress)
-        for job, status in zip(jobs, statuses, strict=True):
-            await_files(status, job.launcher.file_delay_seconds)
-    except KeyboardInterrupt:
-        raise Interrupted("Stopped waiting. Jobs that are on Slurm carry on; `rlrun cancel` ends them.") from None
-    return statuses
+    with ExitStack() as stack:
+        submission = Submission(stack, serial, retry_failed, progress)
+        submission.submit(jobs)
+        yield submission
+        submission.wait_for_local()
 
 
-def submit_jobs(jobs: Sequence[Job], *, retry_failed: bool = True, progress: Progress | None = None) -> list[JobStatus]:
-    """As `run_jobs`, but jobs for Slurm are only submitted."""
-    _start(jobs, False, retry_failed, progress)
-    return _statuses(jobs)
+class Submission:
+    """The handle on submitted jobs. It has no thread: a queued local job starts only while one of its methods runs.
+
+    A signal stops the local jobs, leaves those on Slurm running, and raises `Interrupted` from a method that waits.
+    """
+
+    def __init__(self, stack: ExitStack, serial: bool, retry_failed: bool, progress: Progress | None) -> None:
+        self.statuses: dict[Path, JobStatus] = {}  # the latest of every job, by folder
+        self._stack, self._serial, self._retry_failed, self._progress = stack, serial, retry_failed, progress
+        self._jobs: dict[Path, Job] = {}
+        self._batches: set[str] = set()
+        # Until `as_completed` has yielded it, a job is in one of these four.
+        self._pool: LocalPool | None = None
+        self._watched: dict[Path, None] = {}  # live on Slurm, or in another process's pool
+        self._abandoned: dict[Path, None] = {}  # left unfinished by another process that died or was interrupted
+        self._ended: OrderedDict[Path, None] = OrderedDict()
+        self._taken_over: set[Path] = set()
+        self._patience, self._next_look, self._next_progress = Patience(), 0.0, 0.0
+
+    def submit(self, jobs: Sequence[Job]) -> None:
+        """Add jobs. Local ones share the limits of those before them; on Slurm, each call has its own."""
+        new = {job.folder: job for job in jobs if not self._is_in_pool(job.folder)}
+        seen = self._make_way(list(new.values()))
+        needed = [job for job in new.values() if needs_running(job, seen[job.folder], self._retry_failed)]
+        self._jobs |= new
+        self.statuses |= {folder: status or deleted(folder) for folder, status in seen.items()}
+        if on_slurm := [job for job in needed if job.launcher.name == "slurm"]:
+            self._batches.add(slurm.submit(on_slurm, seen, self._serial))
+        if here := [job for job in needed if job.launcher.name == "local"]:
+            self._pool = self._pool or self._stack.enter_context(LocalPool(self.statuses).opened())
+            self._batches.add(self._pool.submit(here, seen, self._serial))
+        self._look([*new, *(self._pool.take_released() if self._pool else ())])
+
+    def as_completed(self) -> Iterator[JobStatus]:
+        """Each job once, as it ends, including those submitted meanwhile. Those that can never start come last."""
+        with _interruptible():
+            while self._ended or self._pool or self._watched or self._abandoned:
+                if self._ended and not (self._pool and self._pool.signals):
+                    folder, _ = self._ended.popitem(last=False)
+                    await_files(self.statuses[folder], self._jobs[folder].launcher.file_delay_seconds)
+                    yield self.statuses[folder]
+                else:
+                    self._poll()
+            self._show_progress()
+
+    def wait(self) -> list[JobStatus]:
+        """The status of every job, in the order of submission, once all have ended."""
+        for _ in self.as_completed():
+            pass
+        return list(self.statuses.values())
+
+    def wait_for_local(self) -> None:
+        while self._pool:
+            self._poll()
+
+    def cancel(self, job: Job) -> None:
+        """Ask a job to save and stop, without waiting for that. `as_completed` yields it once it has."""
+        request_cancel([job.folder])
+        if self._pool:
+            self._pool.withdraw(job)
+
+    def _is_in_pool(self, folder: Path) -> bool:
+        return self._pool is not None and folder in self._pool.claims
+
+    def _make_way(self, jobs: Sequence[Job]) -> Seen:
+        """End what stands in the place of `jobs` and will never finish, and return their states after that."""
+        seen = _read(job.folder for job in jobs)
+        if orphans := [status for status in seen.values() if status and is_orphan(status)]:
+            stop_orphans([status for status in orphans if not is_kept(status)])
+            if self._serial:  # its time would suffer from the next job's company
+                wait_for(orphans, self._progress)
+            seen = _read(seen)
+        # A job that can never start with what it asked for gives way to one that asks for something else.
+        stuck = [job for job in jobs if (status := seen[job.folder]) and status.patience is not None]
+        if replaced := [job.folder for job in stuck if _asks_for_other_resources(job)]:
+            seen |= {status.folder: status for status in cancel_jobs(replaced)}
+        return seen
+
+    def _poll(self) -> None:
+        if time.monotonic() >= self._next_progress:
+            self._show_progress()
+        if self._pool:
+            self._pool.step()
+            self._look(self._pool.take_released())
+            if not self._pool.busy:
+                self._pool, self._next_look = None, 0.0
+                self._stack.close()
+        else:
+            time.sleep(max(0.0, self._next_look - time.monotonic()))
+        if time.monotonic() >= self._next_look and not (self._pool and self._pool.signals):
+            self._watch()
+
+    def _watch(self) -> None:
+        self._look(list(self._watched))
+        watched = [self.statuses[folder] for folder in self._watched]
+        self._next_look = time.monotonic() + self._patience.pause(watched)
+        if not self._patience.is_over(watched):
+            return
+        if self._abandoned:  # only now, since what is left of their pool may still be using the machine
+            self._taken_over.update(self._abandoned)
+            self.submit([job for folder, job in self._jobs.items() if folder in self._abandoned])
+        elif not self._pool:
+            self._ended |= self._watched
+            self._watched.clear()
+
+    def _look(self, folders: Iterable[Path]) -> None:
+        """Read the states of jobs, and file each under what is left to do for it."""
+        folders = list(folders)
+        for folder in folders:
+            for place in (self._watched, self._abandoned, self._ended):
+                place.pop(folder, None)
+        for folder, found in _read(folder for folder in folders if not self._is_in_pool(folder)).items():
+            self.statuses[folder] = status = found or deleted(folder)
+            place = self._watched if status.live else self._abandoned if self._is_abandoned(status) else self._ended
+            place[folder] = None
+
+    def _is_abandoned(self, status: JobStatus) -> bool:
+        is_ours = status.batch in self._batches or status.folder in self._taken_over
+        return status.state in ("lost", "cancelled") and not (is_ours or status.array or status.cancel_asked)
+
+    def _show_progress(self) -> None:
+        self._next_progress = time.monotonic() + 0.5
+        if self._progress:
+            self._progress(list(self.statuses.values()))
 
 
-def describe(jobs: Sequence[Job], *, in_turn: bool = False) -> str:
+def describe(jobs: Sequence[Job]) -> str:
     """What running `jobs` would ask for: on Slurm, each sbatch script and the GPU hours."""
     on_slurm = [job for job in jobs if job.launcher.name == "slurm"]
-    parts = [describe_submission(on_slurm, in_turn)] if on_slurm else []
+    parts = [slurm.describe_submission(on_slurm)] if on_slurm else []
     if here := [job for job in jobs if job.launcher.name == "local"]:
-        parts.append(f"Runs on this machine: {len(here):,}, at most {runs_at_once(here, in_turn)} at once.")
+        parts.append(f"Runs on this machine: {len(here):,}, at most {runs_at_once(here)} at once.")
     return "\n".join(parts)
 
 
-def runs_at_once(jobs: Sequence[Job], in_turn: bool = False) -> int:
-    """The most of these that this machine runs at a time."""
-    return min(_width(jobs, in_turn), max(1, usable_cores() // min(job.launcher.cpus for job in jobs)))
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Interrupted("Stopped waiting. Jobs that are on Slurm carry on; `rlrun cancel` ends them.") from None
 
 
-def _statuses(jobs: Sequence[Job]) -> list[JobStatus]:
-    seen = _seen(jobs)
-    return [seen[job.folder] or deleted(job.folder) for job in jobs]
-
-
-def _seen(jobs: Sequence[Job]) -> dict[Path, JobStatus | None]:
-    folders = [job.folder for job in jobs]
+def _read(folders: Iterable[Path]) -> dict[Path, JobStatus | None]:
+    folders = list(folders)
     return dict(zip(folders, job_statuses(folders), strict=True))
-
-
-def _start(jobs: Sequence[Job], in_turn: bool, retry_failed: bool, progress: Progress | None) -> set[str]:
-    """Submit or run the jobs that need it, and return the batches that they went into."""
-    jobs = list({job.folder: job for job in jobs}.values())
-    seen = _seen(jobs)
-    if orphans := [status for status in seen.values() if status and is_orphan(status)]:
-        stop_orphans([status for status in orphans if not is_kept(status)])
-        if in_turn:  # its time would suffer from the next job's company
-            wait_for(orphans, progress)
-        seen = _seen(jobs)
-    # A job that can never start with what it asked for gives way to one that asks for something else.
-    stuck = [job for job in jobs if (status := seen[job.folder]) and status.patience is not None]
-    if replaced := [job.folder for job in stuck if _asks_for_other_resources(job)]:
-        seen |= {status.folder: status for status in cancel_jobs(replaced)}
-    needed = [job for job in jobs if _needs_running(job, seen[job.folder], retry_failed)]
-    batches = set()
-    if on_slurm := [job for job in needed if job.launcher.name == "slurm"]:
-        batches.add(submit(on_slurm, seen, in_turn))
-    if here := [job for job in needed if job.launcher.name == "local"]:
-        batches.add(_run_here(here, seen, in_turn, progress))
-    return batches
 
 
 def _asks_for_other_resources(job: Job) -> bool:
     stored = Job.find(job.folder)
     return stored is None or stored.launcher != job.launcher
-
-
-def _needs_running(job: Job, status: JobStatus | None, retry_failed: bool) -> bool:
-    if status and status.state == "finished":
-        return not is_reusable(job, status)
-    return status is None or status.state in ("lost", "cancelled", *(FAILED if retry_failed else ()))
-
-
-def _width(jobs: Sequence[Job], in_turn: bool) -> int:
-    return 1 if in_turn else min(job.launcher.max_parallel or usable_cores() for job in jobs)
-
-
-def _run_here(jobs: Sequence[Job], seen: Seen, in_turn: bool, progress: Progress | None) -> str:
-    cores = usable_cores()
-    asked = _width(jobs, in_turn)
-    if min(asked, len(jobs)) > cores:
-        logger.warning("launcher.max_parallel is %d, but the cores here allow only %d runs at once.", asked, cores)
-    with open_batch([job.folder for job in jobs]) as batch:
-        claimed = {job.folder: status for job in jobs if (status := claim(job, seen[job.folder], batch))}
-        pool = Pool([job for job in jobs if job.folder in claimed], batch, asked, cores)
-        known = {folder: status for folder, status in seen.items() if status} | claimed
-        try:
-            pool.run(lambda: progress(list((known | pool.latest).values())) if progress else None)
-        except OSError as error:
-            raise NoAnswerError(f"Cannot keep track of the jobs, so they were stopped: {error}.") from error
-    if pool.signals:
-        raise Interrupted("Interrupted. The same command, or `rlrun resume`, carries on from here.")
-    return str(batch)

@@ -7,7 +7,6 @@ import pytest
 
 from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
-from rlrun.launch import launcher
 from rlrun.launch.jobs.job import OUT, VIEW, Job
 from rlrun.launch.launcher import run_jobs
 from rlrun.launch.monitor.cancel import cancel_jobs
@@ -45,11 +44,6 @@ def events():
 def peak_threads(gpu=None):
     changes = [int(threads) for threads, used, _ in events() if gpu in (None, used)]
     return max(sum(changes[: count + 1]) for count in range(len(changes)))
-
-
-@pytest.fixture
-def four_cores(monkeypatch):
-    monkeypatch.setattr(launcher, "usable_cores", lambda: 4)
 
 
 def test_one_failure_does_not_stop_the_rest_and_each_has_its_cause():
@@ -98,8 +92,8 @@ def test_runs_are_spread_over_the_visible_gpus(four_cores, monkeypatch, runs_per
     assert (peak_threads("3"), peak_threads("5")) == (each, each)
 
 
-def test_jobs_in_turn_run_alone_and_in_order(four_cores):
-    run_jobs(script_jobs(dict.fromkeys("cab", OCCUPANT.format(together=1))), in_turn=True)
+def test_serial_jobs_run_alone_and_in_order(four_cores):
+    run_jobs(script_jobs(dict.fromkeys("cab", OCCUPANT.format(together=1))), serial=True)
     assert "".join(name for *_, name in events()) == "ccaabb"
 
 

@@ -1,12 +1,18 @@
-"""Whether a finished job's files can still stand for it."""
+"""Whether a job has to run, or an earlier attempt and its files can stand for it."""
 
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.late_files import await_files
-from rlrun.launch.jobs.state import JobStatus
+from rlrun.launch.jobs.state import FAILED, JobStatus
 from rlrun.runs.folder import RunFolder
 
 
-def is_reusable(job: Job, status: JobStatus) -> bool:
+def needs_running(job: Job, status: JobStatus | None, retry_failed: bool) -> bool:
+    if status and status.state == "finished":
+        return not _is_reusable(job, status)
+    return status is None or status.state in ("lost", "cancelled", *(FAILED if retry_failed else ()))
+
+
+def _is_reusable(job: Job, status: JobStatus) -> bool:
     if _is_whole(job, status):
         return True
     await_files(status, job.launcher.file_delay_seconds)

@@ -5,10 +5,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import wait
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeGuard
 
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, read_state, update_state
@@ -23,28 +23,25 @@ class Pool:
 
     own_sessions = True
 
-    def __init__(self, jobs: Sequence[Job], batch: Path, width: int, cores: int) -> None:
-        self.batch, self.width, self.cores = str(batch), width, cores
-        self.waiting = deque(jobs)
+    def __init__(self, width: int, cores: int) -> None:
+        self.width, self.cores = width, cores
+        self.claims: dict[Path, str] = {}  # the batch of each job that this pool still answers for
+        self.waiting: deque[Job] = deque()
         self.running: list[Attempt] = []
         self.latest: dict[Path, JobStatus] = {}  # what this pool last knew of each job that it touched
         self.signals: list[int] = []
+        self._released: list[Path] = []
         self._idle: list[Keeper] = []
         self._gpus = visible_gpus()
         self._hardware = hardware()
+        self._next_look = 0.0
 
-    def run(self, tick: Callable[[], None] = lambda: None) -> None:
-        """Return when every job has ended or, after a signal, been stopped. `tick` is called twice a second."""
-        next_tick = time.monotonic()
+    @contextmanager
+    def opened(self) -> Iterator[Self]:
+        """Around all of its steps: catch signals, and leave no job or keeper running afterwards."""
         with self._catching_signals():
             try:
-                while self.running or (self.waiting and not self.signals):
-                    if not self._start_next() | self._reap():
-                        wait([attempt.keeper.connection for attempt in self.running], timeout=0.1)
-                    if due := time.monotonic() >= next_tick:
-                        next_tick = time.monotonic() + 0.5
-                        tick()
-                    self._stop_where_needed(look_for_cancels=due)
+                yield self
             except BaseException:
                 self.signals.append(signal.SIGTERM)
                 self._abandon()
@@ -53,6 +50,39 @@ class Pool:
                 for keeper in (*self._idle, *(attempt.keeper for attempt in self.running)):
                     keeper.close()
             self._leave_waiting()
+
+    def add(self, jobs: Sequence[Job], batch: Path) -> None:
+        """Queue jobs that are claimed for `batch`."""
+        self.claims |= {job.folder: str(batch) for job in jobs}
+        self.waiting += jobs
+
+    def withdraw(self, job: Job) -> None:
+        """Release a job that was cancelled in the queue now, and not when its turn comes."""
+        self.update(job, lambda _: None)
+        self.waiting = deque(queued for queued in self.waiting if queued.folder in self.claims)
+
+    def take_released(self) -> list[Path]:
+        """The folders of the jobs that have left `claims` since the last call."""
+        released, self._released = self._released, []
+        return released
+
+    @property
+    def busy(self) -> bool:
+        """False once every job has ended or, after a signal, been stopped."""
+        return bool(self.running or (self.waiting and not self.signals))
+
+    def step(self) -> None:
+        """Start, record and stop jobs. With nothing to do, it waits up to a tenth of a second for one to end."""
+        if not self.start_next() | self._reap() and self.running:
+            wait([attempt.keeper.connection for attempt in self.running], timeout=0.1)
+        if due := time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + 0.5
+        self._stop_where_needed(look_for_cancels=due)
+
+    def run(self) -> None:
+        with self.opened():
+            while self.busy:
+                self.step()
 
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:
@@ -67,25 +97,33 @@ class Pool:
             for caught, handler in previous.items():
                 signal.signal(caught, handler)
 
-    def update(self, job: Job, change: Callable[[JobStatus], JobStatus]) -> JobStatus | None:
+    def update(self, job: Job, change: Callable[[JobStatus], JobStatus | None]) -> JobStatus | None:
         """Change a job's state, unless it was cancelled or another batch has claimed it since."""
+        folder = job.folder
+
+        def is_ours(status: JobStatus | None) -> TypeGuard[JobStatus]:
+            return status is not None and status.live and status.batch == self.claims[folder]
 
         def if_ours(status: JobStatus | None) -> JobStatus | None:
+            nonlocal now
             if status and status.damaged and any(attempt.job is job for attempt in self.running):
-                status = self.latest[job.folder]
-            if status:
-                self.latest[job.folder] = status
-            return change(status) if status and status.batch == self.batch and status.live else None
+                status = self.latest[folder]
+            now = status
+            return change(status) if is_ours(status) else None
 
-        try:
-            changed = update_state(job.folder, if_ours)
-        except FileNotFoundError:  # someone deleted the job's folder, which is no reason to stop the others
+        if folder not in self.claims:
             return None
-        if changed:
-            self.latest[job.folder] = changed
+        now = changed = None
+        with suppress(FileNotFoundError):  # someone deleted the job's folder, which is no reason to stop the others
+            changed = update_state(folder, if_ours)
+        if now := changed or now:
+            self.latest[folder] = now
+        if not is_ours(now):
+            del self.claims[folder]
+            self._released.append(folder)
         return changed
 
-    def _start_next(self) -> bool:
+    def start_next(self) -> bool:
         if self.signals or not self.waiting or len(self.running) >= self.width:
             return False
         job = self.waiting[0]

@@ -24,6 +24,12 @@ def cancel_runs(folders: Sequence[Path]) -> None:
 
 def cancel_jobs(folders: Sequence[Path]) -> list[JobStatus]:
     """Cancel the live jobs among `folders`, and return their states once they have stopped."""
+    now = filter(None, job_statuses(request_cancel(folders)))
+    return wait_for([status.but(patience=0) if status.damaged else status for status in now])  # it runs elsewhere
+
+
+def request_cancel(folders: Sequence[Path]) -> list[Path]:
+    """Ask the live jobs among `folders` to stop, and return their folders."""
     live = [status for status in job_statuses(folders) if status and status.live]
     # Pending ones first, so that none starts in the place of one that was just stopped.
     for status in sorted(live, key=lambda status: status.state == "running"):
@@ -36,8 +42,7 @@ def cancel_jobs(folders: Sequence[Path]) -> list[JobStatus]:
     stop_writers([status.log for status in live if status.damaged])
     for batch, statuses in on_slurm.items():
         _cancel_elements(Path(batch), statuses)
-    now = filter(None, job_statuses([status.folder for status in live]))
-    return wait_for([status.but(patience=0) if status.damaged else status for status in now])  # it runs elsewhere
+    return [status.folder for status in live]
 
 
 def _ask(status: JobStatus | None) -> JobStatus | None:

@@ -53,7 +53,8 @@ class _ElementPool(Pool):
     own_sessions = False  # Slurm may track a job's processes, and their memory, by process group
 
     def __init__(self, jobs: Sequence[Job], element: Element, slurm_id: str) -> None:
-        super().__init__(jobs, element.array_folder.parent, element.width, element.cores)
+        super().__init__(element.width, element.cores)
+        self.add(jobs, element.array_folder.parent)
         self.element, self.slurm_id, self.jobs = element, slurm_id, jobs
         self.node_is_faulty = False
         self._first_exit = float("inf")
@@ -119,7 +120,7 @@ def run_element(element: Element) -> None:
     pool.run()
     for number in (signal.SIGTERM, signal.SIGUSR2):  # submitit's handlers are back, and would requeue by themselves
         signal.signal(number, signal.SIG_IGN)
-    if any(status.live and status.batch == pool.batch for status in pool.latest.values()):
+    if pool.claims:
         try:
             _requeue(element, slurm_id, pool.node_is_faulty)
         except SlurmError as error:

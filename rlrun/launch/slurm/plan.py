@@ -1,7 +1,7 @@
 """Lay jobs out as arrays that respect the site's limits and the user's caps.
 
 An element is one Slurm job. It runs its jobs `width` at a time, which gives packing (a width above 1), a cap on
-queued jobs (fewer elements, with more jobs each) and running in turn (one element of width 1).
+queued jobs (fewer elements, with more jobs each) and serial running (one element of width 1).
 """
 
 import dataclasses
@@ -38,8 +38,8 @@ class Array:
         return rounds * self.launcher.gpus * self.minutes / 60
 
 
-def plan(jobs: Sequence[Job], array_limit: int, in_turn: bool = False) -> list[Array]:
-    if in_turn:
+def plan(jobs: Sequence[Job], array_limit: int, serial: bool = False) -> list[Array]:
+    if serial:
         return [Array(_largest([job.launcher for job in jobs]), [list(jobs)], width=1, throttle=1)]
     groups: dict[str, list[Job]] = {}
     for job in jobs:

@@ -26,13 +26,13 @@ from rlrun.runs.files import write_text
 _INHERITED_FROM_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_")
 
 
-def submit(jobs: Sequence[Job], seen: Seen, in_turn: bool) -> str:
+def submit(jobs: Sequence[Job], seen: Seen, serial: bool) -> str:
     """Submit all of `jobs` that no other process claims first, or none of them. Returns their batch."""
     if "%" in str(batches_home()) or "\\" in str(batches_home()):
         raise UsageError(f"Slurm cannot write logs under {batches_home()}: set RLRUN_HOME to a path without % or \\.")
     slurm = Slurm()
     try:
-        arrays = plan(jobs, slurm.array_limit(), in_turn)
+        arrays = plan(jobs, slurm.array_limit(), serial)
     except SlurmError as error:
         raise UsageError(f"Cannot reach Slurm: {error}. Submit from a login node, or use launcher=local.") from None
     runner = freeze_runner().runner
@@ -152,7 +152,7 @@ def _submission_variables(options: dict[str, Any]) -> Iterator[None]:
         os.environ.update(hidden)
 
 
-def describe_submission(jobs: Sequence[Job], in_turn: bool) -> str:
+def describe_submission(jobs: Sequence[Job]) -> str:
     """Each sbatch script, and the totals. This works where there is no Slurm."""
     # submitit has no public way to see a script without submitting it.
     from submitit.slurm.slurm import _make_sbatch_string
@@ -161,7 +161,7 @@ def describe_submission(jobs: Sequence[Job], in_turn: bool) -> str:
         limit = Slurm().array_limit()
     except SlurmError:
         limit = DEFAULT_ARRAY_LIMIT
-    arrays, runner, scripts = plan(jobs, limit, in_turn), freeze_runner().runner, []
+    arrays, runner, scripts = plan(jobs, limit), freeze_runner().runner, []
     for index, array in enumerate(arrays):
         folder = batches_home() / "BATCH" / f"rlrun-BATCH-{index}"
         parameters = _parameters(array, folder.name, runner, None if array.after is None else f"ARRAY_{array.after}")

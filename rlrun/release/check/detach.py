@@ -44,7 +44,8 @@ def detach(plan: Plan, folder: Path, arguments: Sequence[str]) -> JobStatus | No
     config_dirs = [part for path in snapshot.config_dirs for part in ("--config-dir", str(path))]
     command = ["release-check", "--frozen", str(home), "--suite", str(suite), *config_dirs, *arguments]
     launcher = dataclasses.replace(site.launcher, mem_gb=_DRIVER_GB)
-    return submit_jobs([driver_job(f"{plan.code.tag}/check", home, command, snapshot, launcher)])[0]
+    with submit_jobs([driver_job(f"{plan.code.tag}/check", home, command, snapshot, launcher)]) as submission:
+        return submission.statuses[home.absolute()]
 
 
 def thaw(site: Workspace, home: Path) -> None:

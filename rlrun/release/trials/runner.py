@@ -12,7 +12,8 @@ from rlrun.digest import json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, read_state, update_state
-from rlrun.launch.launcher import run_jobs, runs_at_once
+from rlrun.launch.launcher import run_jobs
+from rlrun.launch.local.submit import runs_at_once
 from rlrun.launch.monitor.status import Progress
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Criteria, Revision, Trial
 from rlrun.release.suite.cases import CaseSpec
@@ -120,7 +121,7 @@ class TrialRunner:
         for wave in filter(None, self._waves({it: jobs[it] for it in unread()}, turn, screening)):
             with self._display() as progress:
                 batch = [jobs[request] for request in wave]
-                statuses = run_jobs(batch, in_turn=bool(turn), retry_failed=self.retry_failed, progress=progress)
+                statuses = run_jobs(batch, serial=bool(turn), retry_failed=self.retry_failed, progress=progress)
             for request, status in zip(wave, statuses, strict=True):
                 read(request, status)
 

@@ -35,6 +35,11 @@ def slurm(**settings):
     return LauncherSettings(name="slurm", **{"mem_gb": 1, "timeout_min": 30} | settings)
 
 
+def submitted(jobs):
+    with submit_jobs(jobs) as submission:
+        return list(submission.statuses.values())
+
+
 def ended(jobs):
     return wait_for(job_statuses([job.folder for job in jobs]))
 
@@ -63,14 +68,14 @@ def test_a_queued_job_runs_the_code_of_its_submission_from_the_script_of_the_dry
     script = "import lib; note('saw', f'{lib.VALUE} {os.environ[\"RLRUN_CODE\"]}'); print(os.environ, sys.argv)"
     launcher = slurm(sbatch={"hold": True}, setup=("cd /", "echo $WANDB_API_KEY"))
     (job,) = script_jobs({"job": script}, launcher, arguments=["--token", token := "t" * 40])
-    (status,) = submit_jobs([job])
-    assert "JobHeld" in status.cause and submit_jobs([job])[0].slurm_id == status.slurm_id
+    (status,) = submitted([job])
+    assert "JobHeld" in status.cause and submitted([job])[0].slurm_id == status.slurm_id
     commit_files(root, {"lib.py": "VALUE = 'edited'"})
     cluster.run("scontrol", "release", status.slurm_id)
     assert ended([job])[0].state == "finished"
     assert notes(job, "saw")[0].startswith("submitted") and commit in notes(job, "saw")[0]
-    (submitted,) = Path(status.batch).glob("*/[0-9]*_submission.sh")
-    assert submitted.read_text().replace(Path(status.batch).name, "BATCH") in describe([job])
+    (sbatch,) = Path(status.batch).glob("*/[0-9]*_submission.sh")
+    assert sbatch.read_text().replace(Path(status.batch).name, "BATCH") in describe([job])
     stored = b"".join(file.read_bytes() for file in Path("runs").rglob("*") if file.is_file())
     assert key.encode() not in stored and token.encode() not in stored
 
@@ -78,7 +83,7 @@ def test_a_queued_job_runs_the_code_of_its_submission_from_the_script_of_the_dry
 def test_packed_runs_share_a_gpu_within_the_caps(cluster):
     launcher = slurm(runs_per_gpu=2, max_queued=2, max_parallel=1)
     jobs = script_jobs({f"job{index}": WHERE + GATED for index in range(6)}, launcher, resumable=True)
-    submit_jobs(jobs)
+    submitted(jobs)
     wait_for_start(jobs[0])
     wait_for_start(jobs[1])
     assert sorted(cluster.queue("%T %C %m")) == ["PENDING 2 2G", "RUNNING 2 2G"]
@@ -89,8 +94,8 @@ def test_packed_runs_share_a_gpu_within_the_caps(cluster):
     assert [status.state for status in ended(jobs)] == ["cancelled", *["finished"] * 5]
 
 
-def test_jobs_in_turn_run_in_order_in_one_slurm_job():
-    statuses = run_jobs(script_jobs(dict.fromkeys("cab", "note('../order', here.name)"), slurm()), in_turn=True)
+def test_serial_jobs_run_in_order_in_one_slurm_job():
+    statuses = run_jobs(script_jobs(dict.fromkeys("cab", "note('../order', here.name)"), slurm()), serial=True)
     assert Path("runs/order").read_text().split() == list("cab")
     assert len({status.slurm_id for status in statuses}) == 1
 
@@ -105,7 +110,7 @@ def test_a_run_saves_and_goes_on_after_a_requeue_a_warning_and_a_bare_signal(clu
     # A script that starts from nothing, and that exits 0 when it is stopped.
     foreign = "note('out', sys.argv[2])" + GATED.replace("_exit(3)", "_exit(0)")
     jobs += script_jobs({"foreign": foreign}, slurm(), private=True, arguments=[OUT])
-    for job, status in zip(jobs, submit_jobs(jobs), strict=True):
+    for job, status in zip(jobs, submitted(jobs), strict=True):
         wait_for_start(job)
         cluster.run(*actions.get(job.name, actions["requeue"]), status.slurm_id)
     wait_until(lambda: all(notes(job, "saved") for job in jobs))
@@ -117,7 +122,7 @@ def test_a_run_saves_and_goes_on_after_a_requeue_a_warning_and_a_bare_signal(clu
 def test_preemption_requeues_up_to_the_cap(cluster):
     jobs = script_jobs({"allowed": GATED}, slurm(max_requeues=1), resumable=True)
     jobs += script_jobs({"capped": GATED}, slurm(max_requeues=0), resumable=True)
-    submit_jobs(jobs)
+    submitted(jobs)
     for job in jobs:
         wait_for_start(job)
     cluster.run("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=8", "--wait", "--wrap=true")
@@ -141,7 +146,7 @@ def test_a_nodes_fault_is_retried_on_another_node():
 
 def test_a_run_goes_on_after_its_node_is_lost(cluster):
     (job,) = script_jobs({"job": GATED}, slurm(), resumable=True)
-    submit_jobs([job])
+    submitted([job])
     process = psutil.Process(wait_for_start(job))
     keeper, supervisor = process.parents()[:2]
     family, (node,) = [supervisor, keeper, process], cluster.queue("%N")
@@ -164,7 +169,7 @@ def test_a_run_goes_on_after_its_node_is_lost(cluster):
 
 def test_cancelled_jobs_stay_cancelled_whoever_cancels_them(cluster):
     jobs = script_jobs(dict.fromkeys("abcd", GATED), slurm(max_parallel=2), resumable=True)
-    statuses = submit_jobs(jobs)
+    statuses = submitted(jobs)
     wait_for_start(jobs[0])
     wait_for_start(jobs[1])
     cluster.run("scancel", statuses[2].slurm_id)  # a pending element, which Slurm then forgets
@@ -182,7 +187,7 @@ def test_a_refused_array_leaves_nothing_queued_and_no_folder(cluster):
         {"bad": ""}, slurm(partition="gpus")
     )
     with pytest.raises(UsageError, match=r"(?s)invalid partition.*--partition=gpus"):
-        submit_jobs(jobs)
+        submitted(jobs)
     assert not cluster.queue() and not any(job.folder.exists() for job in jobs)
 
 
@@ -201,7 +206,7 @@ def test_waiting_ends_for_jobs_that_cannot_start_or_cannot_report(cluster):
 
 def test_a_job_waits_for_files_that_its_node_sees_late(cluster):
     (job,) = script_jobs({"job": ""}, slurm(sbatch={"hold": True}))
-    (status,) = submit_jobs([job])
+    (status,) = submitted([job])
     hidden = job.folder.rename("hidden")
     cluster.run("scontrol", "release", status.slurm_id)
     wait_until(lambda: any("supervising" in log.read_text() for log in Path(status.batch).glob("*/*.out")))
@@ -209,20 +214,20 @@ def test_a_job_waits_for_files_that_its_node_sees_late(cluster):
     assert ended([job])[0].state == "finished"
 
 
-def test_an_outcome_is_not_handed_over_before_the_files_that_go_with_it():
+def test_a_status_is_not_handed_over_before_the_files_that_go_with_it():
     (job,) = script_jobs({"job": "note('score', 1)"}, slurm(file_delay_seconds=600))
     run_jobs([job])
     hidden = (job.folder / "score").rename("hidden")
     with ThreadPoolExecutor() as waiter:
-        outcome = waiter.submit(run_jobs, [job])
-        assert not wait([outcome], timeout=0.5).done
+        status = waiter.submit(run_jobs, [job])
+        assert not wait([status], timeout=0.5).done
         hidden.rename(job.folder / "score")
-        assert outcome.result()[0].state == "finished"
+        assert status.result()[0].state == "finished"
 
 
 def test_a_driver_without_a_gpu_submits_jobs_of_its_own(cluster):
     inner = script_jobs({"inner": WHERE}, slurm(cpus=3, sbatch={"hold": True}))
-    submit_jobs(inner)
+    submitted(inner)
     cancel_jobs([inner[0].folder])
     arguments = ["resume", str(inner[0].folder), "launcher.sbatch.hold=false"]
     driver = driver_job("driver", Path("runs/driver"), arguments, take_snapshot(Path.cwd()), slurm())
@@ -254,7 +259,7 @@ def test_the_sbatch_entry_point_checks_a_release(cluster, tmp_path, monkeypatch)
 def test_the_time_limit_warns_in_time_to_save(cluster):
     jobs = script_jobs({"resumable": GATED}, slurm(timeout_min=1), resumable=True)
     jobs += script_jobs({"foreign": GATED}, slurm(timeout_min=1))
-    submit_jobs(jobs)
+    submitted(jobs)
     wait_until(lambda: all(notes(job, "saved") for job in jobs))
     open_gate()
     resumable, foreign = ended(jobs)
@@ -269,7 +274,7 @@ def test_a_job_that_slurm_has_forgotten(monkeypatch, accounting):
         for name, value in forgetful.variables.items():
             monkeypatch.setenv(name, value)
         jobs = script_jobs({"job": ""}, slurm(sbatch={"hold": True}, file_delay_seconds=0))
-        forgetful.run("scancel", submit_jobs(jobs)[0].slurm_id)
+        forgetful.run("scancel", submitted(jobs)[0].slurm_id)
         wait_until(lambda: not forgetful.queue(states="all"))
         assert states(jobs) == ["cancelled" if accounting else "lost"]
     rlrun("status", "--wait", expect=3)  # with the cluster gone, too

@@ -47,9 +47,9 @@ def test_every_job_has_one_place_and_every_limit_holds(sizes, limit, caps):
     assert len({array.after for array in followers}) == len(followers)
 
 
-def test_jobs_in_turn_share_one_element_that_fits_the_largest():
+def test_serial_jobs_share_one_element_that_fits_the_largest():
     jobs = jobs_asking(2, cpus=4, mem_gb=1, runs_per_gpu=2) + jobs_asking(1, cpus=1, mem_gb=8)
-    (array,) = plan(jobs, 100, in_turn=True)
+    (array,) = plan(jobs, 100, serial=True)
     assert (array.elements, array.width, array.launcher.cpus, array.launcher.mem_gb) == ([jobs], 1, 4, 8)
 
 
