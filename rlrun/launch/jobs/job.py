@@ -43,6 +43,9 @@ class Job:
     # The command carries on where it stopped, exits 3 when it is interrupted, and exits 0 only when it is done.
     resumable: bool = False
     host_packages: bool = True  # see `Snapshot.variables`
+    # Jobs that are submitted together under one such name run one after another, in one slot of a pool and one
+    # element of an array. Each has its own process, folder and state, as any job has.
+    chain: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "folder", self.folder.absolute())
@@ -61,6 +64,8 @@ class Job:
             "variables": {name: _withhold(variables[name], shown) for name, shown in redact(variables).items()},
         }
         del values["folder"]
+        if not self.chain:
+            del values["chain"]
         return {"format": FORMAT, **json.loads(json.dumps(values, default=str))}
 
     @property
@@ -106,6 +111,14 @@ class Job:
             )
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise DamagedError(f"{folder / JOB_FILE} is damaged: {error}.") from None
+
+
+def chains(jobs: Sequence[Job], serial: bool = False) -> list[list[Job]]:
+    """What each slot runs, in order. With `serial` all jobs are one chain."""
+    found: dict[object, list[Job]] = {}
+    for job in jobs:
+        found.setdefault(serial or job.chain or job.folder, []).append(job)
+    return list(found.values())
 
 
 @functools.cache

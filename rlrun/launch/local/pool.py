@@ -73,7 +73,7 @@ class Pool:
 
     def step(self) -> None:
         """Start, record and stop jobs. With nothing to do, it waits up to a tenth of a second for one to end."""
-        if not self.start_next() | self._reap() and self.running:
+        if not self._reap() | self.start_next() and self.running:
             wait([attempt.keeper.connection for attempt in self.running], timeout=0.1)
         if due := time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + 0.5
@@ -124,15 +124,17 @@ class Pool:
         return changed
 
     def start_next(self) -> bool:
-        if self.signals or not self.waiting or len(self.running) >= self.width:
+        busy = {attempt.job.chain for attempt in self.running if attempt.job.chain}
+        place = next((place for place, job in enumerate(self.waiting) if job.chain not in busy), None)
+        if self.signals or place is None or len(self.running) >= self.width:
             return False
-        job = self.waiting[0]
+        job = self.waiting[place]
         threads = min(job.launcher.cpus, self.cores)
         load = {gpu: sum(gpu in attempt.gpus for attempt in self.running) for gpu in self._gpus}
         gpus = pick_gpus(load, job.launcher.gpus, job.launcher.runs_per_gpu)
         if gpus is None or threads + sum(attempt.threads for attempt in self.running) > self.cores:
             return False
-        self.waiting.popleft()
+        del self.waiting[place]
         machine = self._hardware | {"gpu": gpu_model(gpus[0]) if gpus else None}
         fresh = {"cause": "", "exit_code": None, "signalled": False, "timed_out": False, "hardware": machine}
         if status := self.update(job, lambda old: old.but(state="running", attempt=old.attempt + 1, **fresh)):

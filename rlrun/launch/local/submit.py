@@ -9,7 +9,7 @@ from typing import Self
 from rlrun.errors import NoAnswerError
 from rlrun.launch.jobs.batch import open_batch
 from rlrun.launch.jobs.claim import Seen, claim
-from rlrun.launch.jobs.job import Job
+from rlrun.launch.jobs.job import Job, chains
 from rlrun.launch.jobs.state import JobStatus
 from rlrun.launch.local.pool import Pool
 from rlrun.runs.provenance import usable_cores
@@ -57,7 +57,7 @@ class LocalPool(Pool):
             if not self.signals and (status := claim(job, seen[job.folder], batch)):
                 claimed[job.folder] = status
         self.latest |= claimed
-        self.add([job for job in jobs if job.folder in claimed], batch)
+        self.add([job for chain in chains(jobs, serial) for job in chain if job.folder in claimed], batch)
         while self.start_next():
             pass
         return str(batch)

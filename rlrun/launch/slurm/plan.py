@@ -1,7 +1,7 @@
 """Lay jobs out as arrays that respect the site's limits and the user's caps.
 
-An element is one Slurm job. It runs its jobs `width` at a time, which gives packing (a width above 1), a cap on
-queued jobs (fewer elements, with more jobs each) and serial running (one element of width 1).
+An element is one Slurm job. It holds whole chains of jobs and runs `width` of them at a time, which gives packing (a
+width above 1), a cap on queued jobs (fewer elements, with more chains each) and serial running (one chain).
 """
 
 import dataclasses
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
-from rlrun.launch.jobs.job import Job
+from rlrun.launch.jobs.job import Job, chains
 
 
 @dataclass(frozen=True)
@@ -34,27 +34,27 @@ class Array:
     @property
     def gpu_hours(self) -> float:
         """If every job used its whole time limit once."""
-        rounds = sum(math.ceil(len(element) / self.width) for element in self.elements)
+        rounds = sum(max(math.ceil(len(jobs) / self.width), *map(len, chains(jobs))) for jobs in self.elements)
         return rounds * self.launcher.gpus * self.minutes / 60
 
 
 def plan(jobs: Sequence[Job], array_limit: int, serial: bool = False) -> list[Array]:
-    if serial:
-        return [Array(_largest([job.launcher for job in jobs]), [list(jobs)], width=1, throttle=1)]
-    groups: dict[str, list[Job]] = {}
-    for job in jobs:
-        groups.setdefault(repr(job.launcher), []).append(job)
+    groups: dict[str, list[list[Job]]] = {}
+    for chain in chains(jobs, serial):
+        groups.setdefault(repr(_largest(chain)), []).append(chain)
     max_queued = _lowest(job.launcher.max_queued for job in jobs)
     if max_queued and max_queued < len(groups):
         raise UsageError(f"These runs ask for {len(groups)} sets of resources: launcher.max_queued must allow as many.")
-    widths = [min(group[0].launcher.runs_per_gpu or 1, len(group)) for group in groups.values()]
+    widths = [min(_largest(group[0]).runs_per_gpu or 1, len(group)) for group in groups.values()]
     wanted = [math.ceil(len(group) / width) for group, width in zip(groups.values(), widths, strict=True)]
     arrays = []
     for group, width, count in zip(groups.values(), widths, share(max_queued, wanted), strict=True):
         elements: list[list[Job]] = [[] for _ in range(count)]
-        for index, job in enumerate(group):
-            elements[index // width % count].append(job)
-        arrays += [Array(group[0].launcher, elements[i : i + array_limit], width) for i in range(0, count, array_limit)]
+        for index, chain in enumerate(group):
+            elements[index // width % count] += chain
+        arrays += [
+            Array(_largest(group[0]), elements[i : i + array_limit], width) for i in range(0, count, array_limit)
+        ]
     return _throttled(arrays, _lowest(job.launcher.max_parallel for job in jobs))
 
 
@@ -82,8 +82,8 @@ def _lowest(caps: Iterable[int | None]) -> int | None:
     return min(filter(None, caps), default=None)
 
 
-def _largest(launchers: Sequence[LauncherSettings]) -> LauncherSettings:
-    """Resources that are enough for any one of `launchers`."""
+def _largest(jobs: Sequence[Job]) -> LauncherSettings:
+    """Resources that are enough for any one of `jobs`."""
     names = ("cpus", "gpus", "mem_gb", "timeout_min")
-    most = {name: max((getattr(launcher, name) for launcher in launchers), key=lambda n: n or 0) for name in names}
-    return dataclasses.replace(launchers[0], **most)
+    most = {name: max((getattr(job.launcher, name) for job in jobs), key=lambda n: n or 0) for name in names}
+    return dataclasses.replace(jobs[0].launcher, **most)

@@ -139,17 +139,17 @@ def look_up(stored: Sequence[JobStatus]) -> list[JobStatus]:
             status = status.but(slurm_id=info.id if info else slurm_id_of(status))
             delay = batches[status.batch].get("file_delay", 0)
             found.append(interpret(status, _evidence(status, info, status.array in arrays, delay)))
-    return with_blocked_chains(found)
+    return with_blocked_dependents(found)
 
 
-def with_blocked_chains(statuses: list[JobStatus]) -> list[JobStatus]:
-    """Stop waiting for arrays that are chained behind one that cannot start, once nothing else in their batch moves."""
-    chained = {status.folder for status in statuses if status.live and status.cause == "Dependency"}
+def with_blocked_dependents(statuses: list[JobStatus]) -> list[JobStatus]:
+    """Stop waiting for arrays that depend on one that cannot start, once nothing else in their batch moves."""
+    waiting = {status.folder for status in statuses if status.live and status.cause == "Dependency"}
     stuck = {status.batch: status.patience for status in statuses if status.patience is not None}
-    moving = {s.batch for s in statuses if s.live and s.patience is None and s.folder not in chained}
+    moving = {s.batch for s in statuses if s.live and s.patience is None and s.folder not in waiting}
     return [
         status.but(patience=stuck.get(status.batch))
-        if status.folder in chained and status.batch not in moving
+        if status.folder in waiting and status.batch not in moving
         else status
         for status in statuses
     ]

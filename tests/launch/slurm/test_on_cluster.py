@@ -94,6 +94,18 @@ def test_packed_runs_share_a_gpu_within_the_caps(cluster):
     assert [status.state for status in ended(jobs)] == ["cancelled", *["finished"] * 5]
 
 
+def test_a_chain_is_one_slurm_job_that_outlasts_a_crash_and_goes_on_after_a_requeue(cluster):
+    scripts = {"crashes": "os.abort()", "done": "", "stopped": GATED, "left": ""}
+    jobs = script_jobs(scripts, slurm(runs_per_gpu=2), resumable=True, chain="seeds")
+    (slurm_id,) = {status.slurm_id for status in submitted(jobs)}
+    wait_for_start(jobs[2])
+    assert states(jobs) == ["failed", "finished", "running", "pending"]
+    cluster.run("scontrol", "requeue", slurm_id)
+    wait_until(lambda: notes(jobs[2], "saved"))
+    open_gate()
+    assert [(status.exit_code, status.attempt) for status in ended(jobs)] == [(-6, 1), (0, 1), (0, 2), (0, 1)]
+
+
 def test_serial_jobs_run_in_order_in_one_slurm_job():
     statuses = run_jobs(script_jobs(dict.fromkeys("cab", "note('../order', here.name)"), slurm()), serial=True)
     assert Path("runs/order").read_text().split() == list("cab")

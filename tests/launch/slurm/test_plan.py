@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,16 @@ def test_every_job_has_one_place_and_every_limit_holds(sizes, limit, caps):
     followers = [array for array in arrays if array.after is not None]
     assert all(array.throttle == arrays[array.after].throttle for array in followers)
     assert len({array.after for array in followers}) == len(followers)
+
+
+def test_a_chain_stays_whole_and_in_order_in_one_element_that_fits_its_largest_job():
+    small, (large,) = jobs_asking(5, runs_per_gpu=2), jobs_asking(1, cpus=4, runs_per_gpu=2)
+    a1, b1, a2, alone, a3, b2 = (
+        replace(job, chain=name) for job, name in zip([*small, large], [*"aba", "", *"ab"], strict=True)
+    )
+    packed, wide = plan([a1, b1, a2, alone, a3, b2], 100)
+    assert (packed.elements, packed.width, packed.gpu_hours) == ([[a1, a2, a3, alone]], 2, 3)
+    assert (wide.elements, wide.width, wide.launcher.cpus) == ([[b1, b2]], 1, 4)
 
 
 def test_serial_jobs_share_one_element_that_fits_the_largest():

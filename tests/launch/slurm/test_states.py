@@ -4,7 +4,7 @@ import pytest
 
 from rlrun.launch.jobs.state import JobStatus
 from rlrun.launch.slurm.client import ElementInfo, parse_elements
-from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, with_blocked_chains
+from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, with_blocked_dependents
 
 PENDING = JobStatus(folder=Path("a"), name="a", state="pending", batch="b")
 RUNNING = PENDING.but(state="running", attempt=1)
@@ -64,8 +64,8 @@ def test_only_a_job_that_can_start_by_itself_is_waited_for_without_limit(reason,
 
 def test_an_array_behind_one_that_cannot_start_is_stuck_too():
     stuck, chained = PENDING.but(patience=3), PENDING.but(folder=Path("b"), cause="Dependency")
-    assert with_blocked_chains([stuck, chained])[1].patience == 3
-    assert with_blocked_chains([stuck, chained, RUNNING.but(folder=Path("c"))])[1].patience is None
+    assert with_blocked_dependents([stuck, chained])[1].patience == 3
+    assert with_blocked_dependents([stuck, chained, RUNNING.but(folder=Path("c"))])[1].patience is None
 
 
 def test_ids_of_squeue_and_sacct_are_expanded_to_elements():
