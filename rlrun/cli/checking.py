@@ -9,7 +9,7 @@ from pathlib import Path
 from rlrun.bench.for_release import with_benchmarks
 from rlrun.bench.sides import targets_in
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
-from rlrun.launch.launcher import describe
+from rlrun.launch.launcher import describe_jobs
 from rlrun.release.check import detach, shards
 from rlrun.release.check.merge import save_merged
 from rlrun.release.check.plan import Plan, make_plan
@@ -153,7 +153,7 @@ def _show(options: CheckOptions, record: Record) -> None:
 
 
 def _dry_run(options: CheckOptions, plan: Plan, runner: TrialRunner) -> int:
-    code, script = plan.code, describe(first_jobs(plan, runner))
+    code, script = plan.code, describe_jobs(first_jobs(plan, runner))
     if options.as_json:
         about = {
             "format": FORMAT,

@@ -7,28 +7,21 @@ import typer
 
 from rlrun.cli.completion import complete_override
 
-Overrides = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[KEY=VALUE]...",
-        help="Config overrides, such as seed=1.",
-        show_default=False,
-        autocompletion=complete_override,
-    ),
-]
-ConfigDirs = Annotated[
-    list[Path] | None,
-    typer.Option("--config-dir", metavar="DIR", help="A folder with your own config groups.", show_default=False),
-]
-Partition = Annotated[
-    str | None,
-    typer.Option("--partition", metavar="P", help="Short for launcher=slurm launcher.partition=P.", show_default=False),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+
+def argument(metavar: str | None, text: str, **settings: Any) -> Any:
+    return typer.Argument(metavar=metavar, help=text, show_default=False, **settings)
 
 
 def option(name: str, metavar: str | None, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Overrides = Annotated[
+    list[str] | None, argument("[KEY=VALUE]...", "Config overrides, such as seed=1.", autocompletion=complete_override)
+]
+ConfigDirs = Annotated[list[Path] | None, option("--config-dir", "DIR", "A folder with your own config groups.")]
+Partition = Annotated[str | None, option("--partition", "P", "Short for launcher=slurm launcher.partition=P.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 
 def with_partition(overrides: list[str] | None, partition: str | None) -> list[str]:

@@ -9,10 +9,9 @@ from pathlib import Path
 from rlrun.errors import NoAnswerError
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import STATE_FILE
-from rlrun.launch.launcher import describe, run_jobs, submit_jobs
+from rlrun.launch.launcher import describe_jobs, run_jobs, submit_jobs
 from rlrun.launch.local.submit import Interrupted
-from rlrun.launch.monitor.listing import find_runs, list_runs, raise_unless_finished
-from rlrun.launch.relaunch import refuse_unreadable
+from rlrun.launch.monitor.listing import list_runs, raise_unless_finished
 from rlrun.launch.sweep import sweep_jobs
 from rlrun.report.console import stdout
 from rlrun.report.jobs import job_progress, show_runs
@@ -23,19 +22,12 @@ logger = logging.getLogger(__name__)
 def run_sweep(overrides: list[str], config_dirs: list[Path], *, multirun: bool, dry_run: bool) -> None:
     root, jobs = sweep_jobs(overrides, config_dirs, multirun)
     if dry_run:
-        stdout.print("\n".join([*(f"# {job.name}" for job in jobs), describe(jobs)]))
+        stdout.print("\n".join([*(f"# {job.name}" for job in jobs), describe_jobs(jobs)]))
     else:
-        _launch(jobs, root)
+        launch(jobs, root)
 
 
 def launch(jobs: Sequence[Job], root: Path) -> None:
-    """Carry on with the runs under `root`, whose rebuilt jobs these are."""
-    _launch(jobs, root)
-    statuses = [run.status for run in list_runs(find_runs(root))]
-    refuse_unreadable([it.folder for it in statuses if it.batch and not it.live and it.state != "finished"])
-
-
-def _launch(jobs: Sequence[Job], root: Path) -> None:
     """Run the local jobs and submit the others, show the closing table, and raise if any ended badly."""
     on_slurm = any(job.launcher.name == "slurm" for job in jobs)
     interrupted = False

@@ -22,8 +22,11 @@ def run_jobs(
     jobs: Sequence[Job], *, serial: bool = False, retry_failed: bool = True, progress: Progress | None = None
 ) -> list[JobStatus]:
     """Each job's status, in order, once all have ended. One that can never start is returned as `pending`."""
-    with _interruptible(), submit_jobs(jobs, serial=serial, retry_failed=retry_failed, progress=progress) as submission:
-        submission.wait()
+    try:
+        with submit_jobs(jobs, serial=serial, retry_failed=retry_failed, progress=progress) as submission:
+            submission.wait()
+    except KeyboardInterrupt:
+        raise Interrupted("Stopped waiting. Jobs that are on Slurm carry on; `rlrun cancel` ends them.") from None
     return [submission.statuses[job.folder] for job in jobs]
 
 
@@ -45,7 +48,7 @@ def submit_jobs(
 class Submission:
     """The handle on submitted jobs. It has no thread: a queued local job starts only while one of its methods runs.
 
-    A signal stops the local jobs, leaves those on Slurm running, and raises `Interrupted` from a method that waits.
+    While there are local jobs, a signal stops them and raises `Interrupted` from a method that waits.
     """
 
     def __init__(self, stack: ExitStack, serial: bool, retry_failed: bool, progress: Progress | None) -> None:
@@ -73,25 +76,22 @@ class Submission:
         if here := [job for job in needed if job.launcher.name == "local"]:
             self._pool = self._pool or self._stack.enter_context(LocalPool(self.statuses).opened())
             self._batches.add(self._pool.submit(here, seen, self._serial))
-        self._look([*new, *(self._pool.take_released() if self._pool else ())])
+        self._look(list(new))
 
     def as_completed(self) -> Iterator[JobStatus]:
         """Each job once, as it ends, including those submitted meanwhile. Those that can never start come last."""
-        with _interruptible():
-            while self._ended or self._pool or self._watched or self._abandoned:
-                if self._ended and not (self._pool and self._pool.signals):
-                    folder, _ = self._ended.popitem(last=False)
-                    await_files(self.statuses[folder], self._jobs[folder].launcher.file_delay_seconds)
-                    yield self.statuses[folder]
-                else:
-                    self._poll()
-            self._show_progress()
+        while self._ended or self._pool or self._watched or self._abandoned:
+            if self._ended and not (self._pool and self._pool.signals):
+                folder, _ = self._ended.popitem(last=False)
+                await_files(self.statuses[folder], self._jobs[folder].launcher.file_delay_seconds)
+                yield self.statuses[folder]
+            else:
+                self._poll()
+        self._show_progress()
 
-    def wait(self) -> list[JobStatus]:
-        """The status of every job, in the order of submission, once all have ended."""
+    def wait(self) -> None:
         for _ in self.as_completed():
             pass
-        return list(self.statuses.values())
 
     def wait_for_local(self) -> None:
         while self._pool:
@@ -125,7 +125,7 @@ class Submission:
             self._show_progress()
         if self._pool:
             self._pool.step()
-            self._look(self._pool.take_released())
+            self._look([])
             if not self._pool.busy:
                 self._pool, self._next_look = None, 0.0
                 self._stack.close()
@@ -147,9 +147,10 @@ class Submission:
             self._ended |= self._watched
             self._watched.clear()
 
-    def _look(self, folders: Iterable[Path]) -> None:
-        """Read the states of jobs, and file each under what is left to do for it."""
-        folders = list(folders)
+    def _look(self, folders: Sequence[Path]) -> None:
+        """Read the states of these jobs and of any that the pool released, and file each under what is left to do."""
+        if self._pool:
+            folders, self._pool.released = [*folders, *self._pool.released], []
         for folder in folders:
             for place in (self._watched, self._abandoned, self._ended):
                 place.pop(folder, None)
@@ -168,21 +169,13 @@ class Submission:
             self._progress(list(self.statuses.values()))
 
 
-def describe(jobs: Sequence[Job]) -> str:
+def describe_jobs(jobs: Sequence[Job]) -> str:
     """What running `jobs` would ask for: on Slurm, each sbatch script and the GPU hours."""
     on_slurm = [job for job in jobs if job.launcher.name == "slurm"]
     parts = [slurm.describe_submission(on_slurm)] if on_slurm else []
     if here := [job for job in jobs if job.launcher.name == "local"]:
         parts.append(f"Runs on this machine: {len(here):,}, at most {runs_at_once(here)} at once.")
     return "\n".join(parts)
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        raise Interrupted("Stopped waiting. Jobs that are on Slurm carry on; `rlrun cancel` ends them.") from None
 
 
 def _read(folders: Iterable[Path]) -> dict[Path, JobStatus | None]:

@@ -4,14 +4,14 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.state import log_tail
-from rlrun.launch.snapshot.credentials import known_secrets, mask_secrets
+from rlrun.launch.snapshot.credentials import mask_secrets
 from rlrun.launch.snapshot.freeze import Snapshot
 from rlrun.runs.files import read_versioned, write_json
 
@@ -31,15 +31,10 @@ class PreflightError(UsageError):
 
 
 def preflight(
-    snapshot: Snapshot,
-    runs: Sequence[Sequence[str]],
-    *,
-    random: bool | Sequence[bool] = False,
-    python: str = sys.executable,
-    variables: Mapping[str, str] | None = None,
+    snapshot: Snapshot, runs: Sequence[Sequence[str]], *, random: Sequence[bool] = (), python: str = sys.executable
 ) -> list[Checked]:
-    """An answer for each run's overrides."""
-    wanted = [random] * len(runs) if isinstance(random, bool) else random
+    """An answer for each run's overrides. `random` says for which runs to measure a random policy."""
+    wanted = random or [False] * len(runs)
     asked = [{"overrides": list(run), "random": flag} for run, flag in zip(runs, wanted, strict=True)]
     with tempfile.TemporaryDirectory(prefix="rlrun-preflight-") as folder:
         request, answer, log = (Path(folder) / name for name in ("request.json", "answer.json", "log"))
@@ -48,13 +43,13 @@ def preflight(
             subprocess.run(
                 [python, "-m", "rlrun", "preflight", request, answer],
                 cwd=snapshot.code / snapshot.workdir,
-                env={**os.environ, **snapshot.variables(), **(variables or {})},
+                env={**os.environ, **snapshot.variables()},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
             )
         if not answer.exists():
-            mask_secrets(log, known_secrets())
+            mask_secrets(log)
             raise PreflightError(f"The code at {snapshot.version.description} cannot check configs:\n{log_tail(log)}")
         answers = read_versioned(answer, FORMAT)["runs"]
     return [Checked(run.get("error"), run.get("config"), run.get("case"), run.get("random")) for run in answers]

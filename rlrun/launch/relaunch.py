@@ -11,7 +11,7 @@ from rlrun.config.compose import load_config, override_config
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.schema import RunConfig
 from rlrun.errors import NoAnswerError, UsageError
-from rlrun.launch.jobs.job import Job, is_launcher_override
+from rlrun.launch.jobs.job import Job, split_overrides
 from rlrun.launch.jobs.state import JOB_FILE, update_state
 from rlrun.launch.snapshot.freeze import restore, take_snapshot
 from rlrun.runs.folder import RunFolder
@@ -22,8 +22,7 @@ def stored_jobs(folders: Sequence[Path], overrides: Sequence[str], force: bool) 
 
     Such a job goes on as a run that was started by hand does, or is left out if it is none of rlrun's own runs.
     """
-    for_launcher = [override for override in overrides if is_launcher_override(override)]
-    for_run = [override for override in overrides if not is_launcher_override(override)]
+    for_launcher, for_run = split_overrides(overrides)
     launchers: dict[str, LauncherSettings] = {}
     readable = {folder: Job.find(folder) is not None for folder in folders}
     adoptable = [folder for folder in folders if not readable[folder] and _can_go_on(folder)]
@@ -61,8 +60,8 @@ def _can_go_on(folder: Path) -> bool:
 
 def adopted_jobs(folders: Sequence[Path], overrides: Sequence[str], force: bool) -> list[Job]:
     """Jobs that continue runs which were started by hand, in a snapshot of today's code."""
-    launcher = load_config(list(filter(is_launcher_override, overrides))).launcher
-    for_run = [override for override in overrides if not is_launcher_override(override)]
+    for_launcher, for_run = split_overrides(overrides)
+    launcher = load_config(for_launcher).launcher
     snapshot = take_snapshot(Path.cwd(), limit_mb=launcher.snapshot_mb)
     commands = {folder: _resume_command(sys.executable, folder, for_run, force) for folder in folders}
     return [

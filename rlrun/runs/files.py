@@ -61,8 +61,10 @@ def _survives_renaming(path: Path) -> bool:
     return stat.S_ISREG(info.st_mode) and info.st_nlink == 1 and os.access(path.parent, os.W_OK)
 
 
-def require_writable(path: Path, option: str, *, make_folders: bool = False) -> None:
+def require_writable(path: Path | None, option: str, *, make_folders: bool = False) -> None:
     """Refuse now what could otherwise fail only after the work is done. `make_folders` allows missing ones."""
+    if path is None:
+        return
     if problem := _write_problem(path, make_folders):
         raise UsageError(f"{option} {path}: {problem}. Name a file in a folder that exists and can be written to.")
     written.add(path.absolute())

@@ -19,7 +19,7 @@ def exclusive(path: Path) -> Iterator[None]:
         yield
 
 
-def share(file: IO[bytes]) -> None:
+def lock_shared(file: IO[bytes]) -> None:
     """Wait for a shared lock, which lasts until `file` is closed."""
     fcntl.flock(file, fcntl.LOCK_SH)
 

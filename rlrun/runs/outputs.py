@@ -101,7 +101,7 @@ class Outputs:
                 self._note_of(path).write_text(str(max(modified, until_ns)))
 
 
-def changes(root: Path) -> tuple[list[str], list[str]]:
+def uncommitted_paths(root: Path) -> tuple[list[str], list[str]]:
     """The paths at which a repository's working tree differs from HEAD: those of code, and those of outputs."""
     listing = ask_git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all") or ""
     outputs = Outputs(root)

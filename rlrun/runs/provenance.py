@@ -1,5 +1,6 @@
 """Which code, packages and hardware a run has."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import json
@@ -10,22 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.git import ask_git, repository_root
-from rlrun.runs.outputs import changes
+from rlrun.runs.outputs import uncommitted_paths
 
 _CODE_VARIABLE = "RLRUN_CODE"
-_PACKAGES: tuple[str, ...] = (
-    "torch",
-    "tensordict",
-    "numpy",
-    "gymnasium",
-    "mujoco",
-    "box2d",
-    "ale-py",
-    "brax",
-    "jax",
-    "pillow",
-)
-_PACKAGES += ("hydra-core", "wandb")
+_PACKAGES = ["torch", "tensordict", "numpy", "gymnasium", "mujoco", "box2d", "ale-py", "brax", "jax", "pillow"]
+_PACKAGES += ["hydra-core", "wandb"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +38,7 @@ def code_version(folder: Path) -> CodeVersion:
         return CodeVersion(None, False, "dev")
     return CodeVersion(
         commit=ask_git(root, "rev-parse", "--verify", "--quiet", "HEAD"),
-        dirty=bool(changes(root)[0]),
+        dirty=bool(uncommitted_paths(root)[0]),
         description=ask_git(root, "describe", "--tags") or "dev",
     )
 
@@ -57,10 +47,8 @@ def package_versions() -> dict[str, str]:
     """Python's version, and those of the installed packages that bear on results."""
     versions = {"python": platform.python_version()}
     for name in _PACKAGES:
-        try:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[name] = importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            continue
     return versions
 
 

@@ -3,19 +3,14 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import AsJson, option
+from rlrun.cli.options import AsJson, argument, option
 from rlrun.errors import RlrunError, UsageError
+
+_PATHS = "Files or folders of pytest-benchmark tests. Default: benchmarks/, else rlrun's own."
 
 
 def command(
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[PATH]... [device=cuda]",
-            help="Files or folders of pytest-benchmark tests. Default: benchmarks/, else rlrun's own.",
-            show_default=False,
-        ),
-    ] = None,
+    arguments: Annotated[list[str] | None, argument("[PATH]... [device=cuda]", _PATHS)] = None,
     against: Annotated[str | None, option("--against", "REF", "Compare the working tree with this commit.")] = None,
     patterns: Annotated[
         list[str] | None, option("-k", "PATTERN", "Only names that hold this text; * stands for anything.")
@@ -38,8 +33,7 @@ def command(
     from rlrun.runs.files import require_writable, write_output
 
     paths, device = _read(arguments or [])
-    if markdown:
-        require_writable(markdown, "--markdown")
+    require_writable(markdown, "--markdown")
     if against is None:
         new, old = side_in_place(paths, device), None
     else:

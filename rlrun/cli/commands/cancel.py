@@ -1,11 +1,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from rlrun.cli.options import argument
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run or a sweep.", show_default=False)],
+    folder: Annotated[Path, argument("DIR", "A run or a sweep.")],
 ) -> None:
     """Stop the pending and running runs under a folder. Each saves a checkpoint first.
 

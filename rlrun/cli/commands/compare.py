@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import AsJson, option
+from rlrun.cli.options import AsJson, argument, option
 from rlrun.report.console import show_json
 
 _SOURCE = "A recorded tag, a record file, or a CSV file with a row for each run."
@@ -14,8 +14,8 @@ _COLUMNS = (
 
 
 def command(
-    old: Annotated[str, typer.Argument(metavar="OLD", help=_SOURCE, show_default=False)],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="The same, for the release to judge.", show_default=False)],
+    old: Annotated[str, argument("OLD", _SOURCE)],
+    new: Annotated[str, argument("NEW", "The same, for the release to judge.")],
     strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if any case is unsettled.")] = False,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as Markdown.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")] = None,
@@ -34,9 +34,8 @@ def command(
     from rlrun.report.record.terminal import show_record
     from rlrun.runs.files import require_writable, write_output
 
-    for name, path in (("--markdown", markdown), ("--junit", junit)):
-        if path:
-            require_writable(path, name, make_folders=True)
+    require_writable(markdown, "--markdown", make_folders=True)
+    require_writable(junit, "--junit", make_folders=True)
     record = compare_sources(old, new, columns)
     if markdown:
         write_output(markdown, as_markdown(record))

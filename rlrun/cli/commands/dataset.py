@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import AsJson, ConfigDirs, Overrides, option
+from rlrun.cli.options import AsJson, ConfigDirs, Overrides, argument, option
 from rlrun.errors import NoAnswerError, UsageError
 
-Name = Annotated[str, typer.Argument(metavar="ID", help="A Minari id, or a D4RL file.", show_default=False)]
+Name = Annotated[str, argument("ID", "A Minari id, or a D4RL file.")]
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -19,7 +19,7 @@ app = typer.Typer(
 
 @app.command()
 def collect(
-    run_dir: Annotated[Path, typer.Argument(help="A finished run's folder.", show_default=False)],
+    run_dir: Annotated[Path, argument(None, "A finished run's folder.")],
     dataset_id: Annotated[str, option("--id", "ID", "The new dataset's id, such as pendulum/sac-v0.")],
     overrides: Overrides = None,
     episodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many to play.")] = 100,
@@ -73,10 +73,7 @@ def info(name: Name, as_json: AsJson = False) -> None:
 def render(
     name: Name,
     out: Annotated[Path, option("--out", "FILE", "The .mp4 or .gif to write.")],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="The environment to replay in.", show_default=False),
-    ] = None,
+    overrides: Annotated[list[str] | None, argument("[KEY=VALUE]...", "The environment to replay in.")] = None,
     episodes: Annotated[
         str | None, option("--episodes", "0,3,5-7", "Their numbers. Default: the first, or for slices all.")
     ] = None,

@@ -3,14 +3,12 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import AsJson
+from rlrun.cli.options import AsJson, argument
 
 
 def command(
-    run_dir: Annotated[Path, typer.Argument(help="A finished run's folder.", show_default=False)],
-    overrides: Annotated[
-        list[str] | None, typer.Argument(help="key=value, such as video.episodes=4.", show_default=False)
-    ] = None,
+    run_dir: Annotated[Path, argument(None, "A finished run's folder.")],
+    overrides: Annotated[list[str] | None, argument(None, "key=value, such as video.episodes=4.")] = None,
     episodes: Annotated[int | None, typer.Option(min=1, help="Default: the run's own eval.episodes.")] = None,
     video: Annotated[bool, typer.Option("--video", help="Also film the first episode.")] = False,
     out: Annotated[
@@ -27,8 +25,7 @@ def command(
     from rlrun.runs.files import require_writable
     from rlrun.runs.folder import RunFolder
 
-    if out:
-        require_writable(out, "--out", make_folders=True)
+    require_writable(out, "--out", make_folders=True)
     folder = RunFolder(run_dir)
     episodes = episodes or stored_config(folder, overrides or []).eval.episodes
     clip = out or (folder.videos / "eval.mp4" if video else None)

@@ -5,17 +5,14 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import option
+from rlrun.cli.options import argument, option
 from rlrun.errors import RlrunError, UsageError
 
 MAX_TRIAL_MINUTES = 1440
 
 
 def command(
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[-- ARGUMENT...]", help="Arguments for the script.", show_default=False),
-    ] = None,
+    arguments: Annotated[list[str] | None, argument("[-- ARGUMENT...]", "Arguments for the script.")] = None,
     script: Annotated[Path | None, option("--script", "FILE", "The training script. Default: the likeliest.")] = None,
     python: Annotated[
         str | None, option("--python", "PYTHON", "The project's Python. Default: the active one, or ./.venv.")

@@ -3,9 +3,11 @@ from typing import Annotated
 
 import typer
 
+from rlrun.cli.options import argument
+
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="RUN_DIR", help="A run's folder.", show_default=False)],
+    folder: Annotated[Path, argument("RUN_DIR", "A run's folder.")],
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
 ) -> None:
     """Print a run's output, over all of its attempts.

@@ -3,16 +3,14 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from rlrun.cli.options import AsJson, option
+from rlrun.cli.options import AsJson, argument, option
 from rlrun.errors import NoAnswerError, UsageError
 
 log = logging.getLogger(__name__)
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's folder.", show_default=False)],
+    folder: Annotated[Path, argument("DIR", "A sweep's folder.")],
     csv: Annotated[Path | None, option("--csv", "FILE", "Default: rank.csv in DIR.")] = None,
     plot: Annotated[Path | None, option("--plot", "FILE", "An .svg, .png or .pdf. Default: rank.svg in DIR.")] = None,
     as_json: AsJson = False,
@@ -31,9 +29,8 @@ def command(
 
     if plot:
         check_figure_path(plot)
-    for name, given in (("--csv", csv), ("--plot", plot)):
-        if given:
-            require_writable(given, name, make_folders=True)
+    require_writable(csv, "--csv", make_folders=True)
+    require_writable(plot, "--plot", make_folders=True)
     runs, folders = [], require_runs(folder)
     for path in (started := [path for path in folders if RunFolder(path).manifest_file.exists()]):
         try:

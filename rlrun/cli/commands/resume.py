@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import Overrides, Partition, with_partition
+from rlrun.cli.options import Overrides, Partition, argument, with_partition
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run or a sweep.", show_default=False)],
+    folder: Annotated[Path, argument("DIR", "A run or a sweep.")],
     overrides: Overrides = None,
     partition: Partition = None,
     force: Annotated[bool, typer.Option("--force", help="Go on although code or settings have changed.")] = False,
@@ -22,17 +22,14 @@ def command(
     Example: rlrun resume runs/my-sweep launcher.mem_gb=16
     """
     from rlrun.cli.sweep import launch
-    from rlrun.launch.jobs.job import is_launcher_override
+    from rlrun.launch.jobs.job import split_overrides
     from rlrun.launch.jobs.state import JOB_FILE
-    from rlrun.launch.monitor.listing import list_runs, require_runs
-    from rlrun.launch.relaunch import adopted_jobs, reopen, stored_jobs
+    from rlrun.launch.monitor.listing import find_runs, list_runs, require_runs
+    from rlrun.launch.relaunch import adopted_jobs, refuse_unreadable, reopen, stored_jobs
     from rlrun.report.console import stdout
 
     overrides = with_partition(overrides, partition)
-    names_launcher, changes_runs = (
-        any(map(is_launcher_override, overrides)),
-        not all(map(is_launcher_override, overrides)),
-    )
+    names_launcher, changes_runs = map(bool, split_overrides(overrides))
     if here and names_launcher:
         raise UsageError("--here runs in this process, so it takes no launcher settings.")
     folders = require_runs(folder)
@@ -49,7 +46,9 @@ def command(
     if jobs:
         for job in jobs if changes_runs else []:
             reopen(job)
-        return launch(jobs, folder)
+        launch(jobs, folder)
+        statuses = [run.status for run in list_runs(find_runs(folder))]
+        return refuse_unreadable([it.folder for it in statuses if it.batch and not it.live and it.state != "finished"])
     if by_hand:
         return _resume_here(by_hand, overrides, force)
     return stdout.print(f"Nothing to resume: every run under {folder} has finished or is running.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import AsJson
+from rlrun.cli.options import AsJson, argument
 from rlrun.errors import UsageError, unknown
 from rlrun.report.console import show_json, stdout
 
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def command(
-    file: Annotated[Path, typer.Argument(help="A CSV file with the scores of many seeds.", show_default=False)],
+    file: Annotated[Path, argument(None, "A CSV file with the scores of many seeds.")],
     columns: Annotated[
         str, typer.Option(metavar="A,B,C", help="Its columns for case, seed and score.")
     ] = "case,seed,score",

@@ -3,13 +3,11 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import AsJson
+from rlrun.cli.options import AsJson, argument
 
 
 def command(
-    folder: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="A run or a sweep. Default: all runs.", show_default=False)
-    ] = None,
+    folder: Annotated[Path | None, argument("[DIR]", "A run or a sweep. Default: all runs.")] = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Wait for the end. Exit 1 if a run failed, 3 if one did not finish.")
     ] = False,

@@ -22,8 +22,8 @@ def command(
     Example: rlrun sync runs
     """
     from rlrun.runs.loggers.logged_run import logger_name
-    from rlrun.runs.loggers.publish import find_uploads, send
-    from rlrun.runs.loggers.wandb_process import UNHURRIED_SECONDS
+    from rlrun.runs.loggers.publish import find_uploads
+    from rlrun.runs.loggers.wandb_process import UNHURRIED_SECONDS, send
 
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Name a run's folder, or one above it, such as runs.")

@@ -3,13 +3,11 @@ from typing import Annotated
 
 import typer
 
-from rlrun.cli.options import AsJson
+from rlrun.cli.options import AsJson, argument
 
 
 def command(
-    run_dirs: Annotated[
-        list[Path], typer.Argument(metavar="RUN_DIR...", help="Finished runs' folders.", show_default=False)
-    ],
+    run_dirs: Annotated[list[Path], argument("RUN_DIR...", "Finished runs' folders.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .svg, .png or .pdf to write.")] = Path("tree.svg"),
     starts: Annotated[int, typer.Option(min=1, max=40, help="Play this many of the evaluation's starts.")] = 8,
     tolerance: Annotated[

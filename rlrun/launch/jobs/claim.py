@@ -6,16 +6,7 @@ from pathlib import Path
 
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
-from rlrun.launch.jobs.state import (
-    FAILED,
-    JOB_FILE,
-    LOCK_FILE,
-    STATE_FILE,
-    JobStatus,
-    last_attempt,
-    read_state,
-    update_state,
-)
+from rlrun.launch.jobs.state import FAILED, JOB_FILE, LOCK_FILE, STATE_FILE, JobStatus, read_state, update_state
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.home import ignore_home
 from rlrun.runs.redaction import redact
@@ -36,7 +27,7 @@ def claim(job: Job, seen: JobStatus | None, batch: Path, array: str = "", elemen
             folder=job.folder,
             name=redact(job.name),
             state="pending",
-            attempt=max(stored.attempt if stored else 0, last_attempt(job.folder)),
+            attempt=max(stored.attempt if stored else 0, _last_attempt(job.folder)),
             crashes=[*stored.crashes, *[stored.cause] * (stored.state in FAILED)] if stored else [],
             batch=str(batch),
             array=array,
@@ -51,7 +42,7 @@ def claim(job: Job, seen: JobStatus | None, batch: Path, array: str = "", elemen
         raise UsageError(f"Cannot write to {job.folder}: {error.strerror}.") from None
 
 
-def release(job: Job, batch: Path) -> None:
+def unclaim(job: Job, batch: Path) -> None:
     """Undo a claim that led to no submission. A job that never ran leaves nothing behind."""
     status = read_state(job.folder)
     if status is None or status.batch != str(batch):
@@ -62,3 +53,9 @@ def release(job: Job, batch: Path) -> None:
             (job.folder / name).unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             job.folder.rmdir()
+
+
+def _last_attempt(folder: Path) -> int:
+    """The highest number among a private job's folders, which outlast a damaged or deleted state."""
+    numbers = (path.name.removeprefix("attempt-") for path in folder.glob("attempt-*"))
+    return max((int(number) for number in numbers if number.isdecimal()), default=0)

@@ -159,7 +159,7 @@ def training_job(
     """The job that trains one run in `folder`."""
     config_dirs = [part for path in snapshot.config_dirs for part in ("--config-dir", str(path))]
     # The job is already where it should run: left in, `launcher=slurm` would submit it again.
-    own = [override for override in overrides if not is_launcher_override(override)]
+    _, own = split_overrides(overrides)
     place = ["launcher.name=local", text_override("run_dir", str(folder.absolute()))]
     command = [python, "-m", "rlrun", "train", "--resume", *config_dirs, *own, *place]
     return Job(name=name, folder=folder, command=command, snapshot=snapshot, launcher=launcher, resumable=True)
@@ -186,5 +186,7 @@ def driver_job(
     )
 
 
-def is_launcher_override(override: str) -> bool:
-    return override.lstrip("+~").partition("=")[0].partition(".")[0] == "launcher"
+def split_overrides(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Those for the launcher, and those for the run."""
+    for_launcher = [override for override in overrides if re.match(r"[+~]*launcher([.=]|$)", override)]
+    return for_launcher, [override for override in overrides if override not in for_launcher]

@@ -92,12 +92,6 @@ def read_state(folder: Path) -> JobStatus | None:
         )
 
 
-def last_attempt(folder: Path) -> int:
-    """The highest number among a private job's folders, which outlast a damaged or deleted state."""
-    numbers = (path.name.removeprefix("attempt-") for path in folder.glob("attempt-*"))
-    return max((int(number) for number in numbers if number.isdecimal()), default=0)
-
-
 def update_state(folder: Path, change: Callable[[JobStatus | None], JobStatus | None]) -> JobStatus | None:
     """Store and return what `change` makes of the state, unless that is None. No other process comes between."""
     with exclusive(folder / LOCK_FILE):

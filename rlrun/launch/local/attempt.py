@@ -21,7 +21,7 @@ from rlrun.launch.jobs.job import OUT, VIEW, Job
 from rlrun.launch.jobs.state import JobStatus, log_tail
 from rlrun.launch.local.keeper import CANNOT_START, Notice, Order, Report
 from rlrun.launch.local.writers import stop_writers
-from rlrun.launch.snapshot.credentials import known_secrets, mask_secrets
+from rlrun.launch.snapshot.credentials import mask_secrets
 from rlrun.runs.redaction import redact
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
@@ -110,7 +110,8 @@ class Attempt:
             variables[name] = os.pathsep.join(filter(None, [self._filled(first), variables.get(name)]))
         return workdir, variables
 
-    def exit_code(self) -> int | None:
+    def poll(self) -> Report | None:
+        """How it ended, once it has."""
         if self.report is None and self.keeper.connection.poll():
             try:
                 self.report = self.keeper.connection.recv()
@@ -118,7 +119,7 @@ class Attempt:
                 self.keeper.close()
                 stop_writers([self.status.log], self.job.launcher.grace_seconds)
                 self.report = Report(-signal.SIGKILL, round(time.monotonic() - self.started, 3), self.stopped_for)
-        return self.report.exit_code if self.report else None
+        return self.report
 
     def stop(self, reason: Literal["cancel", "signal"]) -> None:
         """Ask it to save and exit. It is killed if that takes over `launcher.grace_seconds`."""
@@ -126,15 +127,11 @@ class Attempt:
             self.stopped_for = reason
             self.keeper.send(reason)
 
-    def kill(self) -> None:
-        """End the process and whatever it started."""
-        self.keeper.send("kill")
 
-
-def conclude(job: Job, status: JobStatus, report: Report) -> JobStatus:
+def end_attempt(job: Job, status: JobStatus, report: Report) -> JobStatus:
     """Clear up after an attempt that has ended, and return `status` with its outcome."""
     with contextlib.suppress(OSError, UsageError):  # the outcome matters more than tidying up
-        mask_secrets(status.log, known_secrets())
+        mask_secrets(status.log)
         if job.private and status.view.exists():
             job.snapshot.remove_untouched(status.view)
     code, stopped_for = report.exit_code, report.stopped_for

@@ -10,7 +10,7 @@ import psutil
 from rlrun.launch.jobs.batch import is_held
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, update_state
-from rlrun.launch.local.attempt import conclude
+from rlrun.launch.local.attempt import end_attempt
 from rlrun.launch.local.keeper import Report
 from rlrun.launch.local.writers import stop_writers
 
@@ -48,6 +48,6 @@ def record_orphan(folder: Path, report: Report) -> None:
         if not (status and status.state == "running" and _keeper(status) == psutil.Process()):
             return None
         cancelled = status.cancel_asked and report.stopped_for == "signal"
-        return conclude(Job.load(folder), status, report._replace(stopped_for="cancel") if cancelled else report)
+        return end_attempt(Job.load(folder), status, report._replace(stopped_for="cancel") if cancelled else report)
 
     update_state(folder, ended)

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import wait
 from pathlib import Path
-from typing import Any, Self, TypeGuard
+from typing import Any, Self
 
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, read_state, update_state
-from rlrun.launch.local.attempt import Attempt, Keeper, conclude
+from rlrun.launch.local.attempt import Attempt, Keeper, end_attempt
 from rlrun.launch.local.gpus import gpu_model, pick_gpus, visible_gpus
 from rlrun.launch.local.keeper import STOP_SIGNALS, Report
 from rlrun.runs.provenance import hardware
@@ -30,7 +30,7 @@ class Pool:
         self.running: list[Attempt] = []
         self.latest: dict[Path, JobStatus] = {}  # what this pool last knew of each job that it touched
         self.signals: list[int] = []
-        self._released: list[Path] = []
+        self.released: list[Path] = []  # the jobs that have left `claims`
         self._idle: list[Keeper] = []
         self._gpus = visible_gpus()
         self._hardware = hardware()
@@ -58,13 +58,8 @@ class Pool:
 
     def withdraw(self, job: Job) -> None:
         """Release a job that was cancelled in the queue now, and not when its turn comes."""
-        self.update(job, lambda _: None)
+        self.update(job, lambda same: same)
         self.waiting = deque(queued for queued in self.waiting if queued.folder in self.claims)
-
-    def take_released(self) -> list[Path]:
-        """The folders of the jobs that have left `claims` since the last call."""
-        released, self._released = self._released, []
-        return released
 
     @property
     def busy(self) -> bool:
@@ -79,11 +74,6 @@ class Pool:
             self._next_look = time.monotonic() + 0.5
         self._stop_where_needed(look_for_cancels=due)
 
-    def run(self) -> None:
-        with self.opened():
-            while self.busy:
-                self.step()
-
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:
         previous: dict[int, Any] = {}
@@ -97,30 +87,23 @@ class Pool:
             for caught, handler in previous.items():
                 signal.signal(caught, handler)
 
-    def update(self, job: Job, change: Callable[[JobStatus], JobStatus | None]) -> JobStatus | None:
+    def update(self, job: Job, change: Callable[[JobStatus], JobStatus]) -> JobStatus | None:
         """Change a job's state, unless it was cancelled or another batch has claimed it since."""
         folder = job.folder
 
-        def is_ours(status: JobStatus | None) -> TypeGuard[JobStatus]:
-            return status is not None and status.live and status.batch == self.claims[folder]
-
         def if_ours(status: JobStatus | None) -> JobStatus | None:
-            nonlocal now
             if status and status.damaged and any(attempt.job is job for attempt in self.running):
                 status = self.latest[folder]
-            now = status
-            return change(status) if is_ours(status) else None
+            return change(status) if status and status.live and status.batch == self.claims.get(folder) else None
 
-        if folder not in self.claims:
-            return None
-        now = changed = None
+        changed = None
         with suppress(FileNotFoundError):  # someone deleted the job's folder, which is no reason to stop the others
             changed = update_state(folder, if_ours)
-        if now := changed or now:
-            self.latest[folder] = now
-        if not is_ours(now):
+        if changed:
+            self.latest[folder] = changed
+        if not (changed and changed.live) and folder in self.claims:
             del self.claims[folder]
-            self._released.append(folder)
+            self.released.append(folder)
         return changed
 
     def start_next(self) -> bool:
@@ -151,21 +134,17 @@ class Pool:
         return self._idle[0]
 
     def _reap(self) -> bool:
-        ended = [attempt for attempt in self.running if attempt.exit_code() is not None]
-        for attempt in ended:
-            self._record(attempt)
+        ended = {attempt: report for attempt in self.running if (report := attempt.poll())}
+        for attempt, report in ended.items():
+            self._record(attempt, report)
             attempt.keeper.send("recorded")
             self.running.remove(attempt)
             self._idle.append(attempt.keeper)
         return bool(ended)
 
-    def _record(self, attempt: Attempt) -> None:
-        ended = conclude(attempt.job, attempt.status, self._report(attempt))
+    def _record(self, attempt: Attempt, report: Report) -> None:
+        ended = end_attempt(attempt.job, attempt.status, report)
         self.update(attempt.job, lambda old: self._settle(attempt, ended.but(cancel_asked=old.cancel_asked)))
-
-    def _report(self, attempt: Attempt) -> Report:
-        assert attempt.report is not None
-        return attempt.report
 
     def _settle(self, attempt: Attempt, status: JobStatus) -> JobStatus:
         """The state to store for an attempt that ended as `status`."""
@@ -176,7 +155,7 @@ class Pool:
 
     def _stop_where_needed(self, look_for_cancels: bool) -> None:
         for attempt in self.running:
-            if attempt.exit_code() is not None:
+            if attempt.poll():
                 continue
             if self.signals:
                 attempt.stop("signal")
@@ -186,11 +165,11 @@ class Pool:
                 elif status.damaged:
                     self.update(attempt.job, lambda remembered: remembered)
             if self.signals.count(signal.SIGINT) > 1:
-                attempt.kill()
+                attempt.keeper.send("kill")
 
     def _abandon(self) -> None:
         """Let the running jobs save and exit after an error here, without relying on being able to write."""
-        while any(attempt.exit_code() is None for attempt in self.running):
+        while not all(attempt.poll() for attempt in self.running):
             self._stop_where_needed(look_for_cancels=False)
             time.sleep(0.05)
 

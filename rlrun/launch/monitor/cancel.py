@@ -1,6 +1,5 @@
 """Cancel jobs from any shell. A running job is asked to save first."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,14 +33,10 @@ def request_cancel(folders: Sequence[Path]) -> list[Path]:
     # Pending ones first, so that none starts in the place of one that was just stopped.
     for status in sorted(live, key=lambda status: status.state == "running"):
         update_state(status.folder, _ask)
-    on_slurm: dict[str, list[JobStatus]] = defaultdict(list)
-    for status in live:
-        if status.slurm_id:
-            on_slurm[status.batch].append(status)
     stop_orphans(live)
     stop_writers([status.log for status in live if status.damaged])
-    for batch, statuses in on_slurm.items():
-        _cancel_elements(Path(batch), statuses)
+    for batch in {status.batch for status in live if status.slurm_id}:
+        _cancel_elements(Path(batch), [status for status in live if status.slurm_id and status.batch == batch])
     return [status.folder for status in live]
 
 

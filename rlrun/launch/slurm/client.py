@@ -107,10 +107,8 @@ def parse_elements(listing: str) -> Iterator[tuple[tuple[str, int], ElementInfo]
         array_id, _, indices = job_id.partition("_")
         # squeue gives a wait status; sacct gives code:signal.
         exit_code = int(code) >> 8 if code.isdigit() else int(code.partition(":")[0] or 0)
+        ended = float(end if end.isdigit() else 0)
         for first, last in re.findall(r"(\d+)(?:-(\d+))?", indices.partition("%")[0] or "0"):
             for index in range(int(first), int(last or first) + 1):
                 own_id = f"{array_id}_{index}" if indices else array_id
-                yield (
-                    (name, index),
-                    ElementInfo(own_id, state.split()[0], reason, exit_code, float(end if end.isdigit() else 0)),
-                )
+                yield (name, index), ElementInfo(own_id, state.split()[0], reason, exit_code, ended)

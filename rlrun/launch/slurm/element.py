@@ -1,6 +1,7 @@
 """What runs inside a Slurm job: supervise its jobs, pass signals on, and requeue it while work is left."""
 
 import contextlib
+import functools
 import os
 import signal
 import sys
@@ -20,7 +21,7 @@ from rlrun.launch.local.keeper import Report
 from rlrun.launch.local.pool import Pool
 from rlrun.launch.slurm.client import Slurm, SlurmError
 from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, notice, slurm_log
-from rlrun.launch.snapshot.credentials import known_secrets, mask_secrets
+from rlrun.launch.snapshot.credentials import mask_secrets
 from rlrun.launch.snapshot.store import MANIFEST
 
 _EARLY_SECONDS = 60  # Slurm may send its warning this much earlier than asked
@@ -59,7 +60,12 @@ class _ElementPool(Pool):
         self.node_is_faulty = False
         self._first_exit = float("inf")
         for job in jobs:
-            self.update(job, lambda old, job=job: self._recovered(old, job))  # type: ignore[misc]
+            self.update(job, functools.partial(self._recovered, job=job))
+
+    def run(self) -> None:
+        with self.opened():
+            while self.busy:
+                self.step()
 
     def _recovered(self, status: JobStatus, job: Job) -> JobStatus:
         status = status.but(slurm_id=self.slurm_id)
@@ -72,14 +78,13 @@ class _ElementPool(Pool):
     def _time_limit(self, job: Job) -> float:
         return float("inf")  # Slurm keeps it
 
-    def _report(self, attempt: Attempt) -> Report:
+    def _record(self, attempt: Attempt, report: Report) -> None:
         # Another program's script may answer a signal by exiting with 0.
-        if (attempt.exit_code() or not attempt.job.resumable) and not self.signals:
+        if (report.exit_code or not attempt.job.resumable) and not self.signals:
             time.sleep(0.5)  # Slurm signals every process of a job, and the signal for this one may be on its way
         if self.signals:
             attempt.stopped_for = attempt.stopped_for or "signal"
-        report = super()._report(attempt)
-        return report._replace(stopped_for=report.stopped_for or attempt.stopped_for)
+        super()._record(attempt, report._replace(stopped_for=report.stopped_for or attempt.stopped_for))
 
     def _settle(self, attempt: Attempt, status: JobStatus) -> JobStatus:
         started_late = attempt.started > self._first_exit
@@ -115,7 +120,7 @@ def run_element(element: Element) -> None:
     slurm_id = f"{array_id}_{element.index}" if array_id else os.environ["SLURM_JOB_ID"]
     sys.stdout.write(f"{STARTED_LINE} {element.folders[0]} (1 of {len(element.folders)}); see its job.log\n")
     with contextlib.suppress(OSError):  # in case a set-up line printed one
-        mask_secrets(slurm_log(element.array_folder, slurm_id), known_secrets())
+        mask_secrets(slurm_log(element.array_folder, slurm_id))
     pool = _ElementPool(_visible_jobs(element), element, slurm_id)
     pool.run()
     for number in (signal.SIGTERM, signal.SIGUSR2):  # submitit's handlers are back, and would requeue by themselves

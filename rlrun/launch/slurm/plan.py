@@ -48,7 +48,7 @@ def plan(jobs: Sequence[Job], array_limit: int, serial: bool = False) -> list[Ar
     widths = [min(_largest(group[0]).runs_per_gpu or 1, len(group)) for group in groups.values()]
     wanted = [math.ceil(len(group) / width) for group, width in zip(groups.values(), widths, strict=True)]
     arrays = []
-    for group, width, count in zip(groups.values(), widths, share(max_queued, wanted), strict=True):
+    for group, width, count in zip(groups.values(), widths, _apportion(max_queued, wanted), strict=True):
         elements: list[list[Job]] = [[] for _ in range(count)]
         for index, chain in enumerate(group):
             elements[index // width % count] += chain
@@ -58,7 +58,7 @@ def plan(jobs: Sequence[Job], array_limit: int, serial: bool = False) -> list[Ar
     return _throttled(arrays, _lowest(job.launcher.max_parallel for job in jobs))
 
 
-def share(total: int | None, wanted: Sequence[int]) -> list[int]:
+def _apportion(total: int | None, wanted: Sequence[int]) -> list[int]:
     """Split at most `total` in proportion to `wanted`, giving each at least 1."""
     if total is None or total >= sum(wanted):
         return list(wanted)
@@ -71,7 +71,7 @@ def share(total: int | None, wanted: Sequence[int]) -> list[int]:
 def _throttled(arrays: list[Array], max_parallel: int | None) -> list[Array]:
     """Slurm caps each array by itself, so they share the cap. Where they outnumber it, some wait for others."""
     lanes = min(len(arrays), max_parallel or len(arrays))
-    throttles = share(max_parallel, [len(array.elements) for array in arrays[:lanes]])
+    throttles = _apportion(max_parallel, [len(array.elements) for array in arrays[:lanes]])
     return [
         dataclasses.replace(array, throttle=throttles[index % lanes], after=index - lanes if index >= lanes else None)
         for index, array in enumerate(arrays)

@@ -127,11 +127,8 @@ def look_up(stored: Sequence[JobStatus]) -> list[JobStatus]:
         try:
             known = _ask_slurm(Slurm(conf), statuses)
         except SlurmError as error:
-            unsure = {
-                "cause": f"as last written: {error}",
-                "patience": SHORT_PATIENCE if error.lasting else LONG_PATIENCE,
-            }
-            found += [status.but(slurm_id=slurm_id_of(status), **unsure) for status in statuses]
+            cause, patience = f"as last written: {error}", SHORT_PATIENCE if error.lasting else LONG_PATIENCE
+            found += [status.but(slurm_id=slurm_id_of(status), cause=cause, patience=patience) for status in statuses]
             continue
         arrays = {name for name, _ in known}
         for status in statuses:

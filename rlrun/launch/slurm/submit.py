@@ -13,7 +13,7 @@ from typing import Any
 
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.batch import batches_home, open_batch
-from rlrun.launch.jobs.claim import Seen, claim, release
+from rlrun.launch.jobs.claim import Seen, claim, unclaim
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.slurm.client import DEFAULT_ARRAY_LIMIT, Slurm, SlurmError
 from rlrun.launch.slurm.element import Element, run_element
@@ -55,7 +55,7 @@ def submit(jobs: Sequence[Job], seen: Seen, serial: bool) -> str:
             with contextlib.suppress(SlurmError):
                 slurm.cancel(list(ids.values()))
             for job in jobs:
-                release(job, batch)
+                unclaim(job, batch)
             raise
     return str(batch)
 

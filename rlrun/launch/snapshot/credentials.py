@@ -34,9 +34,9 @@ def holds_credential(content: bytes, secrets: list[bytes]) -> bool:
     return any(secret in content for secret in secrets) or _PRIVATE_KEY.search(content) is not None
 
 
-def mask_secrets(log: Path, secrets: list[bytes]) -> None:
+def mask_secrets(log: Path) -> None:
     """Overwrite secrets in place, so that a reader who follows the log keeps its position."""
-    if not secrets or not log.stat().st_size:
+    if not (secrets := known_secrets()) or not log.stat().st_size:
         return
     with log.open("r+b", buffering=0) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         for secret in secrets:

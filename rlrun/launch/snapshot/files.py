@@ -11,7 +11,7 @@ from rlrun.errors import UsageError
 from rlrun.git import ask_git, git
 from rlrun.launch.snapshot.credentials import is_credential_file
 from rlrun.runs.home import runs_home
-from rlrun.runs.outputs import Outputs, changes
+from rlrun.runs.outputs import Outputs, uncommitted_paths
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def code_today(root: Path, is_repository: bool) -> Sources:
         return {path: file for path, file in code_in(root).items() if not outputs.holds(path, tracked=False)}
     tracked = set(_git_list(root, "ls-files", "-z"))
     code = working_tree(root, lambda path: outputs.by_place(path) if path in tracked else outputs.holds(path, False))
-    if rewritten := tracked.intersection(changes(root)[1]).intersection(code):
+    if rewritten := tracked.intersection(uncommitted_paths(root)[1]).intersection(code):
         code = {path: file for path, file in code.items() if path not in rewritten}
         if ask_git(root, "rev-parse", "--verify", "HEAD"):
             code |= committed_tree(root, "HEAD", lambda path: path not in rewritten)

@@ -20,19 +20,9 @@ import rlrun
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
 from rlrun.git import ask_git, find_commit, repository_root
+from rlrun.launch.snapshot import store
 from rlrun.launch.snapshot.editable import editable_roots
 from rlrun.launch.snapshot.files import Sources, code_at, code_in, code_today, is_inside, on_disk, under, whole_folder
-from rlrun.launch.snapshot.store import (
-    FORMAT,
-    ID_LENGTH,
-    ID_PATTERN,
-    MANIFEST,
-    hold,
-    is_whole,
-    note_repository,
-    snapshots_home,
-    store,
-)
 from rlrun.runs.files import read_versioned
 from rlrun.runs.provenance import CodeVersion, code_version
 
@@ -58,7 +48,7 @@ class Snapshot:
 
     @cached_property
     def _manifest(self) -> dict[str, Any]:
-        return read_versioned(self.path / MANIFEST, FORMAT)
+        return read_versioned(self.path / store.MANIFEST, store.FORMAT)
 
     @property
     def files(self) -> dict[str, str]:
@@ -69,7 +59,7 @@ class Snapshot:
     @property
     def code_id(self) -> str:
         """A hash of the repository's files alone."""
-        return json_digest(self.files, ID_LENGTH)
+        return json_digest(self.files, store.ID_LENGTH)
 
     @property
     def workdir(self) -> str:
@@ -168,30 +158,31 @@ def take_snapshot(
             files |= under(layout["editable"][-1], found)
     layout["import_roots"] = list(dict.fromkeys(import_roots))
     _refuse_if_large(files, limit_mb)
-    snapshot = Snapshot(store(files, layout), version)
-    note_repository(root)
+    snapshot = Snapshot(store.write_snapshot(files, layout), version)
+    store.note_repository(root)
     return snapshot
 
 
 def freeze_runner() -> Snapshot:
     """A snapshot of this rlrun alone, which supervises jobs whatever version they hold."""
     layout = {"workdir": ".", "config_dirs": [], "editable": [], "import_roots": []}
-    return Snapshot(store(_runner_files(), layout), CodeVersion(None, False, "dev"))
+    return Snapshot(store.write_snapshot(_runner_files(), layout), CodeVersion(None, False, "dev"))
 
 
 def find_snapshot(snapshot_id: str, version: CodeVersion) -> Snapshot | None:
     """A whole stored snapshot. Commits with the same files share one, so the caller says which it stands for."""
-    path = snapshots_home() / snapshot_id
-    return Snapshot(path, version) if ID_PATTERN.fullmatch(snapshot_id) and hold(path) and is_whole(path) else None
+    path = store.snapshots_home() / snapshot_id
+    is_there = store.ID_PATTERN.fullmatch(snapshot_id) and store.hold(path) and store.is_whole(path)
+    return Snapshot(path, version) if is_there else None
 
 
 def restore(snapshot: Snapshot) -> bool:
     """Whether a snapshot is whole, after mending it from the working tree or its commit if they have its files."""
     for ref in dict.fromkeys([None, snapshot.version.commit]):
-        if not is_whole(snapshot.path):
+        if not store.is_whole(snapshot.path):
             with contextlib.suppress(UsageError):
                 take_snapshot(Path.cwd(), ref=ref)
-    return is_whole(snapshot.path)
+    return store.is_whole(snapshot.path)
 
 
 def version_of(folder: Path, ref: str) -> CodeVersion:

@@ -15,7 +15,7 @@ from rlrun.launch.snapshot.credentials import holds_credential, is_credential_fi
 from rlrun.launch.snapshot.files import Sources, read_all
 from rlrun.runs.files import DamagedError, read_if_present, write_json
 from rlrun.runs.home import ignore_home, runs_home
-from rlrun.runs.locks import share
+from rlrun.runs.locks import lock_shared
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def snapshots_home() -> Path:
     return runs_home() / ".snapshots"
 
 
-def store(files: Sources, layout: dict[str, Any]) -> Path:
+def write_snapshot(files: Sources, layout: dict[str, Any]) -> Path:
     """The folder of the snapshot with these files, whole and held."""
     contents, known = read_all(files), known_secrets()
     suspects = [path for path in contents if not path.startswith("runner/")]
@@ -121,7 +121,7 @@ def hold(place: Path) -> bool:
         file = (place / MANIFEST).open("rb")
     except OSError:
         return False
-    share(file)
+    lock_shared(file)
     if previous := _held.pop(place, None):
         previous.close()
     _held[place] = file

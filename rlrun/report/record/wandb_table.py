@@ -9,7 +9,7 @@ from rlrun.config.logger import LoggerSettings
 from rlrun.release.record.model import CaseResult, Record
 from rlrun.report.record import phrases
 from rlrun.runs.loggers.logged_run import LoggedRun
-from rlrun.runs.loggers.publish import store
+from rlrun.runs.loggers.publish import store_logged_run
 
 
 def store_comparison(folder: Path, settings: LoggerSettings, record: Record) -> None:
@@ -30,7 +30,7 @@ def store_comparison(folder: Path, settings: LoggerSettings, record: Record) -> 
         },
         tables={"comparison": rows} if rows else {},
     )
-    store(folder, run)
+    store_logged_run(folder, run)
 
 
 def _row(name: str, case: CaseResult) -> dict[str, Any]:

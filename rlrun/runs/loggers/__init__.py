@@ -4,6 +4,7 @@ The local files are the record. A logger catches up from them when it opens, so 
 """
 
 import logging
+import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,8 @@ __all__ = ["Logger", "check_logger", "open_logger"]
 
 log = logging.getLogger(__name__)
 
+_CLASSES = {"wandb": "WandbLogger", "tensorboard": "TensorBoardLogger", "csv": "CsvLogger"}  # imported when chosen
+
 
 def check_logger(settings: LoggerSettings) -> None:
     """Refuse a logger whose package is missing, before any run starts."""
@@ -30,22 +33,6 @@ def open_logger(folder: RunFolder) -> Logger:
     return _Guarded(folder)
 
 
-def _open(name: str, folder: RunFolder) -> Logger:
-    if name == "wandb":
-        from rlrun.runs.loggers.wandb_logger import WandbLogger
-
-        return WandbLogger(folder)
-    if name == "tensorboard":
-        from rlrun.runs.loggers.tensorboard_logger import TensorBoardLogger
-
-        return TensorBoardLogger(folder)
-    if name == "csv":
-        from rlrun.runs.loggers.csv_logger import CsvLogger
-
-        return CsvLogger(folder)
-    return Logger()
-
-
 class _Guarded(Logger):
     """Gives up on a logger that fails, with one warning, instead of failing the run."""
 
@@ -53,7 +40,8 @@ class _Guarded(Logger):
         self._name = folder.manifest().config["logger"]["name"]
         self._inner = Logger()
         with self._guard():
-            self._inner = _open(self._name, folder)
+            if self._name in _CLASSES:
+                self._inner = pkgutil.resolve_name(f"{__name__}.{self._name}_logger:{_CLASSES[self._name]}")(folder)
 
     def row(self, row: Row) -> None:
         with self._guard():

@@ -6,8 +6,7 @@ import logging
 import math
 import os
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,7 @@ from rlrun.config.logger import LoggerSettings
 from rlrun.digest import digest
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.loggers.logged_run import LOGGED_RUN_FILE, LoggedRun, write_logged_run
-from rlrun.runs.loggers.wandb_process import (
-    ENDED,
-    SERVER_SECONDS,
-    UNHURRIED_SECONDS,
-    Mode,
-    Reply,
-    WandbProcess,
-    settled_mode,
-)
+from rlrun.runs.loggers.wandb_process import SERVER_SECONDS, UNHURRIED_SECONDS, Mode, Reply, send, settled_mode
 from rlrun.runs.metrics import EVAL_RETURN, FRAMES, Row
 from rlrun.runs.redaction import redact
 
@@ -66,21 +57,14 @@ def store_curve(
         summary={name: value for name, value in (("score", score), ("seconds", seconds)) if value is not None},
         videos=[os.path.relpath(video, folder) for video in videos],
     )
-    store(folder, logged)
+    store_logged_run(folder, logged)
 
 
-def store(folder: Path, logged: LoggedRun) -> None:
+def store_logged_run(folder: Path, logged: LoggedRun) -> None:
     """Write `logged` under an id made from its content: the same one is the same wandb run, a changed one a new run."""
     if logged.logger["name"] == "wandb":
-        content = [
-            logged.release,
-            logged.commit,
-            logged.case,
-            logged.config.get("seed"),
-            logged.rows,
-            logged.summary,
-            logged.tables,
-        ]
+        labels = [logged.release, logged.commit, logged.case, logged.config.get("seed")]
+        content = [*labels, logged.rows, logged.summary, logged.tables]
         write_logged_run(folder, dataclasses.replace(logged, id=digest(json.dumps(content).encode())))
 
 
@@ -117,16 +101,6 @@ def _send_new(folders: Sequence[Path], mode: Mode, seconds: float) -> Reply | No
     if replies[-1].status == "sent" and replies[-1].detail:
         log.info("wandb: %s", replies[-1].detail)
     return next((reply for reply in replies if reply.status != "sent"), None)
-
-
-def send(folders: Iterable[Path], mode: Mode, seconds: float) -> Iterator[Reply]:
-    """A reply for each folder, waiting `seconds` for it. It stops after one that all the rest would get too."""
-    with closing(WandbProcess(mode)) as process:
-        for folder in folders:
-            process.send(path=str(folder.absolute()))
-            yield (reply := process.reply(seconds))
-            if reply.status in ("no_login", "unreachable") or reply == ENDED:
-                return
 
 
 def find_uploads(root: Path) -> Iterator[Path]:

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -141,3 +142,13 @@ class WandbProcess:
             self._process.kill()
         self._replies.close()
         self._scratch.cleanup()
+
+
+def send(folders: Iterable[Path], mode: Mode, seconds: float) -> Iterator[Reply]:
+    """A reply for each folder, waiting `seconds` for it. It stops after one that all the rest would get too."""
+    with contextlib.closing(WandbProcess(mode)) as process:
+        for folder in folders:
+            process.send(path=str(folder.absolute()))
+            yield (reply := process.reply(seconds))
+            if reply.status in ("no_login", "unreachable") or reply == ENDED:
+                return

@@ -15,7 +15,7 @@ from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import OUT, driver_job
 from rlrun.launch.jobs.state import LOCK_FILE
-from rlrun.launch.launcher import describe, run_jobs, submit_jobs
+from rlrun.launch.launcher import describe_jobs, run_jobs, submit_jobs
 from rlrun.launch.monitor.cancel import cancel_jobs
 from rlrun.launch.monitor.status import job_statuses, wait_for
 from rlrun.launch.snapshot.freeze import take_snapshot
@@ -75,7 +75,7 @@ def test_a_queued_job_runs_the_code_of_its_submission_from_the_script_of_the_dry
     assert ended([job])[0].state == "finished"
     assert notes(job, "saw")[0].startswith("submitted") and commit in notes(job, "saw")[0]
     (sbatch,) = Path(status.batch).glob("*/[0-9]*_submission.sh")
-    assert sbatch.read_text().replace(Path(status.batch).name, "BATCH") in describe([job])
+    assert sbatch.read_text().replace(Path(status.batch).name, "BATCH") in describe_jobs([job])
     stored = b"".join(file.read_bytes() for file in Path("runs").rglob("*") if file.is_file())
     assert key.encode() not in stored and token.encode() not in stored
 

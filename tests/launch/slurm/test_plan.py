@@ -10,7 +10,7 @@ from rlrun.config.compose import load_config
 from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
-from rlrun.launch.launcher import describe
+from rlrun.launch.launcher import describe_jobs
 from rlrun.launch.slurm import submit
 from rlrun.launch.slurm.plan import plan
 from tests.support.program import CHECKOUT
@@ -72,7 +72,7 @@ def test_a_queue_cap_below_the_sets_of_resources_is_refused():
 def test_a_dry_run_needs_no_slurm_and_counts_a_shared_gpu_once(monkeypatch):
     monkeypatch.setenv("SLURM_CONF", "/nonexistent")
     settings = {"cpus": 2, "mem_gb": 1.5, "timeout_min": 90, "runs_per_gpu": 4, "setup": ("module load cuda",)}
-    text = describe(jobs_asking(12, **settings, sbatch={"mail_type": "FAIL", "exclusive": True}))
+    text = describe_jobs(jobs_asking(12, **settings, sbatch={"mail_type": "FAIL", "exclusive": True}))
     options = ["array=0-2%3", "cpus-per-task=8", "mem=6144M", "gpus-per-node=1", "mail-type=FAIL", "exclusive"]
     assert {*(f"#SBATCH --{option}" for option in options), "module load cuda"} <= set(text.splitlines())
     assert "4.5 GPU hours" in text
