@@ -15,6 +15,7 @@ from tensordict import TensorDict, TensorDictBase
 from rlrun.config.schema import EnvSettings
 from rlrun.envs.checks import non_finite
 from rlrun.envs.make import open_simulator
+from rlrun.envs.simulator import COLUMNS
 from rlrun.errors import UsageError
 from rlrun.runs.seeds import derive_seed
 
@@ -93,17 +94,13 @@ class BatchedEnv:
 
         self._arrays = arrays = self.simulator.arrays
         self._reward = np.zeros(num_envs, np.float32)
-        after = {"observation": arrays.next_observation, "reward": self._reward}
-        after |= {"terminated": arrays.terminated, "truncated": arrays.truncated}
+        columns = {column.key: getattr(arrays, name) for name, column in COLUMNS.items()}
+        columns["next", "reward"] = self._reward
         # The tensors share the arrays' memory: writing an element through NumPy costs a tenth as much.
-        self.transition = TensorDict(
-            {
-                "observation": torch.from_numpy(arrays.observation),
-                "action": torch.from_numpy(arrays.action),
-                "next": {key: torch.from_numpy(array) for key, array in after.items()},
-            },
-            batch_size=[num_envs],
-        )
+        self.transition = TensorDict({key: torch.from_numpy(array) for key, array in columns.items()}, [num_envs])
+        # Each present value with its successor. Copying between flat memoryviews is quicker than NumPy's assignment.
+        flat = {key: array.reshape(-1).data for key, array in columns.items()}
+        self._carried = [(flat[key], flat["next", *key]) for key in flat if ("next", *key) in flat]
 
         limits = [each.value for each in settings.listed("step_limit")] + [description.step_limit or math.inf]
         self._limit = min(limits)
@@ -159,16 +156,20 @@ class BatchedEnv:
         if problem := non_finite(self._arrays.observation, self._reward):
             raise UsageError(f"{self.id}: {problem}")
 
+    def ending_episodes(self) -> list[EpisodeStats]:
+        """Between `step` and `advance`: the episodes that this step has ended."""
+        return [EpisodeStats(env, self._returns[env], self._clock - self._started.item(env)) for env in self._ended]
+
     def advance(self) -> Sequence[int]:
         """Make the successor the present. Returns the environments that began a new episode instead."""
-        self._arrays.observation[...] = self._arrays.next_observation
+        for present, successor in self._carried:
+            present[:] = successor
         for transform in self.transforms:
             transform.on_advance(self)
         if not self._ended:
             return ()
+        self.finished += self.ending_episodes()
         ended, self._ended = self._ended, []
-        for index in ended:
-            self.finished.append(EpisodeStats(index, self._returns[index], self._clock - self._started.item(index)))
         self._begin(ended)
         return ended
 
@@ -267,7 +268,8 @@ class BatchedEnv:
         for done, action in enumerate(actions, 1):
             self._arrays.action[...] = action
             self._simulate()
-            self._arrays.observation[...] = self._arrays.next_observation
+            for present, successor in self._carried:
+                present[:] = successor
             if restarting := sorted({*self._ended, *starts.get(done, ())}):
                 self._restart(restarting)
         self._ended = []

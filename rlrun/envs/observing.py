@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from rlrun.config.transforms import TransformSpec
-from rlrun.envs.simulator import Native, Simulator, allocate
+from rlrun.envs.simulator import Arrays, Native, Simulator, allocate
 from rlrun.envs.spaces import Observations
 from rlrun.errors import UsageError
 
@@ -90,10 +90,17 @@ class Observed(Simulator):
             raise UsageError("env.from_pixels=true, but the environment has no rgb_array render mode.")
         observations, self._changes = changes_of(inner.description.observations, listed, from_pixels)
         self.description = dataclasses.replace(inner.description, observations=observations)
-        self.arrays = allocate(self.description, len(inner.arrays.reward))
+        self.use_arrays(allocate(self.description, len(inner.arrays.reward)))
 
-    def _observe(self, source: NDArray[Any], index: int, first: bool) -> NDArray[Any]:
-        observation = np.moveaxis(self._inner.render(index), 2, 0) if self._from_pixels else source[index]
+    def use_arrays(self, arrays: Arrays) -> None:
+        """`inner` keeps its own observations, and shares every other field."""
+        self.arrays, raw = arrays, self._inner.arrays
+        self._inner.use_arrays(
+            dataclasses.replace(arrays, observation=raw.observation, next_observation=raw.next_observation)
+        )
+
+    def _observe(self, raw: NDArray[Any], index: int, first: bool) -> NDArray[Any]:
+        observation = np.moveaxis(self._inner.render(index), 2, 0) if self._from_pixels else raw[index]
         for change in self._changes:
             observation = change(observation, index, first)
         return observation
@@ -110,16 +117,12 @@ class Observed(Simulator):
         self._inner.warm_up()
 
     def send(self) -> None:
-        self._inner.arrays.action[...] = self.arrays.action
         self._inner.send()
 
     def step(self) -> list[int]:
-        ours, theirs = self.arrays, self._inner.arrays
-        theirs.action[...] = ours.action
-        ended = self._inner.step()
-        for index in range(len(ours.reward)):
-            ours.next_observation[index] = self._observe(theirs.next_observation, index, first=False)
-        ours.reward[...], ours.terminated[...], ours.truncated[...] = theirs.reward, theirs.terminated, theirs.truncated
+        ended, observed, raw = self._inner.step(), self.arrays.next_observation, self._inner.arrays.next_observation
+        for index in range(len(observed)):
+            observed[index] = self._observe(raw, index, first=False)
         return ended
 
     def render(self, index: int) -> NDArray[Any]:

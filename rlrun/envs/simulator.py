@@ -8,7 +8,7 @@ import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
@@ -41,35 +41,65 @@ class Native(NamedTuple):
     spec: EnvSpec | None = None
 
 
-class Arrays(NamedTuple):
-    """One row for each environment."""
+Layout = tuple[tuple[int, ...], type]  # the shape and dtype of one environment's row
 
-    observation: NDArray[Any]
-    action: NDArray[Any]
-    next_observation: NDArray[Any]
-    reward: NDArray[np.float64]
-    terminated: NDArray[np.bool_]
-    truncated: NDArray[np.bool_]
+
+class Column(NamedTuple):
+    key: tuple[str, ...]  # in a transition. One that is also under "next" takes that value after each step
+    layout: Callable[[Description], Layout]
+
+
+def _observation(env: Description) -> Layout:
+    return env.observations.shape, np.uint8 if env.observations.is_image else np.float32
+
+
+def _action(env: Description) -> Layout:
+    return ((), np.int64) if isinstance(env.actions, DiscreteActions) else ((env.actions.size,), np.float32)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Arrays:
+    """One transition of a batch, with a row for each environment.
+
+    A field that is declared here is allocated, shared with workers, passed through `Observed`, and put in
+    `BatchedEnv.transition`. An adapter only has to write it.
+    """
+
+    observation: Annotated[NDArray[Any], Column(("observation",), _observation)]
+    action: Annotated[NDArray[Any], Column(("action",), _action)]
+    next_observation: Annotated[NDArray[Any], Column(("next", "observation"), _observation)]
+    reward: Annotated[NDArray[np.float64], Column(("next", "reward"), lambda _: ((), np.float64))]
+    terminated: Annotated[NDArray[np.bool_], Column(("next", "terminated"), lambda _: ((), np.bool_))]
+    truncated: Annotated[NDArray[np.bool_], Column(("next", "truncated"), lambda _: ((), np.bool_))]
+
+    def rows(self, chosen: slice) -> "Arrays":
+        """A view of some environments."""
+        return Arrays(**{name: getattr(self, name)[chosen] for name in COLUMNS})
+
+
+COLUMNS: dict[str, Column] = {name: hint.__metadata__[0] for name, hint in Arrays.__annotations__.items()}
 
 
 def allocate(description: Description, count: int, memory: Callable[[int], mmap.mmap] | None = None) -> Arrays:
     """Zeroed arrays in one block, which `memory` provides given its size."""
-    observations, actions = description.observations, description.actions
-    observation = (observations.shape, np.uint8 if observations.is_image else np.float32)
-    action = ((), np.int64) if isinstance(actions, DiscreteActions) else ((actions.size,), np.float32)
-    layout: list[Any] = [observation, action, observation, ((), np.float64), ((), np.bool_), ((), np.bool_)]
-    sizes = [count * math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout]
-    starts = np.cumsum([0, *(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)]).tolist()
-    block = memory(starts[-1]) if memory else mmap.mmap(-1, starts[-1], access=mmap.ACCESS_COPY)
-    placed = zip(layout, starts, strict=False)
-    return Arrays(*(np.ndarray((count, *shape), dtype, block, start) for (shape, dtype), start in placed))
+    places, size = [], 0
+    for name, column in COLUMNS.items():
+        shape, dtype = column.layout(description)
+        places.append((name, (count, *shape), dtype, size))
+        size += math.ceil(count * math.prod(shape) * np.dtype(dtype).itemsize / _ALIGNMENT) * _ALIGNMENT
+    block = memory(size) if memory else mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    return Arrays(**{name: np.ndarray(shape, dtype, block, start) for name, shape, dtype, start in places})
 
 
 class Simulator(ABC):
     """An episode must be a function of its seed and its actions. Nothing is ever reset unasked."""
 
     description: Description
-    arrays: Arrays  # a worker replaces them with its rows of shared memory
+    arrays: Arrays
+
+    def use_arrays(self, arrays: Arrays) -> None:
+        """Read and write these from now on. A worker passes its rows of shared memory, before the first reset."""
+        self.arrays = arrays
 
     @abstractmethod
     def reset(self, indices: Sequence[int], seeds: Sequence[int]) -> None:

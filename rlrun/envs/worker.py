@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.envs.simulator import Arrays, Simulator, allocate
+from rlrun.envs.simulator import Simulator, allocate
 from rlrun.errors import UsageError
 
 # Slurm and terminals signal every process of a job. The parent needs its workers to finish the rollout, and save.
@@ -46,7 +46,7 @@ class _Server:
         if method == "share":
             count, rows = arguments
             whole = allocate(self.simulator.description, count, lambda size: mmap.mmap(self._memory, size))
-            self.simulator.arrays = Arrays(*(array[rows] for array in whole))
+            self.simulator.use_arrays(whole.rows(rows))
             return None
         if method == "reset" and not self._seeded:  # for environments that draw from the global generators
             random.seed(seed := arguments[1][0])

@@ -84,8 +84,9 @@ class GymnasiumSimulator(Simulator):
             raise
 
     def step(self) -> list[int]:
-        _, action, next_observation, rewards, terminations, truncations = self.arrays
-        actions, shape, array, ended = self._decode(action), self._plain_shape, np.ndarray, []
+        arrays = self.arrays
+        next_observation, rewards = arrays.next_observation, arrays.reward
+        actions, shape, array, ended = self._decode(arrays.action), self._plain_shape, np.ndarray, []
         try:
             for index, env in enumerate(self.envs):
                 observation, reward, terminated, truncated, _ = env.step(actions[index])
@@ -102,7 +103,7 @@ class GymnasiumSimulator(Simulator):
                     terminated = checks.as_flag(terminated, "terminated")
                     truncated = checks.as_flag(truncated, "truncated")
                 if terminated or truncated:
-                    terminations[index], truncations[index] = terminated, truncated
+                    arrays.terminated[index], arrays.truncated[index] = terminated, truncated
                     ended.append(index)
         except (TypeError, ValueError) as error:
             self._explain(error)
