@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor
 
 from rlrun.config.dataset import BUILT_IN, minari_folder
 from rlrun.datasets.episodes import Episode
 from rlrun.datasets.minari_format import sole_writer, write_dataset
 from rlrun.datasets.translation import Writer
 from rlrun.envs.batched import BatchedEnv, training_seeds
+from rlrun.envs.rendering import RenderTransform
+from rlrun.envs.simulator import Arrays
 from rlrun.envs.spaces import ContinuousActions
 from rlrun.errors import UsageError
 from rlrun.runs.continuity import stored_config
@@ -24,10 +27,10 @@ from rlrun.runs.provenance import code_version
 from rlrun.runs.redaction import redact
 from rlrun.runs.seeds import derive_seed
 from rlrun.training.core.actor import Actor
-from rlrun.training.core.collector import uniform_actions
 from rlrun.training.device import tuned_process
 from rlrun.training.inference.evaluation import cut_warning
 from rlrun.training.inference.load import load_agent
+from rlrun.training.inference.play import NoisyActor, play
 from rlrun.training.rng import generator, seed_globals
 
 log = logging.getLogger(__name__)
@@ -69,10 +72,12 @@ def collect_dataset(
             raise UsageError(f"{dataset_id} already exists, in {target}. Choose another --id, or pass --overwrite.")
         agent = load_agent(folder, config, to_film=render) if recording.random_share < 1 else None
         seed_globals(recording.seed, "dataset")
-        with BatchedEnv(settings, 1, seeds, render=render, fallback_limit=config.eval.max_steps) as env:
+        transforms, limit = [RenderTransform(FRAMES, enabled=render)], config.eval.max_steps
+        with BatchedEnv(settings, 1, seeds, transforms=transforms, render=render, fallback_limit=limit) as env:
             if recording.noise > 1 and not isinstance(env.actions, ContinuousActions):
                 raise UsageError("With discrete actions, --noise is the chance of a random one: at most 1.")
-            writer, policy = Writer(env, settings), None if agent is None else Actor(agent, env, explore=False)
+            writer, greedy = Writer(env, settings), None if agent is None else Actor(agent, env, explore=False)
+            actor = NoisyActor(greedy, env, generator(recording.seed, "dataset"), recording.noise)
             normalisers = ("normalize_observations", "normalize_rewards")  # they belong to the agent
             recorded = {key: getattr(settings, key) for key in _RECORDED}
             recorded["transforms"] = [each for each in settings.transforms if each not in normalisers]
@@ -86,54 +91,44 @@ def collect_dataset(
                 "fps": env.description.fps,
                 **dataclasses.asdict(recording),
             }
-            episodes = (
-                dataclasses.replace(episode, seed=seeds(0, number))
-                for number, episode in enumerate(_play(env, policy, writer, recording, poll))
-            )
+
+            def episodes() -> Iterator[Episode]:
+                transitions = play(env, actor, poll)
+                for number in range(recording.episodes):
+                    actor.uniform = recording.is_random(number)
+                    yield _next_episode(transitions, env, writer, recording.frame_size, seeds(0, number))
+
             description = f"Collected by rlrun from the run {manifest.id} ({manifest.case})."
-            write_dataset(dataset_id, writer.native, episodes, description, redact(source))
+            write_dataset(dataset_id, writer.native, episodes(), description, redact(source))
             if env.cut:
                 log.warning("%s", cut_warning(len(env.cut), recording.episodes, config.eval.max_steps))
 
 
-def _play(
-    env: BatchedEnv, policy: Actor | None, writer: Writer, recording: Recording, poll: Callable[[], None]
-) -> Iterator[Episode]:
-    arrays, source, size = env.simulator.arrays, generator(recording.seed, "dataset"), recording.frame_size
-    for number in range(recording.episodes):
-        observations, actions, rewards = [arrays.observation[0].copy()], [], []
-        frames = [_shrunk(env.simulator.render(0), size)] if size else []
-        terminated = truncated = False
-        while not (terminated or truncated):
-            poll()
-            if policy is None or recording.is_random(number):
-                arrays.action[...] = uniform_actions(source, env.actions, 1)
-            else:
-                policy.act()
-                if isinstance(env.actions, ContinuousActions):
-                    arrays.action[...] += recording.noise * source.standard_normal(arrays.action.shape)
-                elif source.random() < recording.noise:
-                    arrays.action[...] = uniform_actions(source, env.actions, 1)
-            env.checked_step()
-            observations.append(arrays.next_observation[0].copy())
-            actions.append(arrays.action[0].copy())
-            rewards.append(arrays.reward.item())  # unclipped
-            frames += [_shrunk(env.simulator.render(0), size)] if size else []
-            terminated, truncated = arrays.terminated.item(), arrays.truncated.item()
-            restarted = env.advance()
-            if policy is not None:
-                policy.advance(restarted)
-        env.finished.clear()
-        yield Episode(
-            observations=writer.observations(np.stack(observations)),
-            actions=writer.actions(np.stack(actions)),
-            rewards=np.array(rewards),
-            terminated=terminated,
-            infos={FRAMES: np.stack(frames)} if frames else {},
-        )
+def _next_episode(
+    transitions: Iterator[Arrays], env: BatchedEnv, writer: Writer, frame_size: int | None, seed: int
+) -> Episode:
+    observations, actions, rewards, frames = [], [], [], []
+    for step, transition in enumerate(transitions):
+        if not step:
+            observations.append(transition.observation[0].copy())
+            frames += [_shrunk(env.transition[FRAMES][0], frame_size)] if frame_size else []
+        observations.append(transition.next_observation[0].copy())
+        actions.append(transition.action[0].copy())
+        rewards.append(transition.reward.item())
+        frames += [_shrunk(env.transition["next", FRAMES][0], frame_size)] if frame_size else []
+        if transition.terminated.item() or transition.truncated.item():
+            break
+    return Episode(
+        observations=writer.observations(np.stack(observations)),
+        actions=writer.actions(np.stack(actions)),
+        rewards=np.array(rewards),
+        terminated=transition.terminated.item(),
+        seed=seed,
+        infos={FRAMES: np.stack(frames)} if frames else {},
+    )
 
 
-def _shrunk(frame: NDArray[Any], size: int) -> NDArray[Any]:
-    image = Image.fromarray(frame)
+def _shrunk(frame: Tensor, size: int) -> NDArray[Any]:
+    image = Image.fromarray(frame.numpy())
     image.thumbnail((size, size), Image.Resampling.BOX)
     return np.asarray(image)

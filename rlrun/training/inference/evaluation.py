@@ -1,6 +1,5 @@
 """Score a greedy policy, or a random one, on a fixed set of starts."""
 
-import contextlib
 import logging
 import statistics
 from collections.abc import Callable
@@ -11,8 +10,8 @@ from rlrun.errors import RlrunError, UsageError
 from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, Row
 from rlrun.training.agent import Agent
 from rlrun.training.core.actor import Actor
-from rlrun.training.core.collector import uniform_actions
-from rlrun.training.rng import generator, separate_globals
+from rlrun.training.inference.play import NoisyActor, play
+from rlrun.training.rng import generator, seed_globals, separate_globals
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +35,20 @@ def evaluate(
     same score. `warn` is told if `eval.max_steps` cut an episode.
     """
     waves = -(-episodes // MAX_ENVS)
-    count = -(-episodes // waves)
-    with contextlib.ExitStack() as stack:
-        try:
-            env = _open(config, count, stack)
-        except CannotOpenError as error:
-            if count == 1:
-                raise
-            log.debug("Evaluating in one copy of the environment, since %d cannot be opened: %s", count, error)
-            env = _open(config, 1, stack)
-        played, cut = _play(agent, env, episodes, poll)
+    with separate_globals("evaluation"), _open(config, -(-episodes // waves)) as env:
+        actor = Actor(agent, env, explore=False) if agent else NoisyActor(None, env, generator(0, "random policy"))
+        quotas = [len(range(index, episodes, env.num_envs)) for index in range(env.num_envs)]
+        played: list[EpisodeStats] = []
+        cut = 0
+        for _ in play(env, actor, poll):
+            for episode in reversed(env.ending_episodes()):  # stored scores were summed in this order
+                if quotas[episode.env]:
+                    quotas[episode.env] -= 1
+                    played.append(episode)
+                    cut += episode.env in env.cut
+            env.cut.clear()
+            if len(played) == episodes:
+                break
     if cut:
         warn(cut_warning(cut, episodes, config.eval.max_steps))
     returns = [episode.total_reward for episode in played]
@@ -64,42 +67,14 @@ def cut_warning(cut: int, episodes: int, max_steps: int) -> str:
     )
 
 
-def _open(config: RunConfig, count: int, stack: contextlib.ExitStack) -> BatchedEnv:
-    with contextlib.ExitStack() as attempt:
-        attempt.enter_context(separate_globals("evaluation"))
-        try:
-            env = BatchedEnv(config.env, count, evaluation_seeds(count), fallback_limit=config.eval.max_steps)
-        except Exception as error:  # a simulator may refuse a client only at its first reset
-            own = isinstance(error, RlrunError)
-            raise CannotOpenError(error if own else f"{config.env.id}: {type(error).__name__}: {error}") from error
-        stack.push(attempt.pop_all())
-    return stack.enter_context(env)
-
-
-def _play(
-    agent: Agent | None, env: BatchedEnv, episodes: int, poll: Callable[[], None]
-) -> tuple[list[EpisodeStats], int]:
-    """The episodes, and how many of them were cut."""
-    quotas = [len(range(index, episodes, env.num_envs)) for index in range(env.num_envs)]
-    played: list[EpisodeStats] = []
-    cut = 0
-    policy = None if agent is None else Actor(agent, env, explore=False)
-    source = generator(0, "random policy")
-    while len(played) < episodes:
-        poll()
-        if policy is None:
-            env.transition["action"].numpy()[...] = uniform_actions(source, env.actions, env.num_envs)
-        else:
-            policy.act()
-        env.checked_step()
-        restarted = env.advance()
-        if policy is not None:
-            policy.advance(restarted)
-        while env.finished:
-            episode = env.finished.pop()
-            if quotas[episode.env]:
-                quotas[episode.env] -= 1
-                played.append(episode)
-                cut += episode.env in env.cut
-        env.cut.clear()
-    return played, cut
+def _open(config: RunConfig, count: int) -> BatchedEnv:
+    """`count` copies of the environment, or else one."""
+    try:
+        return BatchedEnv(config.env, count, evaluation_seeds(count), fallback_limit=config.eval.max_steps)
+    except Exception as error:  # a simulator may refuse a client only at its first reset
+        cause = str(error) if isinstance(error, RlrunError) else f"{config.env.id}: {type(error).__name__}: {error}"
+        if count == 1:
+            raise CannotOpenError(cause) from error
+        log.debug("Evaluating in one copy of the environment, since %d cannot be opened: %s", count, cause)
+    seed_globals(0, "evaluation")  # the failed attempt may have drawn from them
+    return _open(config, 1)

@@ -23,6 +23,7 @@ from rlrun.training.core.actor import Actor
 from rlrun.training.device import tuned_process
 from rlrun.training.inference.evaluation import cut_warning
 from rlrun.training.inference.load import load_agent
+from rlrun.training.inference.play import play
 from rlrun.training.rng import separate_globals
 
 log = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ def find_partings(
                     separate_globals(f"start {start}"),
                     BatchedEnv(settings, 1, lambda *_, start=start: start, fallback_limit=config.eval.max_steps) as env,
                 ):
-                    played.append(Played(label, start, *_play(env, Actor(agent, env, explore=False), max_steps)))
+                    played.append(Played(label, start, *_episode(env, Actor(agent, env, explore=False), max_steps)))
                     cut += len(env.cut)
             if cut:
                 log.warning("%s: %s", label, cut_warning(cut, starts, config.eval.max_steps))
@@ -84,17 +85,14 @@ def find_partings(
     return RolloutTree(configs[0].env.id, labels, merged(played, tolerance), tolerance)
 
 
-def _play(env: BatchedEnv, policy: Actor, max_steps: int | None) -> tuple[NDArray[Any], list[int], float]:
-    arrays = env.simulator.arrays
-    actions: list[int] = []
-    observations, total = [arrays.observation.flatten()], 0.0
-    while not env.finished and len(actions) != max_steps:
-        policy.act()
-        env.checked_step()
-        observations.append(arrays.next_observation.flatten())
-        actions.append(arrays.action.item() if arrays.action.ndim == 1 else 0)
-        total += arrays.reward.item()
-        policy.advance(env.advance())
+def _episode(env: BatchedEnv, actor: Actor, max_steps: int | None) -> tuple[NDArray[Any], list[int], float]:
+    observations, actions, total = [env.simulator.arrays.observation.flatten()], [], 0.0
+    for transition in itertools.islice(play(env, actor), max_steps):
+        observations.append(transition.next_observation.flatten())
+        actions.append(transition.action.item() if transition.action.ndim == 1 else 0)
+        total += transition.reward.item()
+        if env.ending_episodes():
+            break
     return np.stack(observations), actions, total
 
 

@@ -1,4 +1,4 @@
-"""Film a policy. The environment renders in a worker process, so not even a crash of the renderer costs the run."""
+"""Record a video of a policy. It is rendered in a worker process, so not even a renderer's crash costs the run."""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from rlrun.envs.batched import BatchedEnv, evaluation_seeds
 from rlrun.envs.rendering import RenderTransform
 from rlrun.training.agent import Agent
 from rlrun.training.core.actor import Actor
+from rlrun.training.inference.play import play
 from rlrun.training.rng import separate_globals
 
 
@@ -24,16 +25,18 @@ def record_video(agent: Agent, config: RunConfig, path: Path, poll: Callable[[],
         BatchedEnv(settings, video.episodes, seeds, transforms=[rendering], render=True, isolated=True) as env,
         VideoRecorder(path, env.description.fps, skip=video.skip, max_frames=video.max_frames) as recorder,
     ):
-        policy = Actor(agent, env, explore=False)
+        actor = Actor(agent, env, explore=False)
         shown, playing = env.transition["pixels"].clone(), set(range(video.episodes))
-        recorder.add(shown)
-        while playing and not recorder.full:
+
+        def before_step() -> None:
             poll()
-            policy.act()
             rendering.switch(recorder.keeps_next)
-            env.step()
+
+        recorder.add(shown)
+        transitions = play(env, actor, before_step, checked=False)  # a video may show what led to a NaN
+        while playing and not recorder.full:
+            next(transitions)
             if rendering.enabled:
                 shown[list(playing)] = env.transition["next", "pixels"][list(playing)]
             recorder.add(shown)
-            policy.advance(restarted := env.advance())
-            playing -= set(restarted)
+            playing -= {episode.env for episode in env.ending_episodes()}
