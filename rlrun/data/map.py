@@ -135,18 +135,17 @@ class TensorDictMap:
         if HASHES.get(type(hash).__name__) is not type(hash):
             raise UsageError(f"Only a map with one of {', '.join(HASHES)} can be saved.")
         nested = isinstance(default, TensorDict) and _columns(default)
-        content = (
-            {
-                "format": FORMAT,
-                "keys": self._coder.keys,
-                "hash": (type(hash).__name__, dataclasses.asdict(hash)),  # type: ignore[call-overload]
-                "layout": self._coder.layout,
-                "codes": torch.from_numpy(self._table.codes().copy()),
-                "tensors": {key: column[: len(self)].clone() for key, column in self._tensors.items()},
-                "objects": self._objects,
-            }
-            | ({} if default is _REQUIRED else {"default_columns": nested} if nested else {"default": default})
-        )
+        content = {
+            "format": FORMAT,
+            "keys": self._coder.keys,
+            "hash": (type(hash).__name__, dataclasses.asdict(hash)),  # type: ignore[call-overload]
+            "layout": self._coder.layout,
+            "codes": torch.from_numpy(self._table.codes().copy()),
+            "tensors": {key: column[: len(self)].clone() for key, column in self._tensors.items()},
+            "objects": self._objects,
+        }
+        if default is not _REQUIRED:
+            content |= {"default_columns": nested} if nested else {"default": default}
         with replacing(Path(path)) as partial:
             torch.save(content, partial)
 

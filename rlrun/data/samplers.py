@@ -1,7 +1,9 @@
 """Which rows of a replay buffer go into a batch. Samplers see indices only, and run on the CPU."""
 
+import functools
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -11,6 +13,17 @@ from rlrun.data.sum_tree import SumTree
 from rlrun.errors import UsageError
 
 Indices = NDArray[np.int64]
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _source_keyword(method: _Method) -> _Method:
+    """Also take `rng` by its older name, `source`, which is public."""
+
+    @functools.wraps(method)
+    def call(*args: Any, source: Generator | None = None, **kwargs: Any) -> Any:
+        return method(*args, **kwargs) if source is None else method(*args, rng=source, **kwargs)
+
+    return cast(_Method, call)
 
 
 class Draw(NamedTuple):
@@ -45,8 +58,7 @@ class Sampler(ABC):
         return (rng.random(shape) * len(self)).astype(np.int64) + self.oldest  # a third of `integers`' time
 
     @abstractmethod
-    def draw(self, source: Generator, batch_size: int) -> Draw:
-        """`source` is the generator to draw with. Callers may pass it by that name."""
+    def draw(self, rng: Generator, batch_size: int) -> Draw: ...
 
     def state(self) -> dict[str, NDArray[Any]]:
         return {"span": np.array([self.oldest, self.written])}
@@ -58,8 +70,9 @@ class Sampler(ABC):
 class UniformSampler(Sampler):
     """Every row is as likely, each time."""
 
-    def draw(self, source: Generator, batch_size: int) -> Draw:
-        return Draw(self._uniform(source, batch_size) % self.capacity)
+    @_source_keyword
+    def draw(self, rng: Generator, batch_size: int) -> Draw:
+        return Draw(self._uniform(rng, batch_size) % self.capacity)
 
 
 class WithoutReplacementSampler(Sampler):
@@ -69,14 +82,16 @@ class WithoutReplacementSampler(Sampler):
         super().attach(capacity, streams)
         self._left: Indices = np.empty(0, np.int64)  # row numbers
 
-    def begin_pass(self, source: Generator) -> None:
-        self._left = source.permutation(len(self)) + self.oldest
+    @_source_keyword
+    def begin_pass(self, rng: Generator) -> None:
+        self._left = rng.permutation(len(self)) + self.oldest
 
-    def draw(self, source: Generator, batch_size: int) -> Draw:
+    @_source_keyword
+    def draw(self, rng: Generator, batch_size: int) -> Draw:
         chosen: Indices = np.empty(0, np.int64)
         while len(chosen) < batch_size:
             if not len(self._left):
-                self.begin_pass(source)
+                self.begin_pass(rng)
             wanted = batch_size - len(chosen)
             taken, self._left = self._left[:wanted], self._left[wanted:]
             chosen = np.concatenate([chosen, taken[taken >= self.oldest]])
@@ -111,8 +126,9 @@ class PrioritizedSampler(Sampler):
         if self.oldest > overwritten:
             self._tree.set(np.arange(overwritten, self.oldest) % self.capacity, 0.0)
 
-    def draw(self, source: Generator, batch_size: int) -> Draw:
-        index = self._tree.find((np.arange(batch_size) + source.random(batch_size)) / batch_size)  # one a stratum
+    @_source_keyword
+    def draw(self, rng: Generator, batch_size: int) -> Draw:
+        index = self._tree.find((np.arange(batch_size) + rng.random(batch_size)) / batch_size)  # one a stratum
         mass = self._tree.leaves[index]
         return Draw(index, ((mass.min() / mass) ** self.beta).astype(np.float32))
 
@@ -160,11 +176,12 @@ class SliceSampler(Sampler):
         ends = self.ends[rows % self.capacity]
         return rows, (rows < self.written) & (ends.cumsum(1) == ends)  # no end before this row
 
-    def draw(self, source: Generator, batch_size: int) -> Draw:
+    @_source_keyword
+    def draw(self, rng: Generator, batch_size: int) -> Draw:
         count, remainder = divmod(batch_size, self.steps)
         if remainder or not count:
             raise UsageError(f"A batch of {batch_size} rows is not a whole number of slices of {self.steps} steps.")
-        rows, mask = self._slices(self._whole_starts(source, count) if self.strict else self._uniform(source, count))
+        rows, mask = self._slices(self._whole_starts(rng, count) if self.strict else self._uniform(rng, count))
         last = np.where(mask, rows, 0).max(1, keepdims=True)
         return Draw(np.minimum(rows, last) % self.capacity, mask=mask)
 

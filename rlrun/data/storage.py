@@ -54,17 +54,13 @@ class Storage(ABC):
 
     def extend(self, rows: Any) -> None:
         """Append along the first axis of `rows`."""
-        if 0 < (count := len(rows)) <= self.capacity - (start := self.written % self.capacity):  # slicing is slow
-            self.put(start, rows)
+        count = len(rows)
+        while count > (room := self.capacity - self.written % self.capacity):  # slicing is slow, so only to wrap
+            self.put(self.capacity - room, rows[:room])
+            rows, count, self.written = rows[room:], count - room, self.written + room
+        if count:
+            self.put(self.capacity - room, rows)
             self.written += count
-            return
-        for begin in range(0, len(rows), self.capacity):
-            part = rows[begin : begin + self.capacity]
-            start = self.written % self.capacity
-            self.put(start, part[: self.capacity - start])
-            if len(part) > self.capacity - start:
-                self.put(0, part[self.capacity - start :])
-            self.written += len(part)
 
     def feeder(self, source: TensorDictBase) -> Callable[[], None]:
         """A function that appends what `source`, a TensorDict on the CPU that its owner refills, holds by then."""

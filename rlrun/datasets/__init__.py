@@ -1,1 +1,1 @@
-"""Offline datasets: read, write, check, summarise and film them."""
+"""Offline datasets: read, write, check and summarise them, and record videos of them."""

@@ -1,6 +1,6 @@
 """Datasets that are made on demand: episodes of a noisy scripted controller, in turn with random ones.
 
-No learned policy takes part, so a change to an algorithm cannot change the data. Any change to a recipe needs a new
+No learned policy takes part, so a change to an algorithm cannot change the data. Any change to a dataset needs a new
 version in its id.
 """
 
@@ -52,7 +52,7 @@ class BuiltinDataset(NamedTuple):
     random_for_each: int  # random episodes after each of the controller's
 
 
-RECIPES = {
+DATASETS = {
     f"{BUILT_IN}pendulum/mixed-v0": BuiltinDataset("Pendulum-v1", _swing_up, 0.1, 200, 3),
     f"{BUILT_IN}cartpole/mixed-v0": BuiltinDataset("CartPole-v1", _balance, 0.2, 420, 20),
     f"{BUILT_IN}reacher/mixed-v0": BuiltinDataset("Reacher-v5", _reach, 0.03, 1000, 1),
@@ -60,33 +60,33 @@ RECIPES = {
 
 
 def make_builtin(dataset_id: str) -> None:
-    recipe = RECIPES[dataset_id]
-    if "mujoco" in str(gym.spec(recipe.env_id).entry_point):
+    plan = DATASETS[dataset_id]
+    if "mujoco" in str(gym.spec(plan.env_id).entry_point):
         require_extra("mujoco", dataset_id)
-    with gym.make(recipe.env_id) as env:
-        description = f"A scripted controller's episodes, each followed by {recipe.random_for_each} of random actions."
+    with gym.make(plan.env_id) as env:
+        description = f"A scripted controller's episodes, each followed by {plan.random_for_each} of random actions."
         native = Native(env.observation_space, env.action_space, env.spec)
-        write_dataset(dataset_id, native, _episodes(env, recipe), description, {"env": {"id": recipe.env_id}})
+        write_dataset(dataset_id, native, _episodes(env, plan), description, {"env": {"id": plan.env_id}})
 
 
-def _episodes(env: gym.Env[Any, Any], recipe: BuiltinDataset) -> Iterator[Episode]:
+def _episodes(env: gym.Env[Any, Any], plan: BuiltinDataset) -> Iterator[Episode]:
     space, rng = env.action_space, np.random.default_rng(0)
 
     def choose(observation: NDArray[Any], random: bool) -> Any:
         if isinstance(space, gym.spaces.Discrete):
-            explores = random or rng.random() < recipe.noise
-            return rng.integers(space.n) if explores else recipe.controller(observation)
+            explores = random or rng.random() < plan.noise
+            return rng.integers(space.n) if explores else plan.controller(observation)
         assert isinstance(space, gym.spaces.Box)
         if random:
             return rng.uniform(space.low, space.high).astype(np.float32)
-        noise = recipe.noise * space.high * rng.standard_normal(space.shape)
-        return (recipe.controller(observation) + noise).clip(space.low, space.high).astype(np.float32)
+        noise = plan.noise * space.high * rng.standard_normal(space.shape)
+        return (plan.controller(observation) + noise).clip(space.low, space.high).astype(np.float32)
 
-    for number in range(recipe.episodes):
+    for number in range(plan.episodes):
         observations, actions, rewards = [env.reset(seed=_FIRST_SEED + number)[0]], [], []
         terminated = truncated = False
         while not (terminated or truncated):
-            actions.append(choose(observations[-1], number % (recipe.random_for_each + 1) > 0))
+            actions.append(choose(observations[-1], number % (plan.random_for_each + 1) > 0))
             observation, reward, terminated, truncated, _ = env.step(actions[-1])
             observations.append(observation)
             rewards.append(float(reward))

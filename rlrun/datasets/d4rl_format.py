@@ -32,11 +32,11 @@ class D4RLDataset(Dataset):
             raise UsageError(f"There is no dataset file {path}.")
         try:
             with h5py.File(path, "r") as file:
-                self._survey(file)
+                self._scan(file)
         except OSError as error:
             raise UsageError(f"{path} is cut off, damaged or not an HDF5 file: {error}") from None
 
-    def _survey(self, file: h5py.File) -> None:
+    def _scan(self, file: h5py.File) -> None:
         columns = {name: file[name] for name in _COLUMNS if isinstance(file.get(name), h5py.Dataset)}
         if missing := [name for name in _NEEDED if name not in columns]:
             raise UsageError(f"{self.id} is not in D4RL's layout: it lacks the arrays {', '.join(missing)}.")

@@ -1,7 +1,6 @@
 """Read and write Minari's datasets. One that is being written is hidden until it is whole."""
 
 import dataclasses
-import itertools
 import os
 import shutil
 import sys
@@ -9,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import filelock
 import h5py
@@ -111,14 +111,9 @@ def write_dataset(
 
 def download_dataset(dataset_id: str) -> None:
     """Call it under `sole_writer`. Minari downloads in place, so it is pointed at a hidden folder meanwhile."""
-    hidden, before = _scratch(dataset_id) / "new", os.environ.get(ROOT_VARIABLE)
-    os.environ[ROOT_VARIABLE] = str(hidden)
-    try:
-        with redirect_stdout(sys.stderr):
-            minari.download_dataset(dataset_id)
-    finally:
-        os.environ.pop(ROOT_VARIABLE)
-        os.environ.update({} if before is None else {ROOT_VARIABLE: before})
+    hidden = _scratch(dataset_id) / "new"
+    with mock.patch.dict(os.environ, {ROOT_VARIABLE: str(hidden)}), redirect_stdout(sys.stderr):
+        minari.download_dataset(dataset_id)
     _publish(dataset_id, hidden / dataset_id)
 
 
@@ -146,7 +141,7 @@ def _portable(spec: EnvSpec | None) -> EnvSpec | None:
 
 
 def _append(storage: MinariStorage, number: int, episode: Episode) -> None:
-    ended = [*itertools.repeat(False, len(episode) - 1), True]
+    ended = [False] * (len(episode) - 1) + [True]
     stored = EpisodeBuffer(
         seed=episode.seed,
         observations=episode.observations,

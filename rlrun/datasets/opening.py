@@ -31,15 +31,15 @@ def _obtain(dataset_id: str) -> None:
     folder = minari_folder(dataset_id)
     if folder.exists():
         return
-    if dataset_id.startswith(BUILT_IN) and dataset_id not in builtin.RECIPES:
+    if dataset_id.startswith(BUILT_IN) and dataset_id not in builtin.DATASETS:
         raise UsageError(
-            f"There is no built-in dataset {dataset_id}. There are {', '.join(builtin.RECIPES)}. For another "
+            f"There is no built-in dataset {dataset_id}. There are {', '.join(builtin.DATASETS)}. For another "
             "environment, set dataset.id to a Minari id or a D4RL file, or make one with `rlrun dataset collect`."
         )
     with sole_writer(dataset_id):
         if folder.exists():  # another process was first
             return
-        if dataset_id in builtin.RECIPES:
+        if dataset_id in builtin.DATASETS:
             log.info("Making the dataset %s in %s", dataset_id, folder)
             builtin.make_builtin(dataset_id)
         else:

@@ -1,4 +1,4 @@
-"""Film a dataset's episodes or slices of them, from stored frames or by replaying them."""
+"""Record a video of a dataset's episodes or slices of them, from stored frames or by replaying them."""
 
 import contextlib
 import dataclasses
@@ -108,13 +108,12 @@ def _differ(replayed: NDArray[Any], stored: NDArray[Any]) -> bool:
     return not np.allclose(replayed, stored, rtol=_DRIFT, atol=_DRIFT)
 
 
-class Film(NamedTuple):
+class DatasetVideo(NamedTuple):
     frames: int
-    key: str | None  # None: replayed
     drifts: dict[int, int]
 
 
-def film_dataset(
+def record_dataset_video(
     dataset: Dataset,
     clips: Sequence[Clip],
     path: Path,
@@ -123,7 +122,7 @@ def film_dataset(
     env: EnvSettings | None,
     tile: bool = False,
     fps: float | None = None,
-) -> Film:
+) -> DatasetVideo:
     """With no `key`, the clips are replayed in `env`."""
     if tile and len(clips) > MAX_TILES:
         raise UsageError(f"At most {MAX_TILES} clips can be tiled, and these are {len(clips)}.")
@@ -143,4 +142,4 @@ def film_dataset(
             recorder.add_clips(streams(), tile)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
-    return Film(recorder.frames, key, replay.drifts if replay else {})
+    return DatasetVideo(recorder.frames, replay.drifts if replay else {})

@@ -71,13 +71,7 @@ def _build(adapter: Callable[[int], Simulator], settings: EnvSettings, count: in
 
 def _adapter(settings: EnvSettings, render: bool) -> Callable[[int], Simulator]:
     wrappers = [_wrapper(each) for each in settings.listed("wrapper")]
-    spec = (
-        None
-        if settings.id.startswith(BRAX)
-        else _stored_spec(settings.spec)
-        if settings.spec
-        else _find_spec(settings.id)
-    )
+    spec = None if settings.id.startswith(BRAX) else _find_spec(settings)
     if spec is not None and (settings.spec or "ale_py" not in str(spec.entry_point)):
         return functools.partial(GymnasiumSimulator, settings, spec, wrappers, render)
     if wrappers:
@@ -111,8 +105,10 @@ def _stored_spec(text: str) -> EnvSpec:
     return spec
 
 
-def _find_spec(env_id: str) -> EnvSpec:
-    module, _, name = env_id.rpartition(":")
+def _find_spec(settings: EnvSettings) -> EnvSpec:
+    if settings.spec:
+        return _stored_spec(settings.spec)
+    module, _, name = settings.id.rpartition(":")
     if module:
         import_user_module(module, "env.id")
     elif name.startswith("ALE/") or "NoFrameskip-" in name:

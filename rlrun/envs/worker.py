@@ -38,10 +38,10 @@ class _Server:
 
     def answer(self, method: str, arguments: tuple[Any, ...]) -> Any:
         if method == "build":
-            recipe, count, (python, numpy) = arguments
+            pickled_build, count, (python, numpy) = arguments
             random.setstate(python)  # a constructor draws what it would have in the parent
             np.random.set_state(numpy)
-            self.simulator = pickle.loads(recipe)(count)
+            self.simulator = pickle.loads(pickled_build)(count)
             return self.simulator.description
         if method == "share":
             count, rows = arguments

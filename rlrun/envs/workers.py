@@ -106,13 +106,13 @@ class Workers(Simulator):
         self._timeout = timeout
         self._sent = False
         self.workers: list[_Worker] = []
-        recipe = cloudpickle.dumps(build)  # an environment may be defined in a notebook
+        pickled_build = cloudpickle.dumps(build)  # an environment may be defined in a notebook
         with contextlib.ExitStack() as stack, _shared_file() as file:
             for number in range(workers):
                 rows = range(count * number // workers, count * (number + 1) // workers)
                 self.workers.append(worker := _Worker(rows, file.fileno()))
                 stack.callback(worker.close)
-                worker.ask("build", recipe, len(rows), (random.getstate(), np.random.get_state()))
+                worker.ask("build", pickled_build, len(rows), (random.getstate(), np.random.get_state()))
             self.description, *_ = [worker.answer(max(timeout, _START_SECONDS)) for worker in self.workers]
 
             def memory(size: int) -> mmap.mmap:

@@ -55,7 +55,7 @@ def restore_globals(state: dict[str, Any]) -> None:
 
 @contextmanager
 def separate_globals(name: str) -> Iterator[None]:
-    """Give the block global generators of its own, so that evaluating or filming never changes training."""
+    """Give the block global generators of its own, so that an evaluation or a video never changes training."""
     outer = global_state()
     seed_globals(0, name)
     try:

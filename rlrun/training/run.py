@@ -121,7 +121,7 @@ class TrainingRun:
         state = checkpoints.load(trainer.tensors()) if stored else None
         unsaved = trainer.unsaved_state()
         if state is None:
-            if self._finished():
+            if (result := folder.result()) and result.status == "finished":
                 raise UsageError(f"{folder.path} has no whole checkpoint to go on from. Its result is kept.")
             checkpoints.set_aside()
             if stored and not present.exact:  # from frame 0 it is a new run, with nothing to differ from
@@ -146,10 +146,6 @@ class TrainingRun:
         writer = MetricsWriter(folder.metrics_file, size)
         stack.callback(writer.close)
         return Loop(config, trainer, counters, writer, checkpoints, self.stop, self.on_row, self.started)
-
-    def _finished(self) -> bool:
-        result = self.folder.result()
-        return result is not None and result.status == "finished"
 
     def _conclude(self, loop: Loop) -> Result:
         """Run the loop, and write down how it ended."""

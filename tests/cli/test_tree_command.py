@@ -6,7 +6,7 @@ import pytest
 
 from rlrun.errors import UsageError
 from rlrun.report.tree import divergence_summary
-from rlrun.training.inference.rollout_tree import Played, find_partings, merged
+from rlrun.training.inference.rollout_tree import Played, build_rollout_tree, merged
 from tests.support.program import rlrun
 from tests.support.training import small, train
 
@@ -17,10 +17,10 @@ def test_two_runs_are_drawn_with_their_returns_and_a_run_never_parts_from_itself
     for label, folder in (("v1", old), ("v2", new)):
         assert np.mean([start["returns"][label] for start in starts]) == pytest.approx(folder.result().score)
         assert f"{label} n=1, return" in Path("a b.svg").read_text()
-    same = find_partings([old, old], 2)
+    same = build_rollout_tree([old, old], 2)
     assert [each["parts_at"] for each in divergence_summary(same.trees, same.labels)] == [None, None]
     with pytest.raises(UsageError, match="share an environment"):
-        find_partings([old, train(small("ppo", "env=acrobot", "train.frames=16"))], 1)
+        build_rollout_tree([old, train(small("ppo", "env=acrobot", "train.frames=16"))], 1)
 
 
 @pytest.mark.parametrize(("tolerance", "step"), [(0, 0), (0.05, 2), (1, None)])

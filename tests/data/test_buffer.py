@@ -163,3 +163,16 @@ def test_a_mistake_is_named(mistake, message):
 def test_a_slurm_jobs_memory_is_the_limit(monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "100")
     assert memory.memory_limit() == 100 * 2**20
+
+
+@pytest.mark.parametrize(
+    "make", [UniformSampler, WithoutReplacementSampler, PrioritizedSampler, lambda: SliceSampler(2)]
+)
+def test_a_sampler_takes_its_generator_as_rng_or_by_the_older_name_source(make):
+    def drawn(keyword):
+        sampler, generator = filled(make()).sampler, {keyword: np.random.default_rng(0)}
+        if isinstance(sampler, WithoutReplacementSampler):
+            sampler.begin_pass(**generator)
+        return sampler.draw(**generator, batch_size=8).rows.tolist()
+
+    assert drawn("source") == drawn("rng")

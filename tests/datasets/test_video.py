@@ -6,7 +6,7 @@ import pytest
 from rlrun.config.compose import load_config
 from rlrun.config.dataset import minari_folder
 from rlrun.datasets.opening import open_dataset
-from rlrun.datasets.video import Clip, film_dataset, frames_key, sampled_slices
+from rlrun.datasets.video import Clip, frames_key, record_dataset_video, sampled_slices
 from rlrun.errors import UsageError
 from tests.support.datasets import by_minari, collected, d4rl_file
 from tests.support.program import rlrun
@@ -25,9 +25,9 @@ def test_episodes_and_slices_are_shown_in_turn_or_tiled(stored, tmp_path):
     options = {"key": frames_key(dataset, 0, None), "env": load_config([f"dataset.id={name}"]).env}
     assert options["key"] == ("infos/pixels" if stored else None)
     clips = [Clip(0), Clip(1, 1, 2)]
-    assert film_dataset(dataset, clips, tmp_path / "a.mp4", **options).drifts == {}
+    assert record_dataset_video(dataset, clips, tmp_path / "a.mp4", **options).drifts == {}
     assert steps_shown("a.mp4") == [0, 1, 2, 3, 4, 1, 2] and decode("a.mp4")[1] == pytest.approx(12)
-    film_dataset(dataset, clips, tmp_path / "b.mp4", tile=True, **options)
+    record_dataset_video(dataset, clips, tmp_path / "b.mp4", tile=True, **options)
     assert (steps_shown("b.mp4"), steps_shown("b.mp4", x=47)) == ([0, 1, 2, 3, 4], [1, 2, 2, 2, 2])
 
 

@@ -13,7 +13,7 @@ from rlrun.report.formatting import format_return
 from rlrun.report.run import show_evaluation
 from rlrun.training.inference.collect_dataset import Recording, collect_dataset
 from rlrun.training.inference.load import evaluate_run
-from rlrun.training.inference.rollout_tree import find_partings
+from rlrun.training.inference.rollout_tree import build_rollout_tree
 from tests.support.datasets import d4rl_file, fresh_id
 from tests.support.training import small, toy, train
 
@@ -29,7 +29,7 @@ def test_every_command_says_when_max_steps_cut_an_episode(caplog):
     assert note.startswith("In a: eval.max_steps=20 cut 2 of 2 episodes")
     evaluate_run(folder, episodes=3)
     collect_dataset(folder, fresh_id(), Recording(episodes=4))
-    find_partings([folder], starts=5)
+    build_rollout_tree([folder], starts=5)
     assert all(f"cut {count} of {count} episodes" in caplog.text for count in (3, 4, 5))
 
 

@@ -94,7 +94,7 @@ def render(
     from rlrun.config.dataset import recorded_env
     from rlrun.config.overrides import text_override
     from rlrun.datasets.opening import open_dataset
-    from rlrun.datasets.video import Clip, film_dataset, frames_key, sampled_slices
+    from rlrun.datasets.video import Clip, frames_key, record_dataset_video, sampled_slices
     from rlrun.report.dataset import show_video
     from rlrun.runs.files import require_writable
 
@@ -108,8 +108,8 @@ def render(
     if key is None and (overrides or recorded_env(name)):
         env = load_config([text_override("dataset.id", name), *(overrides or [])], config_dirs or []).env
         env = env if overrides else dataclasses.replace(env, **recorded_env(name, to_replay=True) or {})
-    film = film_dataset(dataset, clips, out, key=key, env=env, tile=tile, fps=fps)
-    show_video(out, film.frames, film.key, film.drifts)
+    video = record_dataset_video(dataset, clips, out, key=key, env=env, tile=tile, fps=fps)
+    show_video(out, video.frames, key, video.drifts)
 
 
 def _numbers(text: str, count: int) -> list[int]:

@@ -34,9 +34,9 @@ def command(
 
     check_figure_path(out)
     require_writable(out, "--out", make_folders=True)
-    from rlrun.training.inference.rollout_tree import find_partings
+    from rlrun.training.inference.rollout_tree import build_rollout_tree
 
-    found = find_partings([RunFolder(path) for path in run_dirs], starts, tolerance, max_steps)
+    found = build_rollout_tree([RunFolder(path) for path in run_dirs], starts, tolerance, max_steps)
     within = f", together while within {100 * found.tolerance:g}% of each value's range" * bool(found.tolerance)
     plot_tree(found.trees, out, f"{found.env}{within}")
     summary = divergence_summary(found.trees, found.labels)

@@ -105,7 +105,7 @@ class BraxSimulator(Simulator):
         self._starts: Any = None
         self._first_observations: Any = None
         self._seeds = np.full(count, -1, np.int32)  # of `_starts`
-        self._spent = np.zeros(count, np.bool_)
+        self._used = np.zeros(count, np.bool_)
         self._starting = np.zeros(count, np.bool_)
         self._next_seed: Callable[[int], int] = lambda index: 0
         self._sent: Any = None  # the outcome of a step under way
@@ -126,13 +126,13 @@ class BraxSimulator(Simulator):
     def reset(self, indices: Sequence[int], seeds: Sequence[int]) -> None:
         rows = np.array(indices)
         if self._seeds[rows].tolist() != list(seeds):
-            renewed = np.flatnonzero(self._spent & ~self._starting)
-            self._seeds[renewed], self._spent[renewed] = [self._next_seed(row) for row in renewed.tolist()], False
+            renewed = np.flatnonzero(self._used & ~self._starting)
+            self._seeds[renewed], self._used[renewed] = [self._next_seed(row) for row in renewed.tolist()], False
             self._seeds[rows] = seeds
             self._starts, observations = self._programs.fresh(self._seeds)
             self._first_observations = _on_host(observations)
             self._state = self._state or self._starts
-        self._starting[rows] = self._spent[rows] = True
+        self._starting[rows] = self._used[rows] = True
         self.arrays.observation[rows] = self._first_observations[rows]
 
     def _successor(self) -> Any:

@@ -115,13 +115,12 @@ class DatasetBatches(Batches):
             agent.rewards.observe(after["reward"], after["terminated"] | after["truncated"])
 
     def draws(self, rng: np.random.Generator) -> Iterator[None]:
-        for _ in range(self.updates_per_phase):
-            rows = (rng.random(len(self.index)) * self.capacity).astype(np.int64)
-            self._index_view[...] = upload(rows, self.index.device)
-            if self._staged is not None:
-                self._rows.numpy()[...] = rows
-                self._staged.update_(self._gather())
-            yield
+        rows = (rng.random(len(self.index)) * self.capacity).astype(np.int64)
+        self._index_view[...] = upload(rows, self.index.device)
+        if self._staged is not None:
+            self._rows.numpy()[...] = rows
+            self._staged.update_(self._gather())
+        yield
 
     def batch(self) -> TensorDict:
         return self._gather() if self._staged is None else self._staged.copy()

@@ -1,7 +1,5 @@
 """Hold an algorithm, which may be a user's first, to what the loop assumes of it."""
 
-import pickle
-import random
 from collections.abc import Mapping, Sized
 from typing import Any
 
@@ -59,7 +57,3 @@ def unsaved_state(before: Mapping[str, Any], algorithm: nn.Module) -> str | None
         names = ", ".join(changed[:3])
         return f"it keeps state in {names}, outside its parameters and buffers (use nn.Buffer and rlrun.Adam)"
     return None
-
-
-def python_generators() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))

@@ -73,14 +73,14 @@ class BaseTrainer(ABC):
         return conformance.unsaved_state(self._python_state, self.agent.algorithm)
 
     def _draws_in_python(self) -> bool:
-        before = conformance.python_generators()
+        before = global_state()
         for part in self.learner.parts:
             with preserving(part.changed_tensors()):
                 part.eagerly()
         if self.actor is not None:
             with preserving(self.agent.tensors()):
                 self.actor.act_eagerly()
-        return conformance.python_generators() != before
+        return any(now != before[name] for name, now in global_state().items() if name in ("python", "numpy"))
 
     def begin(self) -> None:
         """Call once before the first step of a new run: setting up may have drawn from the global generators."""

@@ -70,7 +70,7 @@ def collect_dataset(
     with tuned_process(), sole_writer(dataset_id):
         if target.exists() and not (overwrite and (target / "data").is_dir()):
             raise UsageError(f"{dataset_id} already exists, in {target}. Choose another --id, or pass --overwrite.")
-        agent = load_agent(folder, config, to_film=render) if recording.random_share < 1 else None
+        agent = load_agent(folder, config, for_video=render) if recording.random_share < 1 else None
         seed_globals(recording.seed, "dataset")
         transforms, limit = [RenderTransform(FRAMES, enabled=render)], config.eval.max_steps
         with BatchedEnv(settings, 1, seeds, transforms=transforms, render=render, fallback_limit=limit) as env:

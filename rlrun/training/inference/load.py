@@ -1,4 +1,4 @@
-"""Load a finished run's agent, to score or film it again."""
+"""Load a finished run's agent, to score it again or record a video of it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ from rlrun.training.inference.video import record_video
 from rlrun.training.resume.checkpoints import POLICY, check_shapes, read_state
 
 
-def load_agent(folder: RunFolder, config: RunConfig, to_film: bool = False) -> Agent:
+def load_agent(folder: RunFolder, config: RunConfig, for_video: bool = False) -> Agent:
     path = folder.checkpoints / POLICY
     if not path.exists():
         raise UsageError(f"{folder.path} has no final policy. If the run was stopped, `rlrun resume` finishes it.")
@@ -30,7 +30,7 @@ def load_agent(folder: RunFolder, config: RunConfig, to_film: bool = False) -> A
         raise UsageError(f"The policy in {folder.checkpoints} is damaged: {error}.") from None
     with BatchedEnv(config.env, 1, evaluation_seeds(1)) as env:
         agent = Agent(config, env)
-    if to_film and (problem := rendering_problem(env.description)):
+    if for_video and (problem := rendering_problem(env.description)):
         raise UsageError(f"Cannot film: {problem}.")
     check_shapes(weights, agent.state_dict())
     agent.load_state_dict(weights)
@@ -43,7 +43,7 @@ def evaluate_run(
     """With the run's own number of episodes, on its kind of CPU, this gives its score exactly."""
     config = stored_config(folder, overrides)
     with tuned_process():
-        agent = load_agent(folder, config, to_film=video is not None)
+        agent = load_agent(folder, config, for_video=video is not None)
         torch.set_num_threads(1 if config.threads == "auto" else config.threads)
         if video:
             try:

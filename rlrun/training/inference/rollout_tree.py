@@ -57,7 +57,7 @@ def labels_of(folders: Sequence[RunFolder]) -> list[str]:
     return [f"{name} ({number})" for number, name in enumerate(names, 1)]
 
 
-def find_partings(
+def build_rollout_tree(
     folders: Sequence[RunFolder], starts: int, tolerance: float | None = None, max_steps: int | None = None
 ) -> RolloutTree:
     """`tolerance` is a share of each observed value's range, within which two episodes count as one."""

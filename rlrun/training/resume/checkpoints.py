@@ -98,7 +98,7 @@ class Checkpoints:
         for block, storage, start, stop in self._blocks(written):
             blocks.append(block)
             if block not in self._latest:
-                write_state(self.folder / block, State(_flat(storage[torch.arange(start, stop)]), {}))
+                write_state(self.folder / block, State(storage[torch.arange(start, stop)].flatten_keys().to_dict(), {}))
         values = state.values | {"written": written, "capacities": self._capacities()}
         write_state(self.folder / name, State(state.tensors, values))
         if name not in self._latest:  # the same step saved again leaves the one before in place
@@ -165,10 +165,6 @@ class Checkpoints:
             for path in self.folder.glob(pattern):
                 if path.name not in names:
                     path.unlink()
-
-
-def _flat(rows: TensorDict) -> dict[str, Tensor]:
-    return dict(rows.flatten_keys(".").items())
 
 
 def _sync_folder(folder: Path) -> None:
