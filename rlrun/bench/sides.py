@@ -47,7 +47,7 @@ def snapshot_side(name: str, snapshot: Snapshot, targets: Sequence[str], device:
     variables = snapshot.variables() | {DEVICE_VARIABLE: device}
     # In a layout other than flat or src/, an installed copy would be timed for both commits.
     own = imports.own_packages(snapshot.code)
-    found = imports.probe([sys.executable], list(own), "", snapshot.code, os.environ | variables).origins
+    found = imports.import_probe([sys.executable], list(own), "", snapshot.code, os.environ | variables).origins
     for package, origins in found.items():
         if origins and not Path(origins[0]).is_relative_to(snapshot.code.resolve()):
             variables["PYTHONPATH"] = f"{(snapshot.code / own[package]).parent}{os.pathsep}{variables['PYTHONPATH']}"

@@ -75,9 +75,7 @@ def _summary(result: "InitResult") -> Iterator[str]:
     yield f"Python   {result.python.path}"
     if draft.score and not result.failed:
         score = draft.score
-        source = (
-            f"{score.key} in {score.file}" if not score.pattern else f"{score.pattern} in {score.file or 'its output'}"
-        )
+        source = f"{score.pattern or score.key} in {score.file or 'its output'}"
         values = "the last value" if score.last == 1 else f"the mean of the last {score.last} values"
         yield f"Score    {values} of {source}" + ("" if findings else " (a guess from the script's text)")
     if findings and findings.learning:
@@ -152,10 +150,8 @@ def _failure(result: "InitResult", failure: "Failure") -> str:
     if failure.kind == "missing_package":
         lines = [f"{script.path} needs the module {failure.cause}, which {python} lacks."]
         if result.workflow.install[:1] in (["."], ["-r"]):
-            lines += [
-                "Install the project's packages:",
-                f"  {shlex.join([python, '-m', 'pip', 'install', *result.workflow.install])}",
-            ]
+            install = shlex.join([python, "-m", "pip", "install", *result.workflow.install])
+            lines += ["Install the project's packages:", f"  {install}"]
         lines += ["With the module installed, run:", f"  {_again(result)}", "If another Python has it, name that one:"]
         return "\n".join([*lines, f"  {_again(result, '--python', 'PYTHON', python=False)}"])
     if failure.kind == "timeout":
@@ -196,41 +192,37 @@ def _unmet(result: "InitResult") -> list[str]:
 def _steps(result: "InitResult") -> Iterator[str]:
     script, case = result.draft.script, result.draft.case
 
-    def step(text: str, *commands: str) -> Iterator[str]:
-        yield f"  {text}"
-        yield from (f"    {command}" for command in commands)
-
     if not result.written["rlrun-suite.yaml"]:
         case = "CASE"
     elif script is None:
-        yield from step("Name the script, or fill in the suite's lines marked EDIT:", _again(result, script="FILE"))
+        yield _step("Name the script, or fill in the suite's lines marked EDIT:", _again(result, script="FILE"))
     elif script.unknown:
         needed = [word for name in script.unknown for word in _placeholder(name)]
-        yield from step("The script was not tried. Give it its required arguments:", _again(result, "--", *needed))
+        yield _step("The script was not tried. Give it its required arguments:", _again(result, "--", *needed))
     elif not result.draft.score:
-        yield from step("Fill in the lines marked EDIT in rlrun-suite.yaml.")
+        yield _step("Fill in the lines marked EDIT in rlrun-suite.yaml.")
     if Path.cwd() != result.root:
-        yield from step("Go to the folder of the suite:", f"cd {shlex.quote(str(result.root))}")
+        yield _step("Go to the folder of the suite:", f"cd {shlex.quote(str(result.root))}")
     if result.commit:
         # By its hash, since HEAD moves on when a change is committed.
         base = result.commit[:10]
         text = "Change the code. Committed or not, this judges it against today's commit:"
-        yield from step(text, f"rlrun release-check --tag next --baseline {base}")
+        yield _step(text, f"rlrun release-check --tag next --baseline {base}")
         if result.tag:
             command = f"rlrun release-check --tag next --baseline {shlex.quote(result.tag)}"
-            yield from step("Or judge all changes since the last release:", command)
+            yield _step("Or judge all changes since the last release:", command)
         text = "If a check fails, this finds the commit:"
-        yield from step(text, f"rlrun bisect --good {base} --bad HEAD --case {shlex.quote(case)}")
+        yield _step(text, f"rlrun bisect --good {base} --bad HEAD --case {shlex.quote(case)}")
     else:
-        yield from step("Record today's scores:", "rlrun release-check --tag before")
-        yield from step(
-            "Change the code, and judge it against them:", "rlrun release-check --tag after --baseline before"
-        )
-    yield from step("To check pull requests on GitHub, commit the files above.")
+        yield _step("Record today's scores:", "rlrun release-check --tag before")
+        yield _step("Change the code, and judge it against them:", "rlrun release-check --tag after --baseline before")
+    yield _step("To check pull requests on GitHub, commit the files above.")
     if result.written[".github/workflows/rlrun.yml"] and not result.workflow.source:
-        yield from step(
-            "First set RLRUN_SOURCE in the workflow: GitHub cannot reach the place that this rlrun is from."
-        )
+        yield _step("First set RLRUN_SOURCE in the workflow: GitHub cannot reach the place that this rlrun is from.")
+
+
+def _step(text: str, command: str = "") -> str:
+    return f"  {text}\n    {command}".rstrip()
 
 
 def _placeholder(name: str) -> list[str]:

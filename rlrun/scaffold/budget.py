@@ -6,14 +6,13 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rlrun.release.record.model import Curve
 from rlrun.scaffold.options import Option
 
 GROWTH = 4
 MAX_BUDGETS = 6
 _FIRST_STEPS, _FIRST_EPISODES = 4096, 16  # powers of two, as most rollouts' lengths are
 _MAX_LAST = 100
-
-Curve = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)

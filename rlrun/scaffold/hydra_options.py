@@ -53,14 +53,14 @@ def _composed(base: Path, config: Path, package: str, read: list[Path]) -> Itera
 
 
 def _leaves(keys: dict[str, YamlValue], prefix: str) -> Iterator[Option]:
-    for key, entry in keys.items():
+    for key, node in keys.items():
         name = prefix + key
-        if isinstance(entry.value, dict) and name != "hydra":
-            yield from _leaves(entry.value, f"{name}.")
-        elif entry.value is None or entry.value == "???":
-            yield Option(name, f"{name}=", required=entry.value is not None)
-        elif isinstance(entry.value, str) and not entry.value.startswith("${"):  # that one follows another key
-            yield Option(name, f"{name}=", number_or_text(entry.value), off=(f"{name}=false",))
+        if isinstance(node.value, dict) and name != "hydra":
+            yield from _leaves(node.value, f"{name}.")
+        elif node.value is None or node.value == "???":
+            yield Option(name, f"{name}=", required=node.value is not None)
+        elif isinstance(node.value, str) and not node.value.startswith("${"):  # that one follows another key
+            yield Option(name, f"{name}=", number_or_text(node.value), off=(f"{name}=false",))
 
 
 def options_in_config(text: str) -> list[Option]:

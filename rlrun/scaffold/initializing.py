@@ -90,7 +90,7 @@ def initialize(
     return InitResult(
         root=root,
         options=options,
-        written=({STARTER: True} if starter else {}) | scaffold(root, draft, options.force, workflow),
+        written=({STARTER: True} if starter else {}) | scaffold(root, draft, workflow, options.force),
         draft=draft,
         others=[] if choose else [other for other in scripts if other is not script],
         python=python,

@@ -1,7 +1,6 @@
 """Parse a repository's Python files, and follow names from one to another. Nothing is imported."""
 
 import ast
-import contextlib
 import sys
 import warnings
 from dataclasses import dataclass
@@ -86,18 +85,9 @@ def dotted(node: ast.expr) -> str:
 class Repository:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._modules: dict[Path, Module | None] = {}
+        self.module = cache(_read)
         self._find = cache(self._search)
         self.packages = cache(self._packages)
-
-    def module(self, path: Path) -> Module | None:
-        """None for a file that is not Python."""
-        if path not in self._modules:
-            self._modules[path] = None
-            with contextlib.suppress(OSError):
-                if path.is_file() and path.stat().st_size <= MAX_BYTES:
-                    self._modules[path] = parse(path, path.read_bytes())
-        return self._modules[path]
 
     def definition(self, module: Module, name: str, hops: int = 8) -> Definition | None:
         """The class, function or assignment that a dotted name means in `module`."""
@@ -157,6 +147,14 @@ class Repository:
             if name not in sys.stdlib_module_names
             if not any((base / name).is_dir() or (base / f"{name}.py").exists() for base in self._bases(module, 0))
         ]
+
+
+def _read(path: Path) -> Module | None:
+    """None for a file that is not Python."""
+    try:
+        return parse(path, path.read_bytes()) if path.is_file() and path.stat().st_size <= MAX_BYTES else None
+    except OSError:
+        return None
 
 
 def parse(path: Path, source: bytes) -> Module | None:

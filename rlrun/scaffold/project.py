@@ -14,11 +14,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from rlrun.errors import UsageError
-from rlrun.git import git, repository_root
+from rlrun.git import ask_git, find_commit, repository_root
 from rlrun.launch.snapshot.files import working_tree
-from rlrun.release.trials.imports import probe
+from rlrun.release.trials.imports import import_probe
 from rlrun.release.trials.venv import PYTHON_VARIABLE, named_python
-from rlrun.runs.provenance import code_version
 from rlrun.scaffold.calling import Script
 from rlrun.scaffold.modules import Repository, parse
 
@@ -33,7 +32,7 @@ class Python:
     packages: dict[str, str]  # with "python" among them
 
     def missing(self, names: Sequence[str]) -> list[str]:
-        return [name for name, origins in probe([self.path], names).origins.items() if not origins]
+        return import_probe([self.path], names).missing
 
     def in_suite(self, root: Path) -> str | None:
         """None for the Python that runs rlrun, which is the default."""
@@ -45,14 +44,14 @@ class Python:
         return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else self.path
 
 
-def _pythons_in(*environments: str | Path | None) -> list[str]:
-    """rlrun's own environment says nothing of the project by being active."""
-    others = (f"{folder}/bin/python" for folder in environments if folder and Path(folder) != Path(sys.prefix))
+def _pythons_in(*venvs: str | Path | None) -> list[str]:
+    """rlrun's own venv says nothing of the project by being active."""
+    others = (f"{folder}/bin/python" for folder in venvs if folder and Path(folder) != Path(sys.prefix))
     return [python for python in others if shutil.which(python)]
 
 
 def project_python(root: Path, asked: str | None, needed: Sequence[str] = ()) -> Python:
-    """The one asked for, or else a virtual environment's. Of several, the first that lacks the fewest of `needed`."""
+    """The one asked for, or else a venv's. Of several, the first that lacks the fewest of `needed`."""
     if asked and os.environ.get(PYTHON_VARIABLE) not in (None, "", asked):
         raise UsageError(f"${PYTHON_VARIABLE} would overrule --python in every check. Unset it, or leave out --python.")
     if asked := asked or os.environ.get(PYTHON_VARIABLE):
@@ -62,16 +61,16 @@ def project_python(root: Path, asked: str | None, needed: Sequence[str] = ()) ->
         # A conda environment is often active for no project's sake, so it has to earn its place.
         paths = _pythons_in(os.environ.get("VIRTUAL_ENV"), root / ".venv", root / "venv")
         paths = paths or [*_pythons_in(os.environ.get("CONDA_PREFIX")), sys.executable, shutil.which("python") or ""]
-    probes, problem = {}, None
+    found, problem = {}, None
     for each in filter(None, dict.fromkeys(paths)):
         try:
-            probes[each] = probe([each], needed)
+            found[each] = import_probe([each], needed)
         except UsageError as error:
             problem = error
-    if not probes:
+    if not found:
         raise UsageError(f"{problem} Name the project's Python, or its virtual environment, with --python.")
-    best = min(probes, key=lambda path: sum(not origins for origins in probes[path].origins.values()))
-    return Python(best, probes[best].packages)
+    best = min(found, key=lambda path: len(found[path].missing))
+    return Python(best, found[best].packages)
 
 
 def pyproject(root: Path) -> dict[str, Any]:
@@ -113,27 +112,17 @@ def bulky_folders(root: Path, script: Script) -> list[str]:
     return sorted(name for name, size in sizes.items() if size > _BULK_BYTES and name not in used)
 
 
-def _file_at(root: Path, ref: str, path: str) -> bytes | None:
-    try:
-        return git(root, "cat-file", "blob", f"{ref}:{path}")
-    except UsageError:
-        return None
-
-
 def is_committed(root: Path, path: str) -> bool:
-    return _file_at(root, "HEAD", path) is not None
+    return ask_git(root, "cat-file", "blob", f"HEAD:{path}") is not None
 
 
 def last_usable_tag(root: Path, script: Script, python: Python, overlaid: bool) -> str | None:
     """The latest tag before HEAD, unless its version of the script is missing or needs other packages."""
-    try:
-        tag = os.fsdecode(git(root, "describe", "--tags", "--abbrev=0", "HEAD").strip())
-        if git(root, "rev-parse", f"refs/tags/{tag}^{{commit}}").decode().strip() == code_version(root).commit:
-            tag = os.fsdecode(git(root, "describe", "--tags", "--abbrev=0", "HEAD^").strip())
-    except UsageError:
-        return None
-    if overlaid:
+    tag = ask_git(root, "describe", "--tags", "--abbrev=0", "HEAD")
+    if tag and find_commit(root, f"refs/tags/{tag}") == find_commit(root, "HEAD"):
+        tag = ask_git(root, "describe", "--tags", "--abbrev=0", "HEAD^")
+    if overlaid or not tag:
         return tag
-    source = _file_at(root, f"refs/tags/{tag}", script.path)
-    module = parse(root / script.path, source) if source else None
+    source = ask_git(root, "cat-file", "blob", f"refs/tags/{tag}:{script.path}")
+    module = parse(root / script.path, os.fsencode(source)) if source else None
     return tag if module and not python.missing(Repository(root).packages(module)) else None

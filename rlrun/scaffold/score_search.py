@@ -12,8 +12,9 @@ from pathlib import Path
 
 from rlrun.config.flat import flatten
 from rlrun.launch.jobs.state import JobStatus, open_output
-from rlrun.release.scores.find import NoScoreError, Reading, read_score
+from rlrun.release.scores.find import NoScoreError
 from rlrun.release.scores.scoring import Scoring
+from rlrun.release.trials.results import read_job_score
 
 _MAX_FILES, _MAX_CHARACTERS, _MAX_TRIES = 200, 2_000_000, 40
 _SCORE = r"\b(returns?|rewards?|rews?|scores?|success|ret)\b|^r$|^results$"
@@ -30,10 +31,6 @@ _PRINTED = re.compile(
 _STEP = r"(?i)(^|[\W_])(time)?(steps?|frames?)$"
 
 
-def reading_of(scoring: Scoring, run: JobStatus) -> Reading:
-    return read_score(scoring, [run.out, run.view], lambda: open_output(run))
-
-
 def find_score(runs: Sequence[JobStatus]) -> Scoring | None:
     """The likeliest source that gives a score in each of the runs."""
     named = [(name, ways) for name, ways in _sources(runs[0]) if _is_score(name)]
@@ -41,7 +38,7 @@ def find_score(runs: Sequence[JobStatus]) -> Scoring | None:
     for name, ways in sorted(named, key=lambda source: _is_evaluation(source[0]), reverse=True)[:_MAX_TRIES]:
         for scoring in ways:
             try:
-                readings = [reading_of(scoring, run) for run in runs]
+                readings = [read_job_score(scoring, run) for run in runs]
             except NoScoreError:
                 continue
             varies = len({value for reading in readings for _, value in reading.curve}) > 1  # unlike a setting
@@ -56,7 +53,7 @@ def why_unread(run: JobStatus) -> str:
     """What is wrong with the first value that is named like a score, such as that it is NaN."""
     for _, ways in itertools.islice((source for source in _sources(run) if _is_score(source[0])), 1):
         try:
-            reading_of(ways[-1], run)
+            read_job_score(ways[-1], run)
         except NoScoreError as error:
             return str(error)
     return ""

@@ -21,12 +21,12 @@ def _files(root: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(root):
         here = Path(folder)
         deep = len(here.relative_to(root).parts) >= _DEPTH
-        kept = (it for it in folders if it not in _SKIPPED and it[0] != "." and not _is_environment(here / it))
+        kept = (it for it in folders if it not in _SKIPPED and it[0] != "." and not _is_venv(here / it))
         folders[:] = [] if deep else sorted(kept)
         yield from (here / name for name in sorted(files) if name.endswith(".py") and name != "setup.py")
 
 
-def _is_environment(folder: Path) -> bool:
+def _is_venv(folder: Path) -> bool:
     return any(os.path.lexists(folder / name) for name in ("pyvenv.cfg", "conda-meta"))
 
 
@@ -66,10 +66,6 @@ def likely_scripts(root: Path, missing: Callable[[Sequence[str]], Collection[str
         return _signs(script) + ready, mentions, -script.path.count("/"), -len(script.path)
 
     return sorted(scripts, key=merit, reverse=True)
-
-
-def find_script(root: Path) -> Script | None:
-    return next(iter(likely_scripts(root)), None)
 
 
 def read_script(path: Path, root: Path) -> Script | None:

@@ -6,26 +6,28 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
+from unittest.mock import patch
 
 from rlrun.errors import NoAnswerError, UsageError
-from rlrun.launch.jobs.state import JobStatus, log_tail
+from rlrun.launch.jobs.state import JobStatus, log_tail, open_output
 from rlrun.launch.launcher import run_jobs
 from rlrun.release.scores.find import NoScoreError, Reading
-from rlrun.release.scores.scoring import Scoring
 from rlrun.release.scores.steps import is_short, unlogged_steps
 from rlrun.release.suite.load import load_suite
-from rlrun.release.trials.runner import Display, TrialRunner
+from rlrun.release.trials.prepare import Preparer
+from rlrun.release.trials.results import read_job_score
+from rlrun.release.trials.runner import Display, trial_job
 from rlrun.release.trials.workspace import open_workspace
 from rlrun.runs.redaction import redact
 from rlrun.scaffold import budget as budgets
 from rlrun.scaffold.calling import Script
 from rlrun.scaffold.hydra_options import options_in_config
 from rlrun.scaffold.options import options_in_help
-from rlrun.scaffold.score_search import find_score, reading_of, values_seen, why_unread
+from rlrun.scaffold.score_search import find_score, values_seen, why_unread
 from rlrun.scaffold.writing import SUITE, Draft, suite_text
 
 log = logging.getLogger(__name__)
@@ -65,27 +67,16 @@ class _Round:
     readings: list[Reading]
 
 
-@contextlib.contextmanager
-def _runs_in(folder: Path) -> Iterator[None]:
-    before = os.environ.get("RLRUN_HOME")
-    os.environ["RLRUN_HOME"] = str(folder)
-    try:
-        yield
-    finally:
-        del os.environ["RLRUN_HOME"]
-        os.environ.update({} if before is None else {"RLRUN_HOME": before})
-
-
 def try_draft(root: Path, draft: Draft, folder: Path, minutes: float, display: Display) -> Findings:
     """All runs and snapshots go to `folder`. No run takes longer than `minutes`."""
-    with _runs_in(folder):
+    with patch.dict(os.environ, RLRUN_HOME=str(folder)):
         try:
-            return _Trial(root, folder, minutes, display).findings(draft)
+            return _DraftRunner(root, folder, minutes, display).findings(draft)
         except UsageError as error:
             return Findings(draft=draft, failure=Failure(kind="refused", cause=str(error)))
 
 
-class _Trial:
+class _DraftRunner:
     def __init__(self, root: Path, folder: Path, minutes: float, display: Display) -> None:
         self.root, self.folder, self.minutes, self.display = root, folder, minutes, display
         self._count = 0
@@ -98,13 +89,13 @@ class _Trial:
         suite = load_suite(path)
         if command:
             suite = replace(suite, cases={draft.case: replace(suite.cases[draft.case], command=tuple(command))})
-        site = open_workspace(suite, ["logger=none", "launcher=local", "launcher.grace_seconds=5"], [])
-        runner = TrialRunner(site, self.folder / str(self._count))
-        [recipe] = runner.prepare(site.freeze("trial", None), [draft.case])
-        if isinstance(recipe, UsageError):
-            raise UsageError(str(recipe).replace(str(path), SUITE))
+        workspace = open_workspace(suite, ["logger=none", "launcher=local", "launcher.grace_seconds=5"], [])
+        prepared = Preparer(workspace).prepare(workspace.freeze("trial", None), [draft.case])[draft.case]
+        if isinstance(prepared, UsageError):
+            raise UsageError(str(prepared).replace(str(path), SUITE))
+        jobs = [trial_job(self.folder / str(self._count), prepared, index) for index in range(seeds)]
         with self.display() as progress:
-            runs = run_jobs([runner.job(recipe, index) for index in range(seeds)], progress=progress)
+            runs = run_jobs(jobs, progress=progress)
         if any(run.state == "cancelled" for run in runs):
             raise NoAnswerError("The trial was interrupted, so no suite was written.")
         return runs
@@ -116,8 +107,7 @@ class _Trial:
         log.info("Asking %s for its options, with %s.", script.path, " ".join(script.listing))
         words = [option.name for option in script.options if option.subcommand]
         [run] = self._run(draft, 1, [*script.program, *words, *script.listing])
-        with run.log.open(errors="replace") as file:
-            file.seek(run.output_start)
+        with open_output(run) as file:
             text = file.read(500_000) if run.state == "finished" else ""
         listed = options_in_help(text) if "--help" in script.listing else options_in_config(text)
         known = {option.name for option in script.options}
@@ -133,7 +123,7 @@ class _Trial:
                 return _failure(run)
         if (score := find_score(runs)) is None:
             return Failure(kind="no_score", cause=why_unread(runs[0]), log=runs[0].log, values=values_seen(runs[0]))
-        return _Round(replace(draft, score=score), runs, [reading_of(score, run) for run in runs])
+        return _Round(replace(draft, score=score), runs, [read_job_score(score, run) for run in runs])
 
     def _first_round(self, draft: Draft, script: Script) -> _Round | Findings:
         """At the shortest budget that gives a score."""
@@ -203,14 +193,10 @@ class _Trial:
             return "works"
         log.info("Repeating the first seed.")
         [again] = self._run(both.draft, seeds=1)
-        return "works" if _curve(both.draft.score, again) == one else "unrepeatable"
-
-
-def _curve(score: Scoring, run: JobStatus) -> budgets.Curve | None:
-    try:
-        return reading_of(score, run).curve
-    except NoScoreError:
-        return None
+        with contextlib.suppress(NoScoreError):
+            if read_job_score(both.draft.score, again).curve == one:
+                return "works"
+        return "unrepeatable"
 
 
 def _failure(run: JobStatus) -> Failure:

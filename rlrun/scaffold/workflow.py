@@ -4,7 +4,6 @@ import contextlib
 import importlib.metadata
 import json
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from rlrun.errors import UsageError
-from rlrun.git import git
+from rlrun.git import ask_git, merge_base
 from rlrun.scaffold.project import Python, install_arguments, pyproject
 
 _PLAIN = r"[\w@%+=:,./#~-]+"  # nothing that YAML, a shell or a workflow's expressions would act on
@@ -23,9 +22,9 @@ _PLAIN = r"[\w@%+=:,./#~-]+"  # nothing that YAML, a shell or a workflow's expre
 
 @dataclass(frozen=True, kw_only=True)
 class Workflow:
-    python: str = f"{sys.version_info.major}.{sys.version_info.minor}"
-    install: Sequence[str] = ()  # pip's arguments for the project
-    source: str | None = None  # of rlrun: a URL, or a path in the repository
+    python: str
+    install: Sequence[str]  # pip's arguments for the project
+    source: str | None  # of rlrun: a URL, or a path in the repository
 
 
 def plan_workflow(root: Path, python: Python, imports: Sequence[str], source: str | None) -> Workflow:
@@ -72,13 +71,10 @@ def source_of(origin: dict[str, Any]) -> str | None:
     url, commit = origin.get("url", ""), origin.get("vcs_info", {}).get("commit_id")
     if "dir_info" in origin:
         checkout = Path(unquote(urlsplit(url).path))
-        if not (checkout / ".git").exists():
+        commit = (checkout / ".git").exists() and merge_base(checkout, "HEAD", "refs/remotes/origin/HEAD")  # pushed
+        if not commit:
             return None
-        try:
-            url = git(checkout, "remote", "get-url", "origin").decode().strip()
-            commit = git(checkout, "merge-base", "HEAD", "refs/remotes/origin/HEAD").decode().strip()  # it is pushed
-        except UsageError:
-            return None
+        url = ask_git(checkout, "remote", "get-url", "origin") or ""
     # A fork's run has neither a key nor a token, and a file that gets committed must hold none.
     found = re.fullmatch(r"https://(?:[^/]*@)?(.+)", url) or re.fullmatch(r"(?:ssh://)?git@(.+)", url)
     if not found:

@@ -80,15 +80,13 @@ def _render(name: str, **facts: object) -> str:
 
 def suite_text(root: Path, draft: Draft) -> str:
     script = draft.script
-    variables = {"WANDB_MODE": "disabled"} | (
-        {script.seed_variable: "{seed}"} if script and script.seed_variable else {}
-    )
+    seed_variable = {script.seed_variable: "{seed}"} if script and script.seed_variable else {}
     return _render(
         SUITE,
         draft=draft,
         script=script,
         command=script.command(draft.budget) if script else ["python", "train.py", "--seed", "{seed}"],
-        variables=variables,
+        variables={"WANDB_MODE": "disabled"} | seed_variable,
         install=install_arguments(root) or ["."],
         least_step=draft.final_step and math.floor(0.9 * draft.final_step),
     )
@@ -114,14 +112,11 @@ def write_starter(root: Path) -> bool:
     return True
 
 
-def scaffold(
-    root: Path, script: Script | Draft | None, force: bool = False, workflow: Workflow | None = None
-) -> dict[str, bool]:
+def scaffold(root: Path, draft: Draft, workflow: Workflow, force: bool = False) -> dict[str, bool]:
     """Each file, and whether it was written."""
-    draft = script if isinstance(script, Draft) else Draft(script=script, score=script.score if script else None)
     written = files_to_write(root, force)
     if written[SUITE]:
         write_output(root / SUITE, suite_text(root, draft))
     if written[WORKFLOW]:
-        write_output(root / WORKFLOW, _render(WORKFLOW, workflow=workflow or Workflow(install=install_arguments(root))))
+        write_output(root / WORKFLOW, _render(WORKFLOW, workflow=workflow))
     return written

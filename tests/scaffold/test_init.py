@@ -12,8 +12,8 @@ import yaml
 from rlrun.cli.commands.init import command as init
 from rlrun.errors import UsageError
 from rlrun.release.suite.load import load_suite
-from rlrun.scaffold.scripts import find_script
-from rlrun.scaffold.writing import SUITE, WORKFLOW, scaffold
+from rlrun.scaffold.initializing import InitOptions, initialize
+from rlrun.scaffold.writing import SUITE, WORKFLOW
 from tests.support.program import RLRUN, rlrun, workflow_step
 from tests.support.projects import commit, git, write
 
@@ -94,7 +94,7 @@ def test_scripts_are_offered_by_a_prompt_on_a_terminal_and_else_as_commands(tmp_
 def test_without_a_trial_the_score_is_looked_for_where_the_script_puts_it(line, file, tmp_path):
     Path("plot.py").write_text("import argparse")
     Path("run.py").write_text(f"p.add_argument('env')\np.add_argument('--seed', required=True)\n{line}")
-    scaffold(tmp_path, find_script(tmp_path))
+    initialize(tmp_path, InitOptions(trial=False))
     case = load_suite(Path(SUITE)).cases["run"]
     assert (case.command, case.score.file) == (("python", "run.py", "--seed", "{seed}"), file)
     assert "required arguments: env" in Path(SUITE).read_text()

@@ -3,7 +3,8 @@ import pytest
 from tensorboardX import SummaryWriter
 
 from rlrun.launch.jobs.state import JobStatus
-from rlrun.scaffold.score_search import find_score, reading_of
+from rlrun.release.trials.results import read_job_score
+from rlrun.scaffold.score_search import find_score
 from tests.support.projects import write
 
 
@@ -15,7 +16,7 @@ def run_in(folder, printed="", **files):
 
 
 def curve(*runs):
-    return reading_of(find_score(runs), runs[-1]).curve
+    return read_job_score(find_score(runs), runs[-1]).curve
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_a_files_score_is_found_under_any_seeds_name(name, text, tmp_path):
     first, later = (
         run_in(tmp_path / str(n), **{name.format(n): text.format(n), "other.csv": "a\n1\n"}) for n in (3, 4)
     )
-    assert reading_of(find_score([first]), later).curve == [(5, 2), (9, 4)]
+    assert read_job_score(find_score([first]), later).curve == [(5, 2), (9, 4)]
 
 
 def test_an_evaluation_wins_over_events_and_events_win_over_the_output(tmp_path):

@@ -6,7 +6,7 @@ import yaml
 from rlrun.errors import UsageError
 from rlrun.scaffold.project import Python
 from rlrun.scaffold.workflow import checked_source, plan_workflow, source_of
-from rlrun.scaffold.writing import WORKFLOW, scaffold
+from rlrun.scaffold.writing import WORKFLOW, Draft, scaffold
 from tests.support.program import workflow_step
 from tests.support.projects import commit, git, write
 
@@ -17,7 +17,8 @@ def test_the_project_gets_a_python_that_it_allows_and_its_own_packages(tmp_path)
     bare = plan_workflow(tmp_path, PYTHON, ["torch", "cv2"], None)
     assert (bare.python, bare.install) == ("3.12", ["torch==2.4.1"])
     write({"pyproject.toml": '[project]\nrequires-python = ">=3.8,<3.11"'})
-    scaffold(tmp_path, None, workflow=plan_workflow(tmp_path, PYTHON, ["torch"], "git+https://example.invalid/r@abc"))
+    planned = plan_workflow(tmp_path, PYTHON, ["torch"], "git+https://example.invalid/r@abc")
+    scaffold(tmp_path, Draft(script=None), planned)
     text = Path(WORKFLOW).read_text()
     workflow = yaml.safe_load(text)
     steps = workflow["jobs"]["release-check"]["steps"]
@@ -31,7 +32,7 @@ def test_the_project_gets_a_python_that_it_allows_and_its_own_packages(tmp_path)
 
 @pytest.mark.parametrize("source", ["", "rlrun"])
 def test_the_workflow_never_installs_rlrun_by_name(source, tmp_path):
-    scaffold(tmp_path, None)
+    scaffold(tmp_path, Draft(script=None), plan_workflow(tmp_path, PYTHON, [], None))
     steps = yaml.safe_load(Path(WORKFLOW).read_text())["jobs"]["release-check"]["steps"]
     [step] = [step for step in steps if step.get("name") == "Install rlrun"]
     assert "Set RLRUN_SOURCE" in workflow_step(step["run"], expect=1, RLRUN_SOURCE=source, RUNNER_TEMP=str(tmp_path))

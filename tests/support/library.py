@@ -37,6 +37,7 @@ cases:
   toy:
     command: [python, train.py, "{seed}", "{out}"]
 """
+TWO_CASES = SUITE + '  other:\n    command: [python, train.py, "{seed}", "{out}"]\n'
 
 
 class Library:
@@ -111,6 +112,14 @@ class InProcess(Library):
         """Runs go one at a time, so that their number does not depend on the machine's cores."""
         place = [f"logger={logger}", "launcher.max_parallel=1"]
         return self.rlrun("release-check", "--tag", tag, *arguments, *place, expect=expect, env=env)
+
+
+def scores(record, name="toy"):
+    return record["cases"][name]["scores"]
+
+
+def about(value, count=3):
+    return pytest.approx([value] * count, abs=10)
 
 
 @pytest.fixture

@@ -32,24 +32,32 @@ def command(
 
     Example: rlrun bisect --good v0.3 --bad v0.4 --case ppo_cartpole
     """
+    from rlrun.digest import json_digest
     from rlrun.git import repository_root
     from rlrun.release.bisect.classify import TrialCache
     from rlrun.release.bisect.search import bisect, find_span, revision_of
-    from rlrun.release.trials.runner import open_runner
+    from rlrun.release.suite.load import find_suite, load_suite, select
+    from rlrun.release.trials.prepare import Preparer
+    from rlrun.release.trials.runner import JobRunner
+    from rlrun.release.trials.workspace import open_workspace
     from rlrun.report.bisection import bisection_json, show_bisection
     from rlrun.report.jobs import job_progress
+    from rlrun.runs.folder import runs_home
 
     repository = repository_root(Path.cwd())
     if repository is None:
         raise UsageError("rlrun bisect searches the git repository that it runs in, and this folder is in none.")
     span = find_span(repository, good, bad)
-    runner, _, seeds = open_runner(
-        suite, case, with_partition(overrides, partition), config_dirs or [], "bisect", seeds, job_progress
-    )
-    [recipe] = runner.prepare(revision_of(span.good), [case])  # which also measures a random policy's score
-    if isinstance(recipe, UsageError):
-        raise UsageError(f"The good end, {span.good[:7]}, cannot run {case!r}. {recipe}")
-    result = bisect(span, TrialCache(runner, case, recipe.criteria, seeds), seeds, measure.value if measure else None)
+    overrides, config_dirs = with_partition(overrides, partition), config_dirs or []
+    workspace = open_workspace(load_suite(find_suite(suite, config_dirs)), overrides, config_dirs)
+    seeds = select(workspace.suite, [case], seeds)[0].seeds
+    # All bisections share their finished runs, and use those of release checks too.
+    folder = runs_home() / "bisections" / f"bisect-{json_digest('bisect', 6)}"
+    runner = JobRunner(Preparer(workspace), folder, job_progress, borrow=runs_home() / "checks")
+    prepared = runner.preparer.prepare(revision_of(span.good), [case])[case]  # also measures a random policy's score
+    if isinstance(prepared, UsageError):
+        raise UsageError(f"The good end, {span.good[:7]}, cannot run {case!r}. {prepared}")
+    result = bisect(span, TrialCache(runner, case, prepared.criteria, seeds), seeds, measure.value if measure else None)
     if as_json:
         show_json(bisection_json(result))
     else:

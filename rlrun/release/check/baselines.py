@@ -5,19 +5,19 @@ Its stored record is never changed: what is done here lasts for one check.
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.state import read_state
-from rlrun.release.check.plan import Plan
+from rlrun.release.check.plan import Plan, revision_of
 from rlrun.release.record.model import CaseResult, Record, Revision, finished_scores, suite_settings
 from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.trials import conditions
-from rlrun.release.trials.prepare import PreparedCase
+from rlrun.release.trials.prepare import CaseKey, PreparedCase
 from rlrun.release.trials.results import exited_well, read_result, unless_short
-from rlrun.release.trials.runner import TrialRunner
+from rlrun.release.trials.runner import JobRunner
+from rlrun.release.trials.screening import screen
 from rlrun.release.verdict import rules
 from rlrun.release.verdict.early_stops import different_final_steps
 from rlrun.release.verdict.protocol import Request
@@ -26,34 +26,31 @@ from rlrun.runs.folder import runs_home
 log = logging.getLogger(__name__)
 
 
-def set_overrides(plan: Plan, runner: TrialRunner) -> None:
+def older_overrides(plan: Plan) -> dict[CaseKey, list[str]]:
     """An older release gets today's task. It keeps its recorded overrides only if today's release has its own."""
-    shared = list(filter(conditions.is_shared, plan.site.release_overrides))
-    is_experiment = len(shared) < len(plan.site.release_overrides)
+    shared = list(filter(conditions.is_shared, plan.workspace.release_overrides))
+    is_experiment = len(shared) < len(plan.workspace.release_overrides)
+    overrides = {}
     for older in filter(None, (plan.baseline, plan.reference)):
-        for case in plan.cases:
-            old = older.cases.get(case.name) if isinstance(older, Record) else None
+        for name in plan.names:
+            old = older.cases.get(name) if isinstance(older, Record) else None
             recorded = conditions.recorded_overrides(old.conditions) if old else []
             own = [override for override in recorded if is_experiment and not conditions.is_shared(override)]
-            code = older if isinstance(older, Revision) else old.code if old and old.trials else _code_of(older)
-            runner.overrides[code, case.name] = [*shared, *own]
+            if (revision := old.code if old and old.trials else revision_of(older)) != plan.revision:
+                overrides[revision, name] = [*shared, *own]
+    return overrides
 
 
-def _code_of(record: Record) -> Revision:
-    codes = (case.code for case in record.cases.values() if case.trials and case.code.tag == record.tag)
-    return next(codes, Revision(tag=record.tag, commit=record.commit, dirty=record.dirty))
-
-
-def run_unrecorded(plan: Plan, runner: TrialRunner, code: Revision) -> dict[str, CaseResult]:
-    cases = [case for case in plan.cases if plan.site.case_in(code, case.name)]
-    for recipe in runner.prepare(code, [case.name for case in cases]):
-        if isinstance(recipe, UsageError):
+def run_unrecorded(plan: Plan, runner: JobRunner, revision: Revision) -> dict[str, CaseResult]:
+    cases = [case for case in plan.cases if plan.workspace.case_in(revision, case.name)]
+    for answer in runner.preparer.prepare(revision, [case.name for case in cases]).values():
+        if isinstance(answer, UsageError):
             raise UsageError(
-                f"The baseline cannot run. {recipe}\nName another with --baseline. "
-                f"If {code.tag} needs another command or lacks the case, see `before` and `since`."
+                f"The baseline cannot run. {answer}\nName another with --baseline. "
+                f"If {revision.tag} needs another command or lacks the case, see `before` and `since`."
             )
-    log.info("%s is run first, since it has no record of this code.", code.tag)
-    return runner.screen(code, cases)
+    log.info("%s is run first, since it has no record of this code.", revision.tag)
+    return screen(runner, revision, cases)
 
 
 def is_as_shipped(record: Record) -> bool:
@@ -66,47 +63,49 @@ def is_as_shipped(record: Record) -> bool:
 class LineUp:
     """One older release's cases on their way to being comparable with those of `new`."""
 
-    def __init__(self, plan: Plan, runner: TrialRunner, older: Record, new: Record) -> None:
-        self._site, self._runner, self._older, self._new = plan.site, runner, older, new
+    def __init__(self, plan: Plan, runner: JobRunner, older: Record, new: Record) -> None:
+        self._workspace, self._runner, self._older, self._new = plan.workspace, runner, older, new
         self._old = {name: case for name, case in older.cases.items() if case.trials}
         self._done: dict[str, list[str]] = defaultdict(list)  # a sentence's start -> the cases that it holds for
         self._problems: list[str] = []
         # A case without scores needs none from the older release. The verdict asks whether that one runs at all.
         self._cases = [case for case in plan.cases if finished_scores(new.cases[case.name].trials)]
         # Where a case has left the suite, a new one may be the same under another name.
-        replaced = any(name not in plan.site.suite.cases for name in self._old)
+        replaced = any(name not in plan.workspace.suite.cases for name in self._old)
         known = (*self._old, *older.unchecked)
         self.newcomers = [case.name for case in self._cases if replaced and case.name not in known]
 
     def result(self) -> tuple[Record, list[str]]:
         """The older release, and what its user should know about it."""
         for name in (case.name for case in self._cases if case.name in (*self._older.unchecked, *self.newcomers)):
-            self._old.setdefault(name, CaseResult(code=_code_of(self._older)))
-        cases = [
-            it for it in self._cases if it.name in self._old and self._site.case_in(self._old[it.name].code, it.name)
-        ]
+            self._old.setdefault(name, CaseResult(code=revision_of(self._older)))
+        shared = (case for case in self._cases if case.name in self._old)
+        cases = [case for case in shared if self._workspace.case_in(self._old[case.name].code, case.name)]
         reasons = {case.name: self._why_run_again(case) for case in cases}
-        self._by_code([case for case in cases if reasons[case.name]], partial(self._run_again, reasons=reasons))
-        self._by_code(cases, self._top_up)
+        for revision, own in self._by_revision([case for case in cases if reasons[case.name]]):
+            self._run_again(revision, own, reasons)
+        for revision, own in self._by_revision(cases):
+            self._top_up(revision, own)
         notes = [f"{start}: {', '.join(names)}." for start, names in self._done.items()]
         kept = {name: case for name, case in self._old.items() if case.trials}
         return replace(self._older, cases=kept), notes + self._problems
 
-    def _by_code(self, cases: Sequence[CaseSpec], action: Callable[[Revision, list[CaseSpec]], None]) -> None:
-        for code in dict.fromkeys(self._old[case.name].code for case in cases):
-            action(code, [case for case in cases if self._old[case.name].code == code])
+    def _by_revision(self, cases: Sequence[CaseSpec]) -> Iterator[tuple[Revision, list[CaseSpec]]]:
+        for revision in dict.fromkeys(self._old[case.name].code for case in cases):
+            yield revision, [case for case in cases if self._old[case.name].code == revision]
 
     def _why_run_again(self, case: CaseSpec) -> str:
         old, ours = self._old[case.name], self._new.cases[case.name]
-        theirs, tag = self._site.case_in(old.code, case.name), old.code.tag
+        theirs, tag = self._workspace.case_in(old.code, case.name), old.code.tag
         assert theirs
         if not finished_scores(old.trials):
             return f"The record of {tag} has no scores for some cases"
-        today = conditions.definition(self._site.suite, theirs, self._site.snapshot_of(ours.code).files, ())
+        today = conditions.definition(self._workspace.suite, theirs, self._workspace.snapshot_of(ours.code).files, ())
         if suite_settings(old.conditions.settings) not in ({}, today):
             return f"The suite has changed since {tag} was recorded"
         if theirs.command is None and old.conditions.settings:
-            if set(conditions.recorded_overrides(old.conditions)) != set(self._runner.overrides[old.code, case.name]):
+            overrides = self._runner.preparer.overrides_of(old.code, case.name)
+            if set(conditions.recorded_overrides(old.conditions)) != set(overrides):
                 return f"{tag} was recorded with other overrides"
             if old.conditions.task != ours.conditions.task:
                 return f"{tag} was recorded on another task"
@@ -126,25 +125,24 @@ class LineUp:
 
     def _read_again(self, theirs: CaseSpec) -> bool:
         """Take today's score from the files that the older release's runs left. False unless they all have it."""
-        old, outcomes = self._old[theirs.name], []
+        old, results = self._old[theirs.name], []
         for trial in (trial for trial in old.trials if trial.score is not None):
             status = read_state(runs_home() / trial.folder) if trial.folder else None
             if status is None or not exited_well(status):
                 return False
-            outcomes.append(read_result(theirs, trial.index, status))
-        read = {it.trial.index: it.trial for it in unless_short(outcomes, theirs)}
+            results.append(read_result(theirs, trial.index, status))
+        read = {it.trial.index: it.trial for it in unless_short(results, theirs.score.expected_step)}
         if any(trial.score is None for trial in read.values()):
             return False
         self._old[theirs.name] = replace(old, trials=[read.get(trial.index, trial) for trial in old.trials])
-        self._done[f"The suite's `score` has changed, so the files of {old.code.tag} were read again for"].append(
-            theirs.name
-        )
+        note = f"The suite's `score` has changed, so the files of {old.code.tag} were read again for"
+        self._done[note].append(theirs.name)
         return True
 
-    def _run_again(self, code: Revision, cases: list[CaseSpec], reasons: dict[str, str]) -> None:
-        recipes = self._runner.prepare(code, [case.name for case in cases])
-        worth_it = [case for case, recipe in zip(cases, recipes, strict=True) if self._would_compare(case, recipe)]
-        for name, rerun in self._runner.screen(code, worth_it).items():
+    def _run_again(self, revision: Revision, cases: list[CaseSpec], reasons: dict[str, str]) -> None:
+        answers = self._runner.preparer.prepare(revision, [case.name for case in cases])
+        worth_it = [case for case in cases if self._would_compare(case, answers[case.name])]
+        for name, rerun in screen(self._runner, revision, worth_it).items():
             unscored = [trial for trial in rerun.trials if trial.score is None]
             if len(unscored) < len(rerun.trials) and all(trial.status == "failed" for trial in unscored):
                 self._old[name] = rerun
@@ -158,30 +156,29 @@ class LineUp:
             elif name not in self.newcomers:
                 self._old[name] = rerun
 
-    def _would_compare(self, case: CaseSpec, recipe: PreparedCase | UsageError) -> bool:
+    def _would_compare(self, case: CaseSpec, prepared: PreparedCase | UsageError) -> bool:
         """Running does not help a train case whose task is another in the older release's own configs."""
-        if isinstance(recipe, UsageError) or recipe.case.command or not finished_scores(self._old[case.name].trials):
+        has_scores = finished_scores(self._old[case.name].trials)
+        if isinstance(prepared, UsageError) or prepared.case.command or not has_scores:
             return True
-        return recipe.conditions.task in ({}, self._new.cases[case.name].conditions.task)
+        return prepared.conditions.task in ({}, self._new.cases[case.name].conditions.task)
 
-    def _top_up(self, code: Revision, cases: list[CaseSpec]) -> None:
+    def _top_up(self, revision: Revision, cases: list[CaseSpec]) -> None:
         """Run the seeds that the older release has no score for, unless they could not change the verdict."""
         requests = []
         for case in cases:
             old = self._old[case.name]
             if old.conditions.settings and rules.first_look(old, self._new.cases[case.name])[1]:
                 scored = {trial.index for trial in old.trials if trial.score is not None}
-                requests += [Request(code, case.name, index) for index in range(case.seeds) if index not in scored]
+                requests += [Request(revision, case.name, index) for index in range(case.seeds) if index not in scored]
         if requests:
-            log.info("Running %d seeds that %s has no score for.", len(requests), code.tag)
+            log.info("Running %d seeds that %s has no score for.", len(requests), revision.tag)
         for request, trial in zip(requests, self._runner.run(requests), strict=True):
             old = self._old[request.case]
             steps = different_final_steps(old.trials, [trial])
-            stopped_early = (
-                steps and steps[1] < steps[0] and self._new.cases[request.case].criteria.expected_step is None
-            )
-            if trial.score is not None and not stopped_early:
+            may_stop = self._new.cases[request.case].criteria.expected_step is not None
+            if trial.score is not None and (may_stop or not steps or steps[1] >= steps[0]):
                 trials = {it.index: it for it in (*old.trials, trial)}
                 self._old[request.case] = replace(old, trials=[trials[index] for index in sorted(trials)])
-                if request.case not in (names := self._done[f"{code.tag} ran the seeds that its record lacks for"]):
+                if request.case not in (names := self._done[f"{revision.tag} ran the seeds that its record lacks for"]):
                     names.append(request.case)

@@ -25,9 +25,7 @@ def _same_release(earlier: Record, later: Record, name: str) -> bool:
     one, other = earlier.cases[name], later.cases[name]
     a, b = one.code, other.code
     same_commit = a.commit is not None and a.commit == b.commit and not (a.dirty or b.dirty)
-    same_files = (
-        earlier.code_hash is not None and earlier.code_hash == later.code_hash and name not in earlier.unchecked
-    )
+    same_files = earlier.code_hash and earlier.code_hash == later.code_hash and name not in earlier.unchecked
     same_code = same_commit or same_files or (a.snapshot is not None and a.snapshot == b.snapshot)
     asked = [(suite_settings(it.conditions.settings), recorded_overrides(it.conditions)) for it in (one, other)]
     return same_code and asked[0] == asked[1]
@@ -84,9 +82,9 @@ def merged(earlier: Record, later: Record) -> Record:
     """`later`, with the cases that only `earlier` has. Those of other code or baselines stay unchecked."""
     checked = {name: case for name, case in later.cases.items() if case.trials}
     kept = {name: case for name, case in earlier.cases.items() if case.trials and name not in checked}
-    codes = {case.code for case in checked.values()}
+    revisions = {case.code for case in checked.values()}
     outdated = earlier.unchecked if earlier.baseline == later.baseline else list(kept)
-    stale = [name for name, case in kept.items() if case.code not in codes or name in outdated]
+    stale = [name for name, case in kept.items() if case.code not in revisions or name in outdated]
     notes = [f"Kept from a check of other code, or against another baseline: {', '.join(stale)}."] if stale else []
 
     def pooled(before: Pooled | None, after: Pooled | None) -> Pooled | None:

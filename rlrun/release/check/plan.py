@@ -1,4 +1,4 @@
-"""Settle what a release check is about before anything runs: which code, which cases, and against what."""
+"""Settle what a release check is about before anything runs: which revision, which cases, and against what."""
 
 import contextlib
 import logging
@@ -25,11 +25,23 @@ log = logging.getLogger(__name__)
 Older = Record | Revision | None  # a `Revision` is a git ref that has no record yet
 
 
+def _revisions_in(record: Record) -> list[Revision]:
+    """Those of its own tag that it has runs of. Checks with --only can leave several."""
+    cases = record.cases.values()
+    return list(dict.fromkeys(case.code for case in cases if case.trials and case.code.tag == record.tag))
+
+
+def revision_of(older: Record | Revision) -> Revision:
+    if isinstance(older, Revision):
+        return older
+    return next(iter(_revisions_in(older)), Revision(tag=older.tag, commit=older.commit, dirty=older.dirty))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    site: Workspace
+    workspace: Workspace
     store: Store
-    code: Revision
+    revision: Revision
     cases: Sequence[CaseSpec]
     unchecked: Sequence[str]  # the cases that --only leaves out
     baseline: Older
@@ -37,38 +49,49 @@ class Plan:
     notes: Sequence[str]
 
     @property
+    def names(self) -> list[str]:
+        return [case.name for case in self.cases]
+
+    @property
     def runs(self) -> int:
         return sum(case.seeds for case in self.cases)
 
     def folder(self, fresh: bool = False) -> Path:
         """Where this check's runs are. The older releases' runs are here too, so that no other check reuses them."""
-        name = f"{path_safe(self.code.tag)}-{json_digest([self.code.tag, self.code.commit, self.code.snapshot], 8)}"
+        tag, commit, snapshot = self.revision.tag, self.revision.commit, self.revision.snapshot
+        name = f"{path_safe(tag)}-{json_digest([tag, commit, snapshot], 8)}"
         earlier = [path.name.removeprefix(f"{name}-") for path in (runs_home() / "checks").glob(f"{name}-*")]
         latest = max((int(number) for number in earlier if number.isdecimal()), default=0)
         return runs_home() / "checks" / f"{name}-{max(1, latest + fresh)}"
 
 
 def make_plan(
-    site: Workspace, tag: str, *, ref: str | None, baseline: str | None, only: Sequence[str] | None, seeds: int | None
+    workspace: Workspace,
+    tag: str,
+    *,
+    ref: str | None,
+    baseline: str | None,
+    only: Sequence[str] | None,
+    seeds: int | None,
 ) -> Plan:
     check_tag(tag)
     if baseline == tag:
         raise UsageError(f"{tag} cannot be its own baseline. Give the release under test another --tag.")
-    chosen = select(site.suite, only, seeds)
-    store = Store(site.root / "releases")
+    chosen = select(workspace.suite, only, seeds)
+    store = Store(workspace.root / "releases")
     store.find(tag)  # a record of a newer format is refused now, and not after the runs
-    code = site.freeze(tag, _ref_of(site, tag) if ref is None else ref)
+    revision = workspace.freeze(tag, _ref_of(workspace, tag) if ref is None else ref)
 
-    existing = [name for name in site.suite.cases if site.case_in(code, name)]
+    existing = [name for name in workspace.suite.cases if workspace.case_in(revision, name)]
     cases = [case for case in chosen if case.name in existing]
     if not cases:
         raise UsageError(f"No case to run: by their `since`, all that were chosen are newer than {tag}.")
     names = [case.name for case in cases]
     older: Older
     if baseline is None:
-        older, notes = _default_baseline(site, store, tag, names)
+        older, notes = _default_baseline(workspace, store, tag, names)
     else:
-        older, notes = _older(site, store, baseline, "baseline"), []
+        older, notes = _older(workspace, store, baseline, "baseline"), []
         if isinstance(older, Record) and older.verdict == "fail":
             notes.append(f"The baseline {older.tag} failed its own check.")
         if isinstance(older, Revision) and store.versions_below(older.tag) and version_of(older.tag):
@@ -77,7 +100,7 @@ def make_plan(
             )
     if skipped := [case.name for case in chosen if case.name not in existing]:
         notes.append(f"Newer than {tag}, and so not run: {', '.join(skipped)}.")
-    older, reference = (_as_tagged(site, it, notes) for it in (older, _reference(site, store, tag, older)))
+    older, reference = (_as_tagged(workspace, it, notes) for it in (older, _reference(workspace, store, tag, older)))
     if isinstance(older, Record):
         notes += _unsettled(older, names)
     for other, problem in store.damaged.items():
@@ -86,9 +109,9 @@ def make_plan(
         elif other != tag:
             notes.append(f"{other} was passed over. {problem}")
     return Plan(
-        site=site,
+        workspace=workspace,
         store=store,
-        code=code,
+        revision=revision,
         cases=cases,
         unchecked=[name for name in existing if name not in {case.name for case in chosen}],
         baseline=older,
@@ -97,14 +120,14 @@ def make_plan(
     )
 
 
-def _ref_of(site: Workspace, tag: str) -> str | None:
+def _ref_of(workspace: Workspace, tag: str) -> str | None:
     """The git tag of that name if there is one, and else the working tree."""
     ref = f"refs/tags/{tag}"
-    if site.taken:  # a detached check, for which this has been settled
-        return ref if site.is_frozen(ref) else None
-    if (commit := site.commit_of(ref)) is None:
+    if workspace.taken:  # a detached check, for which this has been settled
+        return ref if workspace.is_frozen(ref) else None
+    if (commit := workspace.commit_of(ref)) is None:
         return None
-    here = code_version(site.root)
+    here = code_version(workspace.root)
     if commit != here.commit:
         log.warning("Checking the git tag %s (%s), which is not HEAD. For HEAD, pass --ref HEAD.", tag, commit[:7])
     elif here.dirty:
@@ -112,27 +135,26 @@ def _ref_of(site: Workspace, tag: str) -> str | None:
     return ref
 
 
-def _default_baseline(site: Workspace, store: Store, tag: str, names: Sequence[str]) -> tuple[Older, list[str]]:
+def _default_baseline(workspace: Workspace, store: Store, tag: str, names: Sequence[str]) -> tuple[Older, list[str]]:
     older, notes = store.default_baseline(tag, names)
     for other in takewhile(lambda it: older is None or it != older.tag, store.versions_below(tag)):
-        if other in store.damaged and site.commit_of(f"refs/tags/{other}"):
-            return site.freeze(other, f"refs/tags/{other}"), []
+        if other in store.damaged and workspace.commit_of(f"refs/tags/{other}"):
+            return workspace.freeze(other, f"refs/tags/{other}"), []
         if other in store.damaged and older is None:  # going on would pass the release as a first one
             raise UsageError(f"{store.damaged[other]} Or compare with any git ref: --baseline REF")
     return older, notes
 
 
-def _as_tagged(site: Workspace, older: Older, notes: list[str]) -> Older:
+def _as_tagged(workspace: Workspace, older: Older, notes: list[str]) -> Older:
     """The git tag in place of its record, if what was tagged in the end is other code than was checked."""
     if not isinstance(older, Record) or not older.commit:
         return older
-    commit = site.commit_of(ref := f"refs/tags/{older.tag}")
+    commit = workspace.commit_of(ref := f"refs/tags/{older.tag}")
     if commit is None or (commit == older.commit and not older.dirty):
         return older
-    tagged = site.freeze(older.tag, ref)
-    codes = {case.code for case in older.cases.values() if case.trials and case.code.tag == older.tag}
+    tagged = workspace.freeze(older.tag, ref)
     with contextlib.suppress(UsageError):  # the recorded code is gone
-        if all(site.code_hash(code) == site.code_hash(tagged) for code in codes):
+        if all(workspace.code_hash(revision) == workspace.code_hash(tagged) for revision in _revisions_in(older)):
             return older
     notes.append(
         f"The record of {older.tag} is of other code than that git tag, so the git tag ran instead. "
@@ -154,18 +176,18 @@ def _unsettled(baseline: Record, names: Sequence[str]) -> list[str]:
     ]
 
 
-def _older(site: Workspace, store: Store, name: str, role: str) -> Record | Revision:
+def _older(workspace: Workspace, store: Store, name: str, role: str) -> Record | Revision:
     if record := store.find(name):
         return record
-    if (commit := site.commit_of(name)) is None:
+    if (commit := workspace.commit_of(name)) is None:
         missing = f"{unknown(role, name, store.tags())} It has no record in {store.folder}, and is no git ref."
         raise UsageError(store.damaged.get(name, missing))
-    return site.freeze(commit[:12] if name_problem(name, MAX_RELEASE_LENGTH) else name, name)
+    return workspace.freeze(commit[:12] if name_problem(name, MAX_RELEASE_LENGTH) else name, name)
 
 
-def _reference(site: Workspace, store: Store, tag: str, baseline: Older) -> Older:
-    name = site.suite.reference
+def _reference(workspace: Workspace, store: Store, tag: str, baseline: Older) -> Older:
+    name = workspace.suite.reference
     if name is None or name in (tag, baseline and baseline.tag):
         return None
     ours, theirs = version_of(tag), version_of(name)
-    return None if ours and theirs and ours < theirs else _older(site, store, name, "reference")
+    return None if ours and theirs and ours < theirs else _older(workspace, store, name, "reference")

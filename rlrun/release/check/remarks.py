@@ -29,10 +29,10 @@ def bisection(plan: Plan, record: Record, baseline: Record | None) -> Sequence[s
             continue
         crashes_anew = None in case.scores and None not in old.old_scores
         if old.verdict == "regressed" or old.timing.verdict == "slower" or crashes_anew:
-            suite = plan.site.suite.path
+            suite = plan.workspace.suite.path
             command = ["rlrun", "bisect", "--good", f"{good.commit!s:.7}", "--bad", f"{record.commit!s:.7}"]
             command += ["--case", name, *["--suite", _suite_name(suite)] * (suite != DEFAULT_FILE)]
-            return [f"To find the commit: {shlex.join([*command, *plan.site.release_overrides])}"]
+            return [f"To find the commit: {shlex.join([*command, *plan.workspace.release_overrides])}"]
     return []
 
 
@@ -52,8 +52,8 @@ def repeats(record: Record) -> Sequence[str]:
     return [f"Every seed gave the very same run in {', '.join(same)}. {hint}"] if same else []
 
 
-def leaks(recipes: Sequence[PreparedCase]) -> Sequence[str]:
-    names = [recipe.case.name for recipe in recipes if recipe.names_working_tree]
+def leaks(prepared_cases: Sequence[PreparedCase]) -> Sequence[str]:
+    names = [prepared.case.name for prepared in prepared_cases if prepared.names_working_tree]
     hint = "Every release gets today's files from there. Write {snapshot} for the repository's root."
     return [f"A full path leads into the working tree in {', '.join(names)}. {hint}"] if names else []
 

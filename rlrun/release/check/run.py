@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
@@ -13,55 +14,58 @@ from rlrun.release.check.explain import explain
 from rlrun.release.check.plan import Older, Plan
 from rlrun.release.record.model import CaseResult, Record, Revision, finished_scores
 from rlrun.release.record.store import Store, can_name_release
-from rlrun.release.trials.prepare import PreparedCase
-from rlrun.release.trials.runner import TrialRunner
+from rlrun.release.trials.prepare import PreparedCase, Preparer
+from rlrun.release.trials.runner import JobRunner, trial_job
+from rlrun.release.trials.screening import screen
 from rlrun.release.verdict import blame
 from rlrun.release.verdict.decision import judge
 
 log = logging.getLogger(__name__)
 
 
-def prepare(plan: Plan, runner: TrialRunner, dry: bool = False) -> list[PreparedCase]:
+def preparer_for(plan: Plan, dry: bool = False) -> Preparer:
+    return Preparer(plan.workspace, baselines.older_overrides(plan), dry)
+
+
+def prepare_release(plan: Plan, preparer: Preparer) -> list[PreparedCase]:
     """Set up the release under test, and refuse the check if any of its cases cannot run."""
-    recipes = runner.prepare(plan.code, [case.name for case in plan.cases], dry)
-    if problems := list(dict.fromkeys(str(recipe) for recipe in recipes if isinstance(recipe, UsageError))):
+    answers = preparer.prepare(plan.revision, plan.names).values()
+    if problems := list(dict.fromkeys(str(it) for it in answers if isinstance(it, UsageError))):
         more = f"\n... and {len(problems) - 5} more cases." if len(problems) > 5 else ""
         raise UsageError("\n".join(problems[:5]) + more)
-    ready = [recipe for recipe in recipes if isinstance(recipe, PreparedCase)]
-    for glob in {glob: 0 for recipe in ready for glob in recipe.case.watch}:
-        if not any(plan.site.snapshot_of(plan.code).code.glob(glob)):
-            log.warning("%s has no file that matches %r, under `watch`.", plan.code.tag, glob)
+    ready = [it for it in answers if isinstance(it, PreparedCase)]
+    for glob in dict.fromkeys(glob for it in ready for glob in it.case.watch):
+        if not any(plan.workspace.snapshot_of(plan.revision).code.glob(glob)):
+            log.warning("%s has no file that matches %r, under `watch`.", plan.revision.tag, glob)
     return ready
 
 
-def first_jobs(plan: Plan, runner: TrialRunner) -> list[Job]:
+def first_jobs(plan: Plan, folder: Path) -> list[Job]:
     """The jobs that are certain to be needed: any setup, and the screening seeds. Nothing is built or run."""
-    prepare(plan, runner, dry=True)
-    baselines.set_overrides(plan, runner)
-    jobs: dict[object, Job] = {}
-    for code in (code for code in (plan.baseline, plan.reference, plan.code) if isinstance(code, Revision)):
-        prepared = runner.prepare(code, [case.name for case in plan.cases], True)
-        ready = [(case, it) for case, it in zip(plan.cases, prepared, strict=True) if isinstance(it, PreparedCase)]
-        own = [it.release.setup_job() for _, it in ready[:1] if it.release.venv]
-        own += [runner.job(it, index) for case, it in ready for index in range(case.seeds)]
-        jobs |= {job.folder: job for job in own}
-    return list(jobs.values())
+    prepare_release(plan, preparer := preparer_for(plan, dry=True))
+    seeds, jobs = {case.name: case.seeds for case in plan.cases}, []
+    for revision in (it for it in (plan.baseline, plan.reference, plan.revision) if isinstance(it, Revision)):
+        ready = [it for it in preparer.prepare(revision, plan.names).values() if isinstance(it, PreparedCase)]
+        if ready and ready[0].release.venv:
+            jobs.append(ready[0].release.setup_job())
+        jobs += [trial_job(folder, it, index) for it in ready for index in range(seeds[it.case.name])]
+    return list({job.folder: job for job in jobs}.values())  # releases with the same files share a venv
 
 
-def screen(plan: Plan, runner: TrialRunner) -> Record:
+def screen_release(plan: Plan, runner: JobRunner) -> Record:
     """The release under test with its screening trials, not yet judged."""
-    prepare(plan, runner)
-    log.info("Checking %s with %d runs, in %s", plan.code.tag, plan.runs, runner.folder)
-    return record_of(plan, plan.code, runner.screen(plan.code, plan.cases))
+    prepare_release(plan, runner.preparer)
+    log.info("Checking %s with %d runs, in %s", plan.revision.tag, plan.runs, runner.folder)
+    return record_of(plan, plan.revision, screen(runner, plan.revision, plan.cases))
 
 
-def record_of(plan: Plan, code: Revision, cases: dict[str, CaseResult]) -> Record:
+def record_of(plan: Plan, revision: Revision, cases: dict[str, CaseResult]) -> Record:
     return Record(
-        tag=code.tag,
-        commit=code.commit,
-        dirty=code.dirty,
-        code_hash=plan.site.code_hash(code),
-        suite=plan.site.suite.path.stem,
+        tag=revision.tag,
+        commit=revision.commit,
+        dirty=revision.dirty,
+        code_hash=plan.workspace.code_hash(revision),
+        suite=plan.workspace.suite.path.stem,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         unchecked=list(plan.unchecked),
         cases=cases,
@@ -69,19 +73,13 @@ def record_of(plan: Plan, code: Revision, cases: dict[str, CaseResult]) -> Recor
 
 
 def run_check(
-    plan: Plan, runner: TrialRunner, keep: Callable[[Record], object], screened: Record | None = None
+    plan: Plan, runner: JobRunner, keep: Callable[[Record], object], screened: Record | None = None
 ) -> Record:
     """The judged record. `screened` comes from shards. `keep` stores the record of an older tag that had none."""
-    recipes = prepare(plan, runner)
-    baselines.set_overrides(plan, runner)
+    prepared_cases = prepare_release(plan, runner.preparer)
     olders = [_recorded(plan, runner, older, keep) for older in (plan.baseline, plan.reference)]
-    new = screened or screen(plan, runner)
-    notes = [
-        *plan.notes,
-        *remarks.repeats(new),
-        *remarks.leaks(recipes),
-        *remarks.warnings(new),
-    ]
+    new = screened or screen_release(plan, runner)
+    notes = [*plan.notes, *remarks.repeats(new), *remarks.leaks(prepared_cases), *remarks.warnings(new)]
     line_ups = [older and baselines.LineUp(plan, runner, older, new) for older in olders]
     for place, line_up in enumerate(line_ups):
         if line_up:
@@ -89,22 +87,22 @@ def run_check(
             notes += done
     notes += remarks.overridden(plan, new, olders)
     baseline, reference = olders
-    cases = {it.case.name: _completed(new.cases[it.case.name], it, baseline) for it in recipes}
+    cases = {it.case.name: _completed(new.cases[it.case.name], it, baseline) for it in prepared_cases}
     judged = judge(replace(new, notes=notes, cases=cases), baseline, runner, reference)
     for name in line_ups[0].newcomers if line_ups[0] else ():  # the baseline ran these only in case they hide a drop
         judged.cases[name] = replace(case, verdict="new") if (case := judged.cases[name]).cleared else case
     judged = _with_old_trials(judged, baseline, plan.store)
-    judged = explain(judged, olders, plan.site.root if plan.code.commit else None)
+    judged = explain(judged, olders, plan.workspace.root if plan.revision.commit else None)
     return replace(judged, notes=[*judged.notes, *remarks.bisection(plan, judged, baseline)])
 
 
-def _recorded(plan: Plan, runner: TrialRunner, older: Older, keep: Callable[[Record], object]) -> Record | None:
+def _recorded(plan: Plan, runner: JobRunner, older: Older, keep: Callable[[Record], object]) -> Record | None:
     """An older release's record. A git ref that has none is run now."""
     if not isinstance(older, Revision):
         return older
     record = record_of(plan, older, baselines.run_unrecorded(plan, runner, older))
     # Any other ref moves on, and its record would then stand for the wrong code.
-    is_tag = plan.site.commit_of(f"refs/tags/{older.tag}") == older.commit and can_name_release(older.tag)
+    is_tag = plan.workspace.commit_of(f"refs/tags/{older.tag}") == older.commit and can_name_release(older.tag)
     # It is judged against nothing, so it can stand only as a first release.
     is_first = not (older.tag in plan.store.tags() or plan.store.versions_below(older.tag))
     if is_tag and is_first and baselines.is_as_shipped(record):
@@ -112,14 +110,14 @@ def _recorded(plan: Plan, runner: TrialRunner, older: Older, keep: Callable[[Rec
     return record
 
 
-def _completed(case: CaseResult, recipe: PreparedCase, baseline: Record | None) -> CaseResult:
+def _completed(case: CaseResult, prepared: PreparedCase, baseline: Record | None) -> CaseResult:
     """`case`, with what the baseline or the repository can add to its own runs."""
-    old = baseline.cases.get(recipe.case.name) if baseline else None
-    if old and recipe.case.train is not None and case.criteria.random is None:  # the preflight died
+    old = baseline.cases.get(prepared.case.name) if baseline else None
+    if old and prepared.case.train is not None and case.criteria.random is None:  # the preflight died
         same_task = old.conditions.task == case.conditions.task
         return replace(case, criteria=replace(case.criteria, random=old.criteria.random if same_task else None))
     module = None if finished_scores(case.trials) else blame.missing_module(case.trials[0].error)
-    if module is None or module in recipe.release.held or recipe.release.venv:
+    if module is None or module in prepared.release.held or prepared.release.venv:
         return case
     fix = (
         f"The repository does not hold {module}. If it is a package, install it for the Python that runs the case, "

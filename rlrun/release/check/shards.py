@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rlrun.errors import UsageError
+from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.release.check.plan import Plan
-from rlrun.release.check.run import prepare, record_of
+from rlrun.release.check.run import prepare_release, record_of
 from rlrun.release.record.json_format import read_record, write_record
-from rlrun.release.record.model import CaseResult, Record
-from rlrun.release.trials import conditions
-from rlrun.release.trials.runner import TrialRunner
+from rlrun.release.record.model import NOT_STARTED, CaseResult, Record, Trial
+from rlrun.release.trials.conditions import as_asked
+from rlrun.release.trials.prepare import Preparer
+from rlrun.release.verdict.blame import missing_module
 from rlrun.runs.files import DamagedError
 from rlrun.runs.folder import runs_home
 
@@ -39,10 +40,25 @@ def write_shard(record: Record, number: int, count: int) -> Path:
     path = runs_home() / "shards" / f"{record.tag}-{number}-of-{count}{_SUFFIX}"
     path.parent.mkdir(parents=True, exist_ok=True)
     write_record(path, record)
+    for name, trial in _unscored(record):
+        log.warning("%s, run %d: %s", name, trial.index, trial.error)
     return path
 
 
-def merge_shards(plan: Plan, runner: TrialRunner, places: Sequence[Path]) -> Record:
+def shard_exit_code(record: Record) -> int:
+    """A shard judges nothing, so only a run without a score is held against it."""
+    unscored = _unscored(record)
+    if any(trial.status == "failed" and not missing_module(trial.error) for _, trial in unscored):
+        return RlrunError.exit_code
+    return NoAnswerError.exit_code if unscored else 0
+
+
+def _unscored(record: Record) -> list[tuple[str, Trial]]:
+    trials = ((name, trial) for name, case in record.cases.items() for trial in case.trials)
+    return [(name, trial) for name, trial in trials if trial.score is None and trial.error != NOT_STARTED]
+
+
+def merge_shards(plan: Plan, preparer: Preparer, places: Sequence[Path]) -> Record:
     """The screened record that the shards add up to. Each case must have run once, as this check would run it."""
     for place in places:
         if not place.exists():
@@ -55,7 +71,7 @@ def merge_shards(plan: Plan, runner: TrialRunner, places: Sequence[Path]) -> Rec
         except DamagedError as error:  # if its cases are needed, they are found missing below
             log.warning("%s It is left out.", error)
             continue
-        for name, case in record.cases.items() if record.tag == plan.code.tag else ():
+        for name, case in record.cases.items() if record.tag == plan.revision.tag else ():
             if name in found:
                 raise UsageError(
                     f"The case {name!r} is in both {found[name][0]} and {file}. "
@@ -63,17 +79,16 @@ def merge_shards(plan: Plan, runner: TrialRunner, places: Sequence[Path]) -> Rec
                 )
             found[name] = file, case
     if missing := [case.name for case in plan.cases if case.name not in found]:
-        raise UsageError(f"No shard of {plan.code.tag} has {', '.join(missing)}. Run its --shard again.")
+        raise UsageError(f"No shard of {plan.revision.tag} has {', '.join(missing)}. Run its --shard again.")
     cases = {}
-    for wanted, recipe in zip(plan.cases, prepare(plan, runner), strict=True):
+    for wanted, prepared in zip(plan.cases, prepare_release(plan, preparer), strict=True):
         file, case = found[wanted.name]
-        ours, theirs = plan.code, case.code
+        ours, theirs = plan.revision, case.code
         if (theirs.commit, theirs.dirty) != (ours.commit, ours.dirty) or (
             (ours.dirty or not ours.commit) and theirs.snapshot != ours.snapshot
         ):
             raise UsageError(f"{file} ran other code than is here. Run the shards and the merge on one commit.")
-        described = (conditions.as_asked(it) for it in (case.conditions, recipe.conditions))
-        if next(described) != next(described) or len(case.trials) != wanted.seeds:
+        if as_asked(case.conditions) != as_asked(prepared.conditions) or len(case.trials) != wanted.seeds:
             raise UsageError(f"{file} ran {wanted.name!r} differently. Give the shards and the merge the same options.")
-        cases[wanted.name] = replace(case, code=ours, criteria=recipe.criteria)
-    return record_of(plan, plan.code, cases)
+        cases[wanted.name] = replace(case, code=ours, criteria=prepared.criteria)
+    return record_of(plan, plan.revision, cases)

@@ -19,10 +19,14 @@ _NOT_THE_LIBRARY |= {"setup", "conftest", "noxfile", "__init__", "__main__", *sy
 
 
 @dataclass(frozen=True)
-class Probe:
+class ImportProbe:
     origins: dict[str, list[str]]  # import name -> its folders, or its file; empty if it is not found
     packages: dict[str, str]
     sites: list[str]  # the folders that hold installed packages
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name, origins in self.origins.items() if not origins]
 
 
 def own_packages(root: Path) -> dict[str, str]:
@@ -93,13 +97,13 @@ def _shebang(script: Path) -> list[str]:
     return line[2:].split() if line.startswith("#!") else []
 
 
-def probe(
+def import_probe(
     interpreter: Sequence[str],
     names: Sequence[str] = (),
     first_on_path: str = "",
     cwd: Path | None = None,
     environ: Mapping[str, str] | None = None,
-) -> Probe:
+) -> ImportProbe:
     source = Path(__file__).with_name("import_probe.py").read_text(encoding="utf-8")
     try:
         done = subprocess.run(
@@ -110,7 +114,7 @@ def probe(
             capture_output=True,
             errors="replace",
         )
-        return Probe(**json.loads(done.stdout.splitlines()[-1]))
+        return ImportProbe(**json.loads(done.stdout.splitlines()[-1]))
     except OSError as error:
         raise UsageError(f"Cannot run {interpreter[0]}: {error.strerror}.") from None
     except (IndexError, ValueError, TypeError):

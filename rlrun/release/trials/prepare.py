@@ -1,13 +1,12 @@
 """Get cases ready to run in one release: build its venv, check its imports and configs, and make the jobs."""
 
-import dataclasses
 import functools
 import logging
 import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rlrun.config.overrides import text_override
@@ -19,7 +18,8 @@ from rlrun.launch.preflight import Checked, PreflightError, preflight
 from rlrun.release.record.model import Conditions, Criteria, Revision
 from rlrun.release.scores.find import require_reader
 from rlrun.release.suite.cases import CaseSpec, fill, seed_of
-from rlrun.release.trials import conditions, imports
+from rlrun.release.trials import imports
+from rlrun.release.trials.conditions import definition, scoring_task, split_config, watched_files
 from rlrun.release.trials.venv import chosen_python, ensure_built, setup_job, venv_of, with_python
 from rlrun.release.trials.workspace import Workspace
 from rlrun.release.verdict.blame import cannot_start
@@ -27,44 +27,73 @@ from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX
 
 log = logging.getLogger(__name__)
 
+CaseKey = tuple[Revision, str]  # a release, and the name of a case
+
+
+class Preparer:
+    """Prepares any case of a suite in any release, once."""
+
+    def __init__(
+        self, workspace: Workspace, overrides: Mapping[CaseKey, Sequence[str]] | None = None, dry: bool = False
+    ) -> None:
+        """`overrides` replace the command line's for those cases. If `dry`, no venv is built."""
+        self.workspace, self._overrides, self._dry = workspace, overrides or {}, dry
+        self._prepared: dict[CaseKey, PreparedCase | UsageError] = {}
+
+    def overrides_of(self, revision: Revision, name: str) -> Sequence[str]:
+        return self._overrides.get((revision, name), self.workspace.release_overrides)
+
+    def prepare(self, revision: Revision, names: Sequence[str]) -> "dict[str, PreparedCase | UsageError]":
+        """Each named case ready to run, or why it cannot."""
+        cases = []
+        for name in dict.fromkeys(name for name in names if (revision, name) not in self._prepared):
+            if case := self.workspace.case_in(revision, name):
+                cases.append((case, self.overrides_of(revision, name)))
+            else:
+                self._prepared[revision, name] = UsageError(f"{revision.tag} is older than the case {name!r}.")
+        try:
+            answers = Release(self.workspace, revision).prepare(cases, self._dry) if cases else []
+        except UsageError as error:
+            answers = [error] * len(cases)
+        self._prepared |= {(revision, case.name): answer for (case, _), answer in zip(cases, answers, strict=True)}
+        return {name: self._prepared[revision, name] for name in names}
+
 
 class Release:
     """One release's snapshot and Python. Making one builds nothing."""
 
-    def __init__(self, site: Workspace, code: Revision) -> None:
-        self.site, self.code, self.snapshot = site, code, site.snapshot_of(code)
-        self._base_python = chosen_python(site.suite.python, site.root)
-        self.venv = site.suite.setup and venv_of(site.suite.setup, self._base_python, self.snapshot)
+    def __init__(self, workspace: Workspace, revision: Revision) -> None:
+        self.workspace, self.revision, self.snapshot = workspace, revision, workspace.snapshot_of(revision)
+        self._base_python = chosen_python(workspace.suite.python, workspace.root)
+        self.venv = workspace.suite.setup and venv_of(workspace.suite.setup, self._base_python, self.snapshot)
         self.python = str(self.venv.python) if self.venv else self._base_python
-        self._probes: dict[str, imports.Probe] = {}
+        self._import_probes: dict[str, imports.ImportProbe] = {}
 
     def setup_job(self) -> Job:
-        setup, launcher = self.site.suite.setup, self.site.launcher
+        setup = self.workspace.suite.setup
         assert setup
-        return setup_job(setup, self._base_python, self.snapshot, launcher, self.code.tag)
+        return setup_job(setup, self._base_python, self.snapshot, self.workspace.launcher, self.revision.tag)
 
-    def prepare(
-        self, cases: Sequence[tuple[CaseSpec, Sequence[str]]], dry: bool = False
-    ) -> "list[PreparedCase | UsageError]":
-        """A recipe for each case and its overrides, or why it cannot run. Raises if none can."""
-        recipes = [PreparedCase(self, case, tuple(overrides)) for case, overrides in cases]
+    def prepare(self, cases: Sequence[tuple[CaseSpec, Sequence[str]]], dry: bool) -> "list[PreparedCase | UsageError]":
+        """Each case with its overrides, ready to run, or why it cannot run. Raises if none can."""
+        drafts = [PreparedCase(self, case, tuple(overrides)) for case, overrides in cases]
         if self.venv and dry:  # all that follows needs it built
-            return list(recipes)
+            return list(drafts)
         if self.venv:
-            ensure_built(self.venv, self.setup_job, self.code.tag)
-        answers = self._preflight([recipe for recipe in recipes if recipe.case.train is not None])
-        return [self._checked(recipe, answers.get(recipe.case.name)) for recipe in recipes]
+            ensure_built(self.venv, self.setup_job, self.revision.tag)
+        answers = self._preflight([prepared for prepared in drafts if prepared.case.train is not None])
+        return [self._checked(prepared, answers.get(prepared.case.name)) for prepared in drafts]
 
     def _preflight(self, trains: "Sequence[PreparedCase]") -> dict[str, Checked]:
         if not trains:
             return {}
-        where = f"launcher.name={self.site.launcher.name}"  # which says whether the device has to be here
-        log.info("Checking the configs of %s.", self.code.tag)
+        where = f"launcher.name={self.workspace.launcher.name}"  # which says whether the device has to be here
+        log.info("Checking the configs of %s.", self.revision.tag)
         try:
             answers = preflight(
                 self.snapshot,
-                [[*recipe.train_overrides(0), where] for recipe in trains],
-                random=[recipe.case.criteria.random is None for recipe in trains],
+                [[*prepared.train_overrides(0), where] for prepared in trains],
+                random=[prepared.case.criteria.random is None for prepared in trains],
                 python=self.python,
             )
         except PreflightError as error:  # a fault of the release and not of its user, so its runs get to fail
@@ -73,17 +102,17 @@ class Release:
                 return {}
             half = len(trains) // 2  # one case's environment may have killed the process
             return self._preflight(trains[:half]) | self._preflight(trains[half:])
-        return {recipe.case.name: answer for recipe, answer in zip(trains, answers, strict=True)}
+        return {prepared.case.name: answer for prepared, answer in zip(trains, answers, strict=True)}
 
-    def _checked(self, recipe: "PreparedCase", answer: Checked | None) -> "PreparedCase | UsageError":
+    def _checked(self, prepared: "PreparedCase", answer: Checked | None) -> "PreparedCase | UsageError":
         try:
             if answer and answer.error:
                 raise UsageError(answer.error)
-            require_reader(recipe.case.score)
-            packages = self._check_imports(recipe.job(Path(), 0))
+            require_reader(prepared.case.score)
+            packages = self._check_imports(prepared.job(Path(), 0))
         except UsageError as error:
-            return UsageError(f"{recipe.case.place}: the case {recipe.case.name!r} in {self.code.tag}: {error}")
-        return dataclasses.replace(recipe, checked=answer, packages=packages)
+            return UsageError(f"{prepared.case.place}: the case {prepared.case.name!r} in {self.revision.tag}: {error}")
+        return replace(prepared, checked=answer, packages=packages)
 
     @functools.cached_property
     def held(self) -> dict[str, str]:
@@ -91,7 +120,7 @@ class Release:
 
     def _check_imports(self, job: Job) -> dict[str, str]:
         """Ask the job's Python, under its variables, where the release's packages are. Returns all that it has."""
-        code, listed = self.snapshot.code, self.site.suite.imports
+        code, listed = self.snapshot.code, self.workspace.suite.imports
 
         def placed(text: str) -> str:
             return text.replace(VIEW, str(code))
@@ -102,10 +131,10 @@ class Release:
         environ = os.environ | {name: placed(value) for name, value in variables.items()}
         command = list(map(placed, job.command))
         interpreter, first_on_path = imports.python_of(command, self.python, code, environ["PATH"])
-        if (key := json_digest([interpreter, first_on_path, variables])) not in self._probes:
+        if (key := json_digest([interpreter, first_on_path, variables])) not in self._import_probes:
             names = list(self.held) if listed is None else listed
-            self._probes[key] = imports.probe(interpreter, names, first_on_path, code, environ)
-        found = self._probes[key]
+            self._import_probes[key] = imports.import_probe(interpreter, names, first_on_path, code, environ)
+        found = self._import_probes[key]
         for name, origins in found.origins.items():
             if problem := imports.import_problem(
                 name,
@@ -129,34 +158,32 @@ class PreparedCase:
     case: CaseSpec
     overrides: tuple[str, ...]  # from the command line that checked this release
     checked: Checked | None = None  # the answer of the preflight, for a train case
-    packages: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    packages: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def criteria(self) -> Criteria:
-        criteria = dataclasses.replace(self.case.criteria, expected_step=self.case.score.expected_step)
+        criteria = replace(self.case.criteria, expected_step=self.case.score.expected_step)
         measured = self.checked.random if self.checked else None
-        return criteria if measured is None else dataclasses.replace(criteria, random=measured)
+        return criteria if measured is None else replace(criteria, random=measured)
 
     @functools.cached_property
     def conditions(self) -> Conditions:
         """All that is known before it has run."""
         config = self.checked.config if self.checked else None
-        site, snapshot = self.release.site, self.release.snapshot
-        task, settings = (
-            (conditions.scoring_task(self.case), {}) if self.case.command else conditions.split_config(config or {})
-        )
+        workspace, snapshot = self.release.workspace, self.release.snapshot
+        task, settings = (scoring_task(self.case), {}) if self.case.command else split_config(config or {})
         return Conditions(
             task=task,
-            settings=settings | conditions.definition(site.suite, self.case, snapshot.files, self.overrides),
+            settings=settings | definition(workspace.suite, self.case, snapshot.files, self.overrides),
             packages=dict(self.packages),
-            watched=conditions.watched_files(snapshot.code, self.case.watch),
+            watched=watched_files(snapshot.code, self.case.watch),
         )
 
     @functools.cached_property
     def key(self) -> str:
-        """Equal for two recipes only if a finished run of one will do for the other, whatever their releases' names."""
+        """Equal for two cases only if a finished run of one will do for the other, whatever their releases' names."""
         job = self.job(Path("/"), 0)
-        command = [part for part in job.command if part != text_override("release", self.release.code.tag)]
+        command = [part for part in job.command if part != text_override("release", self.release.revision.tag)]
         about = [job.snapshot.id, self.case.name, job.launcher.name]
         return json_digest([about, command, dict(job.variables), dict(job.prepend), dict(self.packages)], 8)
 
@@ -164,7 +191,7 @@ class PreparedCase:
     def names_working_tree(self) -> bool:
         """Whether a command is still given the repository's own files by a full path, as a shell line may be."""
         job, code = self.job(Path(), 0), self.release.snapshot.code
-        inside = re.compile(rf"{re.escape(str(self.release.site.root))}(?![\w.-])/*([^\s'\":;&|]*)")
+        inside = re.compile(rf"{re.escape(str(self.release.workspace.root))}(?![\w.-])/*([^\s'\":;&|]*)")
         texts = [*job.command, *job.variables.values(), *job.prepend.values()] if self.case.command else []
         return any(os.path.lexists(code / path) for text in texts for path in inside.findall(text))
 
@@ -174,29 +201,27 @@ class PreparedCase:
         return [
             *(case.train or ()),
             *self.overrides,
-            *release.site.todays_overrides,
+            *release.workspace.todays_overrides,
             *([text_override("dataset.hash", data)] if data else []),  # every seed gets the data that the record names
             *["video.enabled=false"] * (index >= FIRST_FRESH_INDEX),  # only the screening seeds' videos are shown
             f"seed={seed_of(case.name, index)}",
-            text_override("release", release.code.tag),
+            text_override("release", release.revision.tag),
             text_override("case", case.name),
         ]
 
     def job(self, folder: Path, index: int) -> Job:
         release, case, snapshot = self.release, self.case, self.release.snapshot
-        name = f"{release.code.tag}/{case.name}/{index}"
-        launcher = with_resources(release.site.launcher, case.resources, case.timeout_min)
+        name = f"{release.revision.tag}/{case.name}/{index}"
+        launcher = with_resources(release.workspace.launcher, case.resources, case.timeout_min)
         programs = Path(release.python).parent
         values = {"seed": str(seed_of(case.name, index)), "python": release.python, "env": str(programs.parent)}
-        values |= (
-            {"out": OUT, "snapshot": VIEW} if case.command else {"out": str(folder), "snapshot": str(snapshot.code)}
-        )
+        values["out"], values["snapshot"] = (OUT, VIEW) if case.command else (str(folder), str(snapshot.code))
         variables = {name: fill(value, values) for name, value in case.variables.items()}
         prepend: dict[str, str] = {name: variables.pop(name) for name in ("PATH", "PYTHONPATH") if name in variables}
         prepend["PATH"] = os.pathsep.join(filter(None, (prepend.get("PATH"), str(programs))))
         if case.command is None:
             job = training_job(name, folder, self.train_overrides(index), snapshot, launcher, release.python)
-            return dataclasses.replace(job, variables={**job.variables, **variables}, prepend=prepend, workdir=".")
+            return replace(job, variables={**job.variables, **variables}, prepend=prepend, workdir=".")
         if release.venv:  # what setup built has to win over the source that it was built from
             variables = {"PYTHONPATH": "", "VIRTUAL_ENV": values["env"], **variables}
         return Job(
@@ -214,6 +239,6 @@ class PreparedCase:
 
     def _in_view(self, argument: str) -> str:
         """A full path into the working tree would run today's file for every release, so it leads to the release's."""
-        option, root, path = argument.partition(f"{self.release.site.root}/")
+        option, root, path = argument.partition(f"{self.release.workspace.root}/")
         is_path = root and (not option or option.endswith("="))
         return f"{option}{VIEW}/{path}" if is_path and (self.release.snapshot.code / path).is_file() else argument

@@ -1,11 +1,10 @@
 """Turn a job that has ended into a trial. Only a job that finished undisturbed is ever scored."""
 
-import dataclasses
 import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,8 @@ from rlrun.digest import json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.state import FAILED, JobStatus, log_tail, open_output
 from rlrun.release.record.model import Curve, Trial, thinned
-from rlrun.release.scores.find import NoScoreError, find_files, read_score
+from rlrun.release.scores.find import NoScoreError, Reading, find_files, read_score
+from rlrun.release.scores.scoring import Scoring
 from rlrun.release.scores.steps import is_short
 from rlrun.release.suite.cases import CaseSpec, seed_of
 from rlrun.release.trials.conditions import split_config
@@ -57,7 +57,7 @@ def exited_well(status: JobStatus) -> bool:
 
 
 def read_result(case: CaseSpec, index: int, status: JobStatus) -> TrialResult:
-    trial = dataclasses.replace(
+    trial = replace(
         unrun(case, index, f"{status.state}: {status.cause}. Repeat the command to run it again."),
         machine=machine(status.hardware) or None,
         folder=_relative(status.folder),
@@ -78,7 +78,7 @@ def read_result(case: CaseSpec, index: int, status: JobStatus) -> TrialResult:
 def _failed(trial: Trial, cause: str) -> TrialResult:
     cause = _portable(cause).rstrip(".")
     error = f"{cause}{'' if cause.endswith('?') else '.'} See: rlrun logs {_shown(trial.folder)}"
-    trial = dataclasses.replace(trial, status="failed", score=None, seconds=None, fingerprint=None, error=error)
+    trial = replace(trial, status="failed", score=None, seconds=None, fingerprint=None, error=error)
     return TrialResult(trial, cause=cause)
 
 
@@ -93,7 +93,7 @@ def _crash_in_output(status: JobStatus) -> str:
 
 def _finished(trial: Trial, curve: Curve, videos: Sequence[Path], **measured: Any) -> Trial:
     paths = [_relative(video) for video in videos]
-    return dataclasses.replace(trial, status="finished", error=None, curve=thinned(curve), videos=paths, **measured)
+    return replace(trial, status="finished", error=None, curve=thinned(curve), videos=paths, **measured)
 
 
 def _read_training(trial: Trial, status: JobStatus) -> TrialResult:
@@ -120,12 +120,16 @@ def _read_training(trial: Trial, status: JobStatus) -> TrialResult:
     return TrialResult(trial, curve, found | {"task": split_config(manifest.config)[0]})
 
 
+def read_job_score(scoring: Scoring, status: JobStatus) -> Reading:
+    """Whether the run got far enough is left to `unless_short`."""
+    return read_score(scoring, [status.out, status.view], lambda: open_output(status), alone=False)
+
+
 def _read_command(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResult:
-    folders = [status.out, status.view]
-    reading = read_score(case.score, folders, lambda: open_output(status), alone=False)
+    reading = read_job_score(case.score, status)
     rows = ({metrics.FRAMES: step, metrics.EVAL_RETURN: value} for step, value in reading.curve)
     write_text(RunFolder(status.folder).metrics_file, "".join(f"{json.dumps(row)}\n" for row in rows))
-    videos = [path for path in find_files(case.videos, folders) if path.is_file()]
+    videos = [path for path in find_files(case.videos, [status.out, status.view]) if path.is_file()]
     # Two different runs can well share a value or two, such as the highest return that there is.
     telling = len({value for _, value in reading.curve}) > 2
     trial = _finished(
@@ -142,28 +146,27 @@ def _read_command(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResul
     )
 
 
-def unless_short(outcomes: Sequence[TrialResult], case: CaseSpec) -> list[TrialResult]:
+def unless_short(results: Sequence[TrialResult], expected: float | None) -> list[TrialResult]:
     """The runs of one case and release, with those failed that ended early: some scripts exit 0 after a crash."""
-    expected = case.score.expected_step
-    furthest = max((it.trial.final_step or 0 for it in outcomes), default=0)
-    unlogged = max((it.unlogged for it in outcomes), default=0)
+    furthest = max((it.trial.final_step or 0 for it in results), default=0)
+    unlogged = max((it.unlogged for it in results), default=0)
     goal, enough = (furthest, SHORT_BELOW * furthest) if expected is None else (expected, expected)
 
-    def judged(outcome: TrialResult) -> TrialResult:
-        step = outcome.trial.final_step
-        if step is None or step >= enough or not (outcome.crash or is_short(step, unlogged, goal)):
+    def judged(result: TrialResult) -> TrialResult:
+        step = result.trial.final_step
+        if step is None or step >= enough or not (result.crash or is_short(step, unlogged, goal)):
             # If every seed crashed at one step, only `expected_step` can say whether that was the end.
-            doubt = outcome.crash if expected is None else ""
-            return dataclasses.replace(outcome, trial=dataclasses.replace(outcome.trial, traceback=doubt or None))
-        crash = f" Its output ends with: {outcome.crash.rstrip('.')}." if outcome.crash else ""
+            doubt = result.crash if expected is None else ""
+            return replace(result, trial=replace(result.trial, traceback=doubt or None))
+        crash = f" Its output ends with: {result.crash.rstrip('.')}." if result.crash else ""
         if expected is None:
             fix = "" if crash else f" {MAY_DIFFER}"
             cause = f"It stopped at step {step:,.0f}, and another seed reached {furthest:,.0f}.{crash}{fix}"
         else:
             cause = f"It stopped at step {step:,.0f}, short of the expected {expected:,}.{crash}"
-        return dataclasses.replace(_failed(outcome.trial, cause), curve=outcome.curve)
+        return replace(_failed(result.trial, cause), curve=result.curve)
 
-    return list(map(judged, outcomes))
+    return list(map(judged, results))
 
 
 def _relative(path: Path) -> str:

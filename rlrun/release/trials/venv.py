@@ -25,7 +25,7 @@ from rlrun.launch.jobs.state import log_tail, read_state
 from rlrun.launch.launcher import run_jobs
 from rlrun.launch.snapshot.freeze import Snapshot, freeze_runner
 from rlrun.release.suite.cases import Setup, fill
-from rlrun.release.trials.imports import probe
+from rlrun.release.trials.imports import import_probe
 from rlrun.runs.files import write_text
 from rlrun.runs.folder import runs_home
 
@@ -144,7 +144,7 @@ def _build(
     for leftover in (venv.prefix, venv.source):  # some setup.py files fail when they are run twice
         shutil.rmtree(leftover, ignore_errors=True)
     Job.load(venv.folder).snapshot.copy_to(venv.source)
-    base = probe([python], ["pip"])
+    base = import_probe([python], ["pip"])
     borrows_pip = inherit and bool(base.origins["pip"])  # which saves the seconds that installing it takes
     _run([python, "-m", "venv", *["--without-pip"] * borrows_pip, str(venv.prefix)], venv.source)
     if borrows_pip:  # or else `pip` in a shell line would be the one that installs into the user's own environment

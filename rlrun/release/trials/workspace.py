@@ -14,7 +14,7 @@ from rlrun.config.logger import LoggerSettings
 from rlrun.config.overrides import Assignment
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
-from rlrun.git import merge_base, project_root
+from rlrun.git import find_commit, merge_base, project_root
 from rlrun.launch.snapshot import freeze as snapshots
 from rlrun.launch.snapshot.freeze import Snapshot
 from rlrun.release.record.model import Revision
@@ -47,31 +47,31 @@ class Workspace:
         if asked not in self.taken:
             self.taken[asked] = self._take(ref=ref)
         snapshot = self.taken[asked]
-        code = Revision(tag=tag, commit=snapshot.version.commit, dirty=snapshot.version.dirty, snapshot=snapshot.id)
-        self.taken[repr(code)] = snapshot
-        return code
+        revision = Revision(tag=tag, commit=snapshot.version.commit, dirty=snapshot.version.dirty, snapshot=snapshot.id)
+        self.taken[repr(revision)] = snapshot
+        return revision
 
     def is_frozen(self, ref: str) -> bool:
         return f"ref {ref}" in self.taken
 
-    def snapshot_of(self, code: Revision) -> Snapshot:
+    def snapshot_of(self, revision: Revision) -> Snapshot:
         """A release's own snapshot or, when that is gone, one rebuilt from its commit. Today's overlay lies on it."""
-        if repr(code) not in self.taken:
-            version = CodeVersion(code.commit, code.dirty, code.tag)
-            if stored := code.snapshot and snapshots.find_snapshot(code.snapshot, version):
-                self.taken[repr(code)] = self._take(base=stored) if self.suite.overlay else stored
-            elif code.commit and not code.dirty:
-                self.taken[repr(code)] = self._take(ref=code.commit)
+        if repr(revision) not in self.taken:
+            version = CodeVersion(revision.commit, revision.dirty, revision.tag)
+            if stored := revision.snapshot and snapshots.find_snapshot(revision.snapshot, version):
+                self.taken[repr(revision)] = self._take(base=stored) if self.suite.overlay else stored
+            elif revision.commit and not revision.dirty:
+                self.taken[repr(revision)] = self._take(ref=revision.commit)
             else:
                 raise UsageError(
-                    f"The snapshot of {code.tag} is gone, and no commit holds the code that it was checked with. "
-                    f"Check it again from a commit: rlrun release-check --tag {code.tag} --ref COMMIT"
+                    f"The snapshot of {revision.tag} is gone, and no commit holds the code that it was checked with. "
+                    f"Check it again from a commit: rlrun release-check --tag {revision.tag} --ref COMMIT"
                 )
-        return self.taken[repr(code)]
+        return self.taken[repr(revision)]
 
-    def code_hash(self, code: Revision) -> str:
+    def code_hash(self, revision: Revision) -> str:
         """Of a release's files, without those that are commonly written between a check and its tag."""
-        files, others = self.snapshot_of(code).files, (".md", ".rst", ".gitignore", self.suite.path.name)
+        files, others = self.snapshot_of(revision).files, (".md", ".rst", ".gitignore", self.suite.path.name)
         return json_digest(
             {path: files[path] for path in files if not (path.endswith(others) or path.startswith(".github/"))}
         )
@@ -88,25 +88,22 @@ class Workspace:
         )
 
     def commit_of(self, ref: str) -> str | None:
-        try:
-            return snapshots.version_of(self.root, ref).commit
-        except UsageError:
-            return None
+        return find_commit(self.root, ref)
 
-    def case_in(self, code: Revision, name: str) -> CaseSpec | None:
+    def case_in(self, revision: Revision, name: str) -> CaseSpec | None:
         """A case of today's suite as a release runs it; None if that release is older than the case."""
         case = self.suite.cases[name]
-        return case.in_release(lambda bound: self._is_older(code, bound, case.place))
+        return case.in_release(lambda bound: self._is_older(revision, bound, case.place))
 
-    def _is_older(self, code: Revision, bound: str, place: str) -> bool:
+    def _is_older(self, revision: Revision, bound: str, place: str) -> bool:
         """By version where both have one, and else by git's history."""
-        ours, theirs = _version(code.tag), _version(bound)
+        ours, theirs = _version(revision.tag), _version(bound)
         if ours and theirs:
             return (ours if theirs.is_prerelease else max(ours, Version(ours.base_version))) < theirs  # rc1 counts
         commit = self.commit_of(bound)
         if commit is None and theirs is None:
             raise UsageError(f"{place}: {bound!r}, under since or before, is neither a version nor a git ref.")
-        return bool(commit and code.commit and merge_base(self.root, commit, code.commit) != commit)
+        return bool(commit and revision.commit and merge_base(self.root, commit, revision.commit) != commit)
 
 
 def _version(name: str) -> Version | None:
@@ -114,7 +111,7 @@ def _version(name: str) -> Version | None:
 
 
 def open_workspace(suite: Suite, overrides: Sequence[str], config_dirs: Sequence[Path]) -> Workspace:
-    """The site of the current folder, with the command line's overrides sorted by whom they are for."""
+    """The workspace of the current folder, with the command line's overrides sorted by whom they are for."""
     groups = [Assignment.parse(override).key.partition(".")[0] for override in overrides]
 
     def among(*wanted: str) -> tuple[str, ...]:

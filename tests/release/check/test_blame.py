@@ -4,10 +4,7 @@ import json
 
 import pytest
 
-from rlrun.release.record.model import Revision, Trial
 from rlrun.release.suite.cases import seed_of
-from rlrun.release.trials.canaries import local_waves
-from rlrun.release.verdict.protocol import Request
 from tests.support.library import SCRIPT, SUITE
 
 COUNTED = "import os\nopen(os.environ['TOY_CALLS'], 'a').write('started\\n')\n"
@@ -46,35 +43,6 @@ def test_a_constant_score_clears_unchanged_code_but_no_other(project):
     assert project.check("v2")["cases"]["toy"]["verdict"] == "identical"
     project.set_mean(99)
     assert project.check("v3", expect=3)["cases"]["toy"]["verdict"] == "inconclusive"
-
-
-def test_a_crash_of_the_first_seed_alone_stops_no_other(project, tmp_path):
-    project.write(
-        "train.py", f"import os\nif not os.path.isdir('{tmp_path}/x'): os.mkdir('{tmp_path}/x'); 1 / 0{SCRIPT}"
-    )
-    assert [score is None for score in project.check("v1", expect=1)["cases"]["toy"]["scores"]] == [True, False, False]
-
-
-@pytest.mark.parametrize("ending", ["1 / 0", "raise SystemExit(0)"])
-def test_a_run_without_a_score_is_tried_again_and_the_record_keeps_the_crash(project, ending):
-    project.write("train.py", f"import os\nif os.environ.get('FLAKY'): {ending}{SCRIPT}")
-    project.check("v1")
-    project.check("v2", "--baseline", "v1", "--seeds", 1, "--no-record", env={"FLAKY": "1"}, expect=3)
-    states = [json.loads(it.read_text())["state"] for it in project.root.glob("runs/checks/v2-*/v2/*/*/job-state.json")]
-    assert states == ["failed"]
-    shown = project.run("v2").stdout
-    [cause] = project.record("v2")["cases"]["toy"]["trials"][0]["crashes"]
-    assert ("ZeroDivisionError" if "/" in ending else "No file matches") in cause
-    assert "1 earlier attempt crashed" in shown and "v2: pass, with 1 case run again after a crash" in shown
-
-
-def test_a_score_that_the_suite_named_wrongly_is_read_again_without_a_run(project):
-    project.commit("v1")
-    project.write("rlrun-suite.yaml", f"{SUITE}    score: {{key: reward}}\n")
-    project.check("v1", "--seeds", 2, expect=1)
-    project.write("rlrun-suite.yaml", SUITE)
-    case = project.check("v1", "--seeds", 2)["cases"]["toy"]
-    assert len(project.calls()) == 2 and not any("crashes" in trial for trial in case["trials"])
 
 
 # Prints a row at each of the steps that its argument lists for its seed's place, and then does as that says.
@@ -181,13 +149,3 @@ def test_a_traceback_at_the_end_of_every_run_leaves_the_case_unsettled_until_the
     assert "its output ends with: ZeroDivisionError" in project.run("v1", "--strict", expect=3).stdout
     project.write("rlrun-suite.yaml", f"{wrapped}    score: {{expected_step: 400}}\n")
     project.run("v1", "--strict")
-
-
-@pytest.mark.parametrize("width", [1, 2, 3, 4, 16])
-def test_canaries_add_no_round_of_runs(width):
-    requests, done = [Request(Revision(tag="v1"), "a", index) for index in range(10)], []
-    rounds = 0
-    for wave in local_waves(requests, lambda _, known=done: known, width):
-        done += [Trial(index=request.index, score=1.0) for request in wave]
-        rounds += -(-len(wave) // width)
-    assert (rounds, sorted(trial.index for trial in done)) == (-(-10 // width), list(range(10)))

@@ -9,13 +9,9 @@ from os import environ
 
 import pytest
 
-from rlrun.release.trials.runner import open_runner
-from rlrun.release.verdict.protocol import Request
 from tests.support.cluster import wait_until
-from tests.support.library import SUITE, Library
+from tests.support.library import SUITE, TWO_CASES, Library
 from tests.support.program import RLRUN
-
-TWO_CASES = SUITE + '  other:\n    command: [python, train.py, "{seed}", "{out}"]\n'
 
 
 @pytest.fixture
@@ -130,18 +126,6 @@ def test_a_missed_floor_fails_without_a_baseline(library):
     assert "floor of 150" in library.check("v0.1", expect=1)["cases"]["toy"]["reason"]
 
 
-def test_timed_runs_keep_their_order_and_serve_no_other_turn(library, monkeypatch):
-    library.set_mean(101)
-    monkeypatch.chdir(library.root)
-    monkeypatch.setenv("TOY_CALLS", library.environ["TOY_CALLS"])
-    runner, _, _ = open_runner(None, "toy", ["logger=none"], [], "turns")
-    old, new = runner.site.freeze("v0.1", "v0.1"), runner.site.freeze("v0.2", None)
-    trials = runner.run_interleaved([Request(code, "toy", index) for index, code in enumerate([old, new, new, old])])
-    assert all(trial.seconds and trial.machine for trial in trials)
-    runner.run_interleaved([Request(old, "toy", 0), Request(new, "toy", 5)])
-    assert [call.split()[0] for call in library.calls()] == ["100", "101", "101", "100", "100", "101"]
-
-
 def test_a_dry_run_runs_and_records_nothing(library):
     shown = library.run("v0.2", "--baseline", "v0.1", "--dry-run", "--partition", "gpu").stdout
     assert "1 case, 3 runs" in shown and "run first" in shown
@@ -165,28 +149,6 @@ def test_a_dry_run_runs_and_records_nothing(library):
 def test_a_mistake_exits_2_before_anything_runs(library, arguments, cause):
     assert cause in library.run(*arguments, expect=2).stderr
     assert not library.calls()
-
-
-def test_shards_merge_into_the_verdict_of_the_whole_suite(library, tmp_path):
-    library.write("rlrun-suite.yaml", TWO_CASES)
-    library.check("v0.1")
-    library.set_mean(70)
-    library.commit("v0.2")
-    artifacts = tmp_path / "artifacts"
-
-    def shard(part):
-        library.run("v0.2", "--shard", f"{part}/2", env={"RLRUN_HOME": str(artifacts / str(part))})
-
-    shard(1)
-    assert "No shard of v0.2 has other" in library.run("v0.2", "--merge", artifacts, expect=2).stderr
-    shard(2)
-    assert "other code" in library.run("v0.2", "--ref", "v0.1", "--merge", artifacts, expect=2).stderr
-    assert "same options" in library.run("v0.2", "--seeds", 4, "--merge", artifacts, expect=2).stderr
-    merged = library.check("v0.2", "--merge", artifacts, expect=1)
-    assert [case["verdict"] for case in merged["cases"].values()] == ["regressed"] * 2
-    assert not merged["partial"]
-    new_runs = [call for call in library.calls() if call.startswith("70 ")]
-    assert len(new_runs) == len(set(new_runs))
 
 
 def start(library, tag, gate):

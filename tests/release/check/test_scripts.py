@@ -1,28 +1,17 @@
 """Other people's scripts: the right code runs, and the right number is read."""
 
 import json
-import os
-import sys
 from pathlib import Path
 
 import pytest
 
 from rlrun.release.check.merge import save_merged
 from rlrun.release.check.plan import make_plan
-from rlrun.release.check.run import run_check
+from rlrun.release.check.run import preparer_for, run_check
 from rlrun.release.suite.load import load_suite
-from rlrun.release.trials.runner import TrialRunner
+from rlrun.release.trials.runner import JobRunner
 from rlrun.release.trials.workspace import open_workspace
-from tests.support.library import SCRIPT, SUITE, Library
-from tests.support.wandb_server import metric_rows, offline_history, offline_records
-
-
-def scores(record, name="toy"):
-    return record["cases"][name]["scores"]
-
-
-def about(value, count=3):
-    return pytest.approx([value] * count, abs=10)
+from tests.support.library import SCRIPT, SUITE, Library, about
 
 
 def test_a_run_is_scored_only_if_it_ended_well_and_got_far_enough(tmp_path):
@@ -81,17 +70,6 @@ def test_each_run_has_its_own_directory_and_committed_results_are_never_read(tmp
     assert (library.root / "runs" / cases["writes"]["trials"][0]["videos"][0]).read_text() == "a film"
     assert "No file matches" in cases["forgets"]["reason"]
     assert not (library.root / "logs" / "12-00").exists()
-
-
-def test_a_scripts_curve_reaches_wandb_under_the_uniform_names(tmp_path):
-    library = Library(tmp_path, f"{SUITE}    score: {{key: reward, step: t}}\n")
-    library.write("train.py", SCRIPT.replace("eval/return", "reward").replace("frames", "t"))
-    commit = library.commit("v1")
-    case = library.check("v1", "--seeds", 1, logger="wandb")["cases"]["toy"]
-    records = offline_records(library.root / "runs" / case["trials"][0]["folder"])
-    run = next(record.run for record in records if record.HasField("run"))
-    assert (run.project, run.run_group, list(run.tags)) == ("rlrun", "v1/toy", ["v1", commit[:7]])
-    assert metric_rows(offline_history(records))[-1] == {"frames": 400, "eval/return": case["scores"][0]}
 
 
 def test_names_arguments_and_variables_stay_text(tmp_path):
@@ -162,9 +140,9 @@ def test_a_baseline_that_rejects_todays_command_is_judged_by_its_record():
         case = {"command": ["sh", "run.sh", "{seed}", *options], "score": {"pattern": "is (.*)"}}
         Path("run.sh").write_text(script)
         Path("suite.yaml").write_text(json.dumps({"seeds": 2, "cases": {"toy": case | {"max_confirm_seeds": 4}}}))
-        site = open_workspace(load_suite(Path("suite.yaml")), ["logger=none"], [])
-        plan = make_plan(site, tag, ref=None, baseline=None, only=None, seeds=None)
-        return save_merged(plan.store, run_check(plan, TrialRunner(site, plan.folder()), print), str)
+        workspace = open_workspace(load_suite(Path("suite.yaml")), ["logger=none"], [])
+        plan = make_plan(workspace, tag, ref=None, baseline=None, only=None, seeds=None)
+        return save_merged(plan.store, run_check(plan, JobRunner(preparer_for(plan), plan.folder()), print), str)
 
     check("v1", 'test $# = 1 && echo is "100.$1"')
     record = check("v2", 'echo is "30.$1"', "--quiet")
@@ -180,9 +158,9 @@ def test_a_path_that_leads_every_release_to_the_working_tree_is_pointed_out(tmp_
     }
     Path("run.sh").write_text("echo is 1")
     Path("suite.yaml").write_text(json.dumps({"defaults": {"score": {"pattern": "is (.*)"}}, "cases": cases}))
-    site = open_workspace(load_suite(Path("suite.yaml")), ["logger=none"], [])
-    plan = make_plan(site, "v1", ref=None, baseline=None, only=None, seeds=1)
-    [note] = run_check(plan, TrialRunner(site, plan.folder()), print).notes
+    workspace = open_workspace(load_suite(Path("suite.yaml")), ["logger=none"], [])
+    plan = make_plan(workspace, "v1", ref=None, baseline=None, only=None, seeds=1)
+    [note] = run_check(plan, JobRunner(preparer_for(plan), plan.folder()), print).notes
     assert "working tree in moves, variable." in note
 
 
@@ -191,38 +169,6 @@ def test_a_script_without_a_seed_is_repeated_and_a_fixed_one_is_pointed_out(tmp_
     record = library.check("v1")
     assert len(library.calls()) == 3 and record["cases"]["toy"]["trials"][0].get("seed") is None
     assert "very same run in toy" in record["notes"][0]
-
-
-@pytest.mark.parametrize("package", ["toylib", "src/toylib"])
-def test_the_snapshot_wins_over_the_working_tree_on_the_path(tmp_path, package):
-    library = Library(tmp_path, package=package)
-    library.write("scripts/train.py", SCRIPT)
-    library.write("rlrun-suite.yaml", SUITE.replace("train.py", json.dumps(f"{library.root}/scripts/train.py")))
-    library.commit("v1")
-    library.set_mean(0)
-    library.write("scripts/train.py", "raise SystemExit(1)")
-    assert scores(library.check("v1", env={"PYTHONPATH": str((library.root / package).parent)})) == about(100)
-
-
-def test_a_package_that_would_come_from_elsewhere_is_refused_until_the_suite_says_where_it_is(tmp_path):
-    library = Library(tmp_path, package="python/toylib")
-    library.write("../site-packages/toylib/__init__.py", "MEAN = 0")
-    installed = {"PYTHONPATH": str(tmp_path / "site-packages")}
-    refusal = library.run("v1", env=installed, expect=2).stderr
-    assert f"toylib would be imported from {tmp_path}/site-packages/toylib" in refusal and not library.calls()
-    library.write("rlrun-suite.yaml", SUITE + '    variables: {PYTHONPATH: "{snapshot}/python"}\n')
-    assert scores(library.check("v1", env=installed)) == about(100)
-
-
-@pytest.mark.parametrize(
-    ("suite", "cause"),
-    [
-        (f"imports: [yaml]{SUITE}", "yaml would be imported from"),
-        (f"imports: [toylib]{SUITE}".replace("python,", "python, -I,"), "toylib is listed under `imports`"),
-    ],
-)
-def test_listed_imports_must_come_from_the_release(tmp_path, suite, cause):
-    assert cause in Library(tmp_path, suite).run("v1", expect=2).stderr
 
 
 def test_a_submodule_runs_at_the_commit_that_each_release_pins(tmp_path):
@@ -234,12 +180,3 @@ def test_a_submodule_runs_at_the_commit_that_each_release_pins(tmp_path):
     library.write("vendor/toylib/__init__.py", "MEAN = 150\n")
     case = library.check("v2", "--baseline", "v1")["cases"]["toy"]
     assert (case["baseline"]["old_scores"], case["scores"]) == (about(100), about(150))
-
-
-def test_a_program_that_belongs_to_another_environment_is_refused(tmp_path):
-    library = Library(tmp_path, SUITE.replace("python, train.py", "toy"))
-    library.write("../bin/toy", f"#!{sys.executable}{SCRIPT}")
-    library.write("../bin/toylib/__init__.py", "MEAN = 0")
-    (tmp_path / "bin" / "toy").chmod(0o755)
-    refusal = library.run("v1", env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}, expect=2).stderr
-    assert f"toylib would be imported from {tmp_path}/bin/toylib" in refusal

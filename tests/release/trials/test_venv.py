@@ -35,7 +35,7 @@ def library(project):
     return project
 
 
-def test_setup_builds_one_environment_for_each_snapshot_and_its_versions_are_recorded(library):
+def test_setup_builds_one_venv_for_each_snapshot_and_its_versions_are_recorded(library):
     library.check("v1")
     library.write("pin", "2.0")
     library.set_mean(70)
@@ -53,7 +53,7 @@ def test_a_setup_that_fails_or_installs_another_copy_is_refused(library, tmp_pat
     assert "toylib that `setup` installed is not this release's" in refused
 
 
-def test_an_environment_is_made_from_the_chosen_python_and_sees_only_its_own_packages(project, tmp_path):
+def test_a_venv_is_made_from_the_chosen_python_and_sees_only_its_own_packages(project, tmp_path):
     project.write("rlrun-suite.yaml", f"python: ../python9\nsetup: [pip, --version]{SUITE}")
     project.write("../python9", f'#!/bin/sh\necho "$@" >> {tmp_path}/used\nexec {sys.executable} "$@"\n')
     (tmp_path / "python9").chmod(0o755)

@@ -1,0 +1,59 @@
+"""The options of `rlrun release-check`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlrun.cli.options import AsJson, ConfigDirs, Overrides, Partition, option, with_partition
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    tag: Annotated[str, option("--tag", "TAG", "The release's name, such as v0.4.")]
+    overrides: Overrides = None
+    ref: Annotated[str | None, option("--ref", "GIT_REF", "Default: the git tag TAG, else the working tree.")] = None
+    baseline: Annotated[
+        str | None, option("--baseline", "TAG", "A record or a git ref. Default: the highest record below TAG.")
+    ] = None
+    suite: Annotated[str | None, option("--suite", "quick|sota|FILE", "Default: ./rlrun-suite.yaml, else quick.")] = (
+        None
+    )
+    only: Annotated[list[str] | None, option("--only", "CASE,...", "Run these cases, and keep the rest.")] = None
+    seeds: Annotated[int | None, option("--seeds", "N", "Seeds for each case, in place of the suite's.")] = None
+    partition: Partition = None
+    detach: Annotated[bool, option("--detach", None, "Return at once, and let Slurm carry on to the verdict.")] = False
+    strict: Annotated[bool, option("--strict", None, "Exit 3 if any case is unsettled.")] = False
+    bench: Annotated[bool, option("--bench", None, "Add the micro-benchmarks to the record.")] = False
+    bench_only: Annotated[list[str] | None, option("--bench-only", "PATTERN", "The same, for some of them.")] = None
+    dry_run: Annotated[bool, option("--dry-run", None, "Show what would be run, and run nothing.")] = False
+    no_record: Annotated[bool, option("--no-record", None, "Write nothing to releases/.")] = False
+    fresh: Annotated[bool, option("--fresh", None, "Run the same seeds again instead of reusing runs.")] = False
+    shard: Annotated[str | None, option("--shard", "I/N", "Screen a part of the cases, for a later --merge.")] = None
+    merge: Annotated[list[Path] | None, option("--merge", "DIR", "Judge the shards found in DIR.")] = None
+    junit: Annotated[Path | None, option("--junit", "FILE", "Also write the verdicts as JUnit XML.")] = None
+    config_dirs: ConfigDirs = None
+    as_json: AsJson = False
+    frozen: Annotated[Path | None, typer.Option("--frozen", hidden=True)] = None  # set in a detached check's own job
+
+    @property
+    def all_overrides(self) -> list[str]:
+        return with_partition(self.overrides, self.partition)
+
+    @property
+    def with_bench(self) -> bool:
+        return self.bench or bool(self.bench_only)
+
+    def for_driver(self) -> list[str]:
+        """The options that decide the record. The suite and the config folders are passed on frozen."""
+        valued = {"tag": self.tag, "ref": self.ref, "baseline": self.baseline, "seeds": self.seeds, "junit": self.junit}
+        return [
+            *(f"--{name}={value}" for name, value in valued.items() if value is not None),
+            *(f"--only={names}" for names in self.only or ()),
+            *(f"--merge={place}" for place in self.merge or ()),
+            *["--bench"] * self.with_bench,
+            *(f"--bench-only={pattern}" for pattern in self.bench_only or ()),
+            *["--no-record"] * self.no_record,
+            *self.all_overrides,
+        ]

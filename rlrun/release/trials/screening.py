@@ -1,0 +1,26 @@
+"""Run a release's screening seeds, and gather what its record keeps of each case."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rlrun.release.record.model import CaseResult, Revision
+from rlrun.release.suite.cases import CaseSpec
+from rlrun.release.trials.prepare import PreparedCase
+from rlrun.release.trials.runner import JobRunner
+from rlrun.release.verdict.protocol import Request
+
+
+def screen(runner: JobRunner, revision: Revision, cases: Sequence[CaseSpec]) -> dict[str, CaseResult]:
+    requests = {case.name: [Request(revision, case.name, index) for index in range(case.seeds)] for case in cases}
+    runner.run([request for own in requests.values() for request in own], screening=True)
+    answers, screened = runner.preparer.prepare(revision, list(requests)), {}
+    for case in cases:
+        results = [runner.results[request] for request in requests[case.name]]
+        screened[case.name] = CaseResult(code=revision, criteria=case.criteria, trials=[it.trial for it in results])
+        if isinstance(prepared := answers[case.name], PreparedCase):
+            found = next((it.found for it in results if it.found), {})
+            # The preflight's task stands. Where the preflight died, the runs say what they were given.
+            task = prepared.conditions.task or found.get("task", {})
+            conditions = replace(prepared.conditions, **found | {"task": task})
+            screened[case.name] = replace(screened[case.name], criteria=prepared.criteria, conditions=conditions)
+    return screened
