@@ -95,12 +95,12 @@ def test_prioritised_sampling_follows_priorities_and_weights_undo_it():
 
 @given(st.integers(1, 3000), st.integers(0, 99))
 def test_the_sum_tree_finds_what_a_running_sum_does(size, seed):
-    source, tree, weights = np.random.default_rng(seed), SumTree(size), np.zeros(size)
+    rng, tree, weights = np.random.default_rng(seed), SumTree(size), np.zeros(size)
     for _ in range(3):
-        index = np.unique(source.integers(size, size=40))
-        weights[index] = source.integers(1, 9, len(index))
+        index = np.unique(rng.integers(size, size=40))
+        weights[index] = rng.integers(1, 9, len(index))
         tree.set(index, weights[index])
-    shares = source.random(50)
+    shares = rng.random(50)
     assert (tree.find(shares) == np.searchsorted(weights.cumsum(), shares * weights.sum(), "right")).all()
     assert tree.find(np.array([0.0, 1.0])).tolist() == np.flatnonzero(weights)[[0, -1]].tolist()
 

@@ -108,8 +108,8 @@ def test_any_value_but_zero_is_a_set_bit_however_many_there_are():
 
 
 def test_a_projection_joins_near_states_and_parts_far_ones_and_other_actions():
-    source = torch.Generator().manual_seed(0)
-    states, shift = torch.randn(2, 1000, 6, generator=source)
+    rng = torch.Generator().manual_seed(0)
+    states, shift = torch.randn(2, 1000, 6, generator=rng)
     store = TensorDictMap(["x", "action"], ProjectionHash(width=0.5))
 
     def keys(x, action=0):
