@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rlrun.cli.sweep import launch
+from rlrun.cli.commands import resume
 from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import NoAnswerError, UsageError
 from rlrun.launch.jobs.job import training_job
@@ -17,7 +17,6 @@ from rlrun.launch.launcher import run_jobs
 from rlrun.launch.monitor.cancel import cancel_runs
 from rlrun.launch.monitor.gc import collect_garbage
 from rlrun.launch.monitor.listing import find_runs, list_runs
-from rlrun.launch.relaunch import stored_jobs
 from rlrun.launch.snapshot.freeze import find_snapshot, take_snapshot
 from rlrun.runs.folder import Manifest, Result, RunFolder
 from tests.support.jobs import (
@@ -145,7 +144,7 @@ def test_resume_mends_a_snapshot_and_finishes_the_jobs_that_it_can_rebuild(tmp_p
     (jobs[0].snapshot.code / "needed.txt").unlink()
     damage(jobs[0].folder / "job.json")
     with pytest.raises(NoAnswerError, match=r"a/job\.json is damaged.*Repeat the command that started"):
-        launch(stored_jobs([job.folder for job in jobs], [], force=False), Path("runs"))
+        resume.command(Path("runs"))
     assert listed() == ["failed", "finished"]
 
 

@@ -94,25 +94,13 @@ def test_packed_runs_share_a_gpu_within_the_caps(cluster):
     assert [status.state for status in ended(jobs)] == ["cancelled", *["finished"] * 5]
 
 
-def test_a_chain_is_one_slurm_job_that_outlasts_a_crash_and_goes_on_after_a_requeue(cluster):
-    scripts = {"crashes": "os.abort()", "done": "", "stopped": GATED, "left": ""}
-    jobs = script_jobs(scripts, slurm(runs_per_gpu=2), resumable=True, chain="seeds")
-    (slurm_id,) = {status.slurm_id for status in submitted(jobs)}
-    wait_for_start(jobs[2])
-    assert states(jobs) == ["failed", "finished", "running", "pending"]
-    cluster.run("scontrol", "requeue", slurm_id)
-    wait_until(lambda: notes(jobs[2], "saved"))
-    open_gate()
-    assert [(status.exit_code, status.attempt) for status in ended(jobs)] == [(-6, 1), (0, 1), (0, 2), (0, 1)]
-
-
 def test_serial_jobs_run_in_order_in_one_slurm_job():
     statuses = run_jobs(script_jobs(dict.fromkeys("cab", "note('../order', here.name)"), slurm()), serial=True)
     assert Path("runs/order").read_text().split() == list("cab")
     assert len({status.slurm_id for status in statuses}) == 1
 
 
-def test_a_run_saves_and_goes_on_after_a_requeue_a_warning_and_a_bare_signal(cluster):
+def test_runs_and_chains_save_and_go_on_after_a_requeue_a_warning_and_a_bare_signal(cluster):
     actions = {
         "requeue": ["scontrol", "requeue"],
         "warning": ["scancel", "--signal=USR2"],
@@ -122,13 +110,20 @@ def test_a_run_saves_and_goes_on_after_a_requeue_a_warning_and_a_bare_signal(clu
     # A script that starts from nothing, and that exits 0 when it is stopped.
     foreign = "note('out', sys.argv[2])" + GATED.replace("_exit(3)", "_exit(0)")
     jobs += script_jobs({"foreign": foreign}, slurm(), private=True, arguments=[OUT])
+    scripts = {"crashes": "os.abort()", "done": "", "stopped": GATED, "left": ""}
+    chain = script_jobs(scripts, slurm(gpus=0), resumable=True, chain="seeds")
+    (chain_id,) = {status.slurm_id for status in submitted(chain)}
     for job, status in zip(jobs, submitted(jobs), strict=True):
         wait_for_start(job)
         cluster.run(*actions.get(job.name, actions["requeue"]), status.slurm_id)
-    wait_until(lambda: all(notes(job, "saved") for job in jobs))
+    wait_for_start(chain[2])
+    assert states(chain) == ["failed", "finished", "running", "pending"]
+    cluster.run(*actions["requeue"], chain_id)
+    wait_until(lambda: all(notes(job, "saved") for job in (*jobs, chain[2])))
     open_gate()
     assert [(s.state, s.attempt, s.requeues) for s in ended(jobs)] == [("finished", 2, 1)] * 4
     assert len(set(notes(jobs[-1], "out"))) == 2
+    assert [(s.exit_code, s.attempt) for s in ended(chain)] == [(-6, 1), (0, 1), (0, 2), (0, 1)]
 
 
 def test_preemption_requeues_up_to_the_cap(cluster):
