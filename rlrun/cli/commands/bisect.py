@@ -35,7 +35,7 @@ def command(
     from rlrun.digest import json_digest
     from rlrun.git import repository_root
     from rlrun.release.bisect.classify import TrialCache
-    from rlrun.release.bisect.search import bisect, find_span, revision_of
+    from rlrun.release.bisect.search import bisect, find_span, revision_at
     from rlrun.release.suite.load import find_suite, load_suite, select
     from rlrun.release.trials.prepare import Preparer
     from rlrun.release.trials.runner import JobRunner
@@ -54,7 +54,7 @@ def command(
     # All bisections share their finished runs, and use those of release checks too.
     folder = runs_home() / "bisections" / f"bisect-{json_digest('bisect', 6)}"
     runner = JobRunner(Preparer(workspace), folder, job_progress, borrow=runs_home() / "checks")
-    prepared = runner.preparer.prepare(revision_of(span.good), [case])[case]  # also measures a random policy's score
+    prepared = runner.preparer.prepare(revision_at(span.good), [case])[case]  # also measures a random policy's score
     if isinstance(prepared, UsageError):
         raise UsageError(f"The good end, {span.good[:7]}, cannot run {case!r}. {prepared}")
     result = bisect(span, TrialCache(runner, case, prepared.criteria, seeds), seeds, measure.value if measure else None)

@@ -105,7 +105,7 @@ def search(parents: Mapping[str, Sequence[str]], bad: str, side_of: Callable[[st
     return [commit for commit in parents if bit[commit] & suspects]
 
 
-def revision_of(commit: str) -> Revision:
+def revision_at(commit: str) -> Revision:
     return Revision(tag=commit[:7], commit=commit)
 
 
@@ -113,10 +113,10 @@ def bisect(span: Span, cache: TrialCache, seeds: int, measure: Measure | None = 
     if span.note:
         log.info("%s", span.note)
     log.info("Comparing the two ends, %s and %s", span.good[:7], span.bad[:7])
-    regression = diagnose(cache, revision_of(span.good), revision_of(span.bad), seeds, measure)
+    regression = diagnose(cache, revision_at(span.good), revision_at(span.bad), seeds, measure)
     result = Bisection(outcome="no_difference", case=cache.case, good=span.good, bad=span.bad, reason="", fix=span.fix)
     if isinstance(regression, str):
-        if span.fix and cache.looks_swapped(revision_of(span.good), revision_of(span.bad)):
+        if span.fix and cache.looks_swapped(revision_at(span.good), revision_at(span.bad)):
             raise UsageError(
                 f"The bad commit, {span.bad[:7]}, comes before the good one, {span.good[:7]}, and scores better. "
                 "Are they swapped?"
@@ -128,7 +128,7 @@ def bisect(span: Span, cache: TrialCache, seeds: int, measure: Measure | None = 
     steps: list[BisectStep] = []
 
     def side_of(commit: str) -> str:
-        classification = regression.classify(revision_of(commit))
+        classification = regression.classify(revision_at(commit))
         log.info("%s is %s: %s", commit[:7], classification.side, classification.evidence)
         steps.append(BisectStep(span.commits[commit], classification))
         swapped = {"good": "bad", "bad": "good"} if span.fix else {}
