@@ -15,7 +15,7 @@ from tensordict import TensorDict, TensorDictBase
 from rlrun.config.schema import EnvSettings
 from rlrun.envs.checks import non_finite
 from rlrun.envs.make import open_simulator
-from rlrun.envs.simulator import COLUMNS
+from rlrun.envs.simulator import ARRAY_SPECS
 from rlrun.errors import UsageError
 from rlrun.runs.seeds import derive_seed
 
@@ -94,7 +94,7 @@ class BatchedEnv:
 
         self._arrays = arrays = self.simulator.arrays
         self._reward = np.zeros(num_envs, np.float32)
-        columns = {column.key: getattr(arrays, name) for name, column in COLUMNS.items()}
+        columns = {spec.key: getattr(arrays, name) for name, spec in ARRAY_SPECS.items()}
         columns["next", "reward"] = self._reward
         # The tensors share the arrays' memory: writing an element through NumPy costs a tenth as much.
         self.transition = TensorDict({key: torch.from_numpy(array) for key, array in columns.items()}, [num_envs])

@@ -44,7 +44,7 @@ class Native(NamedTuple):
 Layout = tuple[tuple[int, ...], type]  # the shape and dtype of one environment's row
 
 
-class Column(NamedTuple):
+class ArraySpec(NamedTuple):
     key: tuple[str, ...]  # in a transition. One that is also under "next" takes that value after each step
     layout: Callable[[Description], Layout]
 
@@ -65,26 +65,26 @@ class Arrays:
     `BatchedEnv.transition`. An adapter only has to write it.
     """
 
-    observation: Annotated[NDArray[Any], Column(("observation",), _observation)]
-    action: Annotated[NDArray[Any], Column(("action",), _action)]
-    next_observation: Annotated[NDArray[Any], Column(("next", "observation"), _observation)]
-    reward: Annotated[NDArray[np.float64], Column(("next", "reward"), lambda _: ((), np.float64))]
-    terminated: Annotated[NDArray[np.bool_], Column(("next", "terminated"), lambda _: ((), np.bool_))]
-    truncated: Annotated[NDArray[np.bool_], Column(("next", "truncated"), lambda _: ((), np.bool_))]
+    observation: Annotated[NDArray[Any], ArraySpec(("observation",), _observation)]
+    action: Annotated[NDArray[Any], ArraySpec(("action",), _action)]
+    next_observation: Annotated[NDArray[Any], ArraySpec(("next", "observation"), _observation)]
+    reward: Annotated[NDArray[np.float64], ArraySpec(("next", "reward"), lambda _: ((), np.float64))]
+    terminated: Annotated[NDArray[np.bool_], ArraySpec(("next", "terminated"), lambda _: ((), np.bool_))]
+    truncated: Annotated[NDArray[np.bool_], ArraySpec(("next", "truncated"), lambda _: ((), np.bool_))]
 
     def rows(self, chosen: slice) -> "Arrays":
         """A view of some environments."""
-        return Arrays(**{name: getattr(self, name)[chosen] for name in COLUMNS})
+        return Arrays(**{name: getattr(self, name)[chosen] for name in ARRAY_SPECS})
 
 
-COLUMNS: dict[str, Column] = {name: hint.__metadata__[0] for name, hint in Arrays.__annotations__.items()}
+ARRAY_SPECS: dict[str, ArraySpec] = {name: hint.__metadata__[0] for name, hint in Arrays.__annotations__.items()}
 
 
 def allocate(description: Description, count: int, memory: Callable[[int], mmap.mmap] | None = None) -> Arrays:
     """Zeroed arrays in one block, which `memory` provides given its size."""
     places, size = [], 0
-    for name, column in COLUMNS.items():
-        shape, dtype = column.layout(description)
+    for name, spec in ARRAY_SPECS.items():
+        shape, dtype = spec.layout(description)
         places.append((name, (count, *shape), dtype, size))
         size += math.ceil(count * math.prod(shape) * np.dtype(dtype).itemsize / _ALIGNMENT) * _ALIGNMENT
     block = memory(size) if memory else mmap.mmap(-1, size, access=mmap.ACCESS_COPY)

@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from rlrun.envs.simulator import COLUMNS, Arrays
+from rlrun.envs.simulator import ARRAY_SPECS, Arrays
 from tests.support.training import batched
 
 
@@ -21,6 +21,6 @@ def test_every_field_reaches_the_transition_through_a_wrapper_and_a_worker():
             return env.rollout(30, lambda _: [0, 1, 1])
 
     plain, passed_on = rollout(), rollout("env.transforms=[{clip_observations:100}]", "env.workers=1")
-    for column in COLUMNS.values():
+    for column in ARRAY_SPECS.values():
         assert plain[column.key].any()
         np.testing.assert_array_equal(passed_on[column.key], plain[column.key])

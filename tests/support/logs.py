@@ -7,8 +7,11 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
+from rlrun.release.record.model import Trial
 from rlrun.release.scores.find import read_score
+from rlrun.release.scores.logs.series import NoScoreError
 from rlrun.release.scores.scoring import Scoring
+from rlrun.release.trials.results import TrialResult, unless_short
 
 CURVE = [(100, 1.5), (200, 9.0), (300, 4.5)]
 
@@ -19,7 +22,13 @@ def write(path, text):
 
 
 def read(output="", **scoring):
-    return read_score(Scoring(**scoring), [Path("out"), Path("view")], lambda: output)
+    """As a check reads a case of one seed."""
+    reading = read_score(Scoring(**scoring), [Path("out"), Path("view")], lambda: output)
+    trial = Trial(index=0, score=reading.score, final_step=reading.final_step)
+    [result] = unless_short([TrialResult(trial, unlogged=reading.unlogged)], scoring.get("expected_step"))
+    if result.cause:
+        raise NoScoreError(result.cause)
+    return reading
 
 
 def write_events(folder, points, as_tensor=False):

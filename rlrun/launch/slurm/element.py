@@ -20,7 +20,7 @@ from rlrun.launch.local.attempt import Attempt
 from rlrun.launch.local.keeper import Report
 from rlrun.launch.local.pool import Pool
 from rlrun.launch.slurm.client import Slurm, SlurmError
-from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, notice, slurm_log
+from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, ElementFacts, interpret, notice, slurm_log
 from rlrun.launch.snapshot.credentials import mask_secrets
 from rlrun.launch.snapshot.store import MANIFEST
 
@@ -95,7 +95,7 @@ class _ElementPool(Pool):
         if attempt.stopped_for == "signal":
             log = log_tail(slurm_log(self.element.array_folder, self.slurm_id), 50)
             if notice(log) in ("CANCELLED", "OUT_OF_MEMORY"):
-                return interpret(status.but(state="running"), Evidence(None, log=log))
+                return interpret(status.but(state="running"), ElementFacts(None, log=log))
             if self.signals[0] != signal.SIGUSR2:
                 return after_setback(status, "interruption", allowed)
             if started_late:  # it had only what earlier jobs left of the time, so this does not count

@@ -39,7 +39,7 @@ STARTED_LINE = "rlrun: supervising"
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ElementFacts:
     info: ElementInfo | None  # None if Slurm has forgotten the element
     array_known: bool = True  # whether it knows any element of the array
     log: str = ""  # the end of Slurm's log for the element
@@ -57,7 +57,7 @@ def notice(log: str) -> str | None:
     return _NOTICES.get(found[-1], "CANCELLED") if found else None
 
 
-def interpret(stored: JobStatus, evidence: Evidence) -> JobStatus:
+def interpret(stored: JobStatus, evidence: ElementFacts) -> JobStatus:
     """The state of a job whose own file says that it is live."""
     info = evidence.info
     if info and info.state not in _ENDED:
@@ -160,9 +160,9 @@ def _ask_slurm(slurm: Slurm, statuses: Sequence[JobStatus]) -> Elements:
     return {key: info for key, info in remembered.items() if info.state in _ENDED} | queued
 
 
-def _evidence(status: JobStatus, info: ElementInfo | None, array_known: bool, file_delay: float) -> Evidence:
+def _evidence(status: JobStatus, info: ElementInfo | None, array_known: bool, file_delay: float) -> ElementFacts:
     if info and info.state not in _ENDED:
-        return Evidence(info)
+        return ElementFacts(info)
     log = slurm_log(Path(status.batch, status.array), status.slurm_id)
     last_sign = info.ended if info else log.stat().st_mtime if log.exists() else 0
-    return Evidence(info, array_known, log_tail(log, 50), time.time() - last_sign, file_delay)
+    return ElementFacts(info, array_known, log_tail(log, 50), time.time() - last_sign, file_delay)

@@ -19,7 +19,7 @@ from rlrun.release.scores.logs.one_run import rows_of_one_run
 from rlrun.release.scores.logs.series import NoScoreError, Series, several_matches, some_of
 from rlrun.release.scores.logs.text import read_text, search
 from rlrun.release.scores.scoring import Scoring
-from rlrun.release.scores.steps import is_short, unlogged_steps
+from rlrun.release.scores.steps import unlogged_steps
 from rlrun.runs.metrics import MAX_CURVE_POINTS
 
 MAX_FILE_BYTES = 500_000_000
@@ -33,12 +33,10 @@ class Reading:
     unlogged: float = 0  # how far the run may have trained past `final_step` without logging
 
 
-def read_score(
-    scoring: Scoring, folders: Sequence[Path], output: Callable[[], str | TextIO], alone: bool = True
-) -> Reading:
+def read_score(scoring: Scoring, folders: Sequence[Path], output: Callable[[], str | TextIO]) -> Reading:
     """`folders` are searched in order for the file. `output` gives what the command printed, or opens it.
 
-    Unless the run stands `alone`, its caller holds it to `expected_step`, knowing how long other seeds' episodes are.
+    Its caller holds the run to `expected_step`, knowing how long other seeds' episodes are.
     """
     source = "the output" if scoring.file is None else scoring.file
     try:
@@ -65,8 +63,6 @@ def read_score(
         return Reading(statistics.fmean(last), None, _curve(np.arange(1, len(values) + 1), values))
     # Each environment is in an episode of its own when the run ends.
     final_step, unlogged = float(steps[-1]), series.envs * unlogged_steps(map(float, steps[~np.isnan(steps)]))
-    if alone and scoring.expected_step and is_short(final_step, unlogged, scoring.expected_step):
-        raise NoScoreError(f"It stopped at step {final_step:,.0f}, short of the expected {scoring.expected_step:,}.")
     return Reading(statistics.fmean(last), final_step, _curve(steps, values), unlogged)
 
 

@@ -122,7 +122,7 @@ def _read_training(trial: Trial, status: JobStatus) -> TrialResult:
 
 def read_job_score(scoring: Scoring, status: JobStatus) -> Reading:
     """Whether the run got far enough is left to `unless_short`."""
-    return read_score(scoring, [status.out, status.view], lambda: open_output(status), alone=False)
+    return read_score(scoring, [status.out, status.view], lambda: open_output(status))
 
 
 def _read_command(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResult:

@@ -77,7 +77,7 @@ def _against(old: Record | None, new: Record) -> Against:
     }
     comparisons, effects = rules.first_looks(cases)
     matches = {
-        name: Match(name, *both, comparisons[name], effects.get(name), timing.screen(*both))
+        name: Match(name, *both, comparisons[name], effects.get(name), timing.from_records(*both))
         for name, both in cases.items()
     }
     return Against(old, matches, pooling.pool(old.tag, effects, pooling.SCREEN_ALPHA))

@@ -53,7 +53,7 @@ def _on_like_hardware(old: CaseResult, new: CaseResult) -> tuple[list[float], li
     return old_times, new_times
 
 
-def screen(old: CaseResult, new: CaseResult) -> Timing:
+def from_records(old: CaseResult, new: CaseResult) -> Timing:
     before, after = _on_like_hardware(old, new)
     if before and after:
         return _estimate(before, after)
@@ -145,7 +145,7 @@ def judge_stored(cases: Mapping[str, tuple[CaseResult, CaseResult]]) -> dict[str
 
     A release's runs share a machine's load, so a case must be slower by more than the other cases are.
     """
-    timings = {name: screen(old, new) for name, (old, new) in cases.items()}
+    timings = {name: from_records(old, new) for name, (old, new) in cases.items()}
     changes = {name: timing.change for name, timing in timings.items() if timing.change is not None}
     for name in [name for name, timing in timings.items() if timing.verdict in ("slower", "faster")]:
         others = [change for other, change in changes.items() if other != name]

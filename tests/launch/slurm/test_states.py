@@ -4,7 +4,7 @@ import pytest
 
 from rlrun.launch.jobs.state import JobStatus
 from rlrun.launch.slurm.client import ElementInfo, parse_elements
-from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, Evidence, interpret, with_blocked_dependents
+from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, ElementFacts, interpret, with_blocked_dependents
 
 PENDING = JobStatus(folder=Path("a"), name="a", state="pending", batch="b")
 RUNNING = PENDING.but(state="running", attempt=1)
@@ -15,22 +15,22 @@ OOM_KILL = "slurmstepd: error: Detected 1 oom_kill event in StepId=5.0."
 @pytest.mark.parametrize(
     ("stored", "evidence", "state"),
     [
-        (RUNNING, Evidence(ElementInfo("5", "PENDING", "BeginTime")), "pending"),
-        (RUNNING, Evidence(ElementInfo("5", "SUSPENDED")), "running"),
-        (RUNNING, Evidence(ElementInfo("5", "TIMEOUT")), "failed"),
-        (PENDING, Evidence(ElementInfo("5", "TIMEOUT")), "lost"),
-        (RUNNING, Evidence(ElementInfo("5", "NODE_FAIL")), "lost"),
-        (RUNNING, Evidence(ElementInfo("5", "OUT_OF_MEMORY")), "out_of_memory"),
-        (RUNNING, Evidence(ElementInfo("5", "CANCELLED"), log=OOM_KILL), "out_of_memory"),
+        (RUNNING, ElementFacts(ElementInfo("5", "PENDING", "BeginTime")), "pending"),
+        (RUNNING, ElementFacts(ElementInfo("5", "SUSPENDED")), "running"),
+        (RUNNING, ElementFacts(ElementInfo("5", "TIMEOUT")), "failed"),
+        (PENDING, ElementFacts(ElementInfo("5", "TIMEOUT")), "lost"),
+        (RUNNING, ElementFacts(ElementInfo("5", "NODE_FAIL")), "lost"),
+        (RUNNING, ElementFacts(ElementInfo("5", "OUT_OF_MEMORY")), "out_of_memory"),
+        (RUNNING, ElementFacts(ElementInfo("5", "CANCELLED"), log=OOM_KILL), "out_of_memory"),
         # Slurm has forgotten the job and there is no sacct: its log is the only witness.
-        (RUNNING, Evidence(None, log=OOM_KILL), "out_of_memory"),
-        (RUNNING, Evidence(None, log=STOPPED.format("")), "cancelled"),
-        (RUNNING, Evidence(None, log=STOPPED.format("").replace("JOB 5", "STEP 5.0")), "lost"),
-        (RUNNING, Evidence(None, log=STOPPED.format(" DUE TO TIME LIMIT")), "failed"),
-        (RUNNING, Evidence(None, log=STOPPED.format(" DUE TO PREEMPTION")), "lost"),
-        (RUNNING, Evidence(None, log=STOPPED.format(" DUE TO TIME LIMIT") + f"\n{STARTED_LINE}"), "lost"),
-        (PENDING, Evidence(None, array_known=True), "cancelled"),
-        (PENDING, Evidence(None, array_known=False), "lost"),
+        (RUNNING, ElementFacts(None, log=OOM_KILL), "out_of_memory"),
+        (RUNNING, ElementFacts(None, log=STOPPED.format("")), "cancelled"),
+        (RUNNING, ElementFacts(None, log=STOPPED.format("").replace("JOB 5", "STEP 5.0")), "lost"),
+        (RUNNING, ElementFacts(None, log=STOPPED.format(" DUE TO TIME LIMIT")), "failed"),
+        (RUNNING, ElementFacts(None, log=STOPPED.format(" DUE TO PREEMPTION")), "lost"),
+        (RUNNING, ElementFacts(None, log=STOPPED.format(" DUE TO TIME LIMIT") + f"\n{STARTED_LINE}"), "lost"),
+        (PENDING, ElementFacts(None, array_known=True), "cancelled"),
+        (PENDING, ElementFacts(None, array_known=False), "lost"),
     ],
 )
 def test_slurm_and_its_log_decide_the_state(stored, evidence, state):
@@ -41,8 +41,8 @@ def test_slurm_and_its_log_decide_the_state(stored, evidence, state):
     "info", [ElementInfo("5", "COMPLETED"), ElementInfo("5", "FAILED", exit_code=UNFINISHED_EXIT), None]
 )
 def test_a_final_state_that_shows_late_is_waited_for_but_not_for_ever(info):
-    assert interpret(RUNNING, Evidence(info, quiet_seconds=59, file_delay=60)).live
-    assert interpret(RUNNING, Evidence(info, quiet_seconds=61, file_delay=60)).state == "lost"
+    assert interpret(RUNNING, ElementFacts(info, quiet_seconds=59, file_delay=60)).live
+    assert interpret(RUNNING, ElementFacts(info, quiet_seconds=61, file_delay=60)).state == "lost"
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_final_state_that_shows_late_is_waited_for_but_not_for_ever(info):
     ],
 )
 def test_only_a_job_that_can_start_by_itself_is_waited_for_without_limit(reason, can_start):
-    status = interpret(PENDING, Evidence(ElementInfo("5", "PENDING", reason)))
+    status = interpret(PENDING, ElementFacts(ElementInfo("5", "PENDING", reason)))
     assert reason in status.cause and (status.patience is None) == can_start
 
 
