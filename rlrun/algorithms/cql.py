@@ -5,7 +5,11 @@ continuous actions, and to DQN for discrete ones. With `dataset.id=null` it lear
 
 Departures from the paper: the penalty's weight is fixed, not tuned by a Lagrange multiplier; the actor has no first
 phase of cloning, and shares the critics' rate; and the discrete form has plain Q-values in place of quantiles.
-TorchRL's discrete loss bootstraps from the online network, and this one from the target.
+As in the authors' code, the continuous form also samples the next state's actions for its penalty, and its Bellman
+error lacks the factor of 1/2. TorchRL's discrete loss bootstraps from the online network, and this one from the
+target.
+
+The paper's alpha is `penalty_weight`. In this file, alpha is SAC's temperature.
 """
 
 import math

@@ -2,9 +2,10 @@
 
 Expectations over actions are sums, so an update draws no noise.
 
-Departures from the paper: the target critics move by `tau` at every step and are not copied now and then; the
-temperature's loss is taken in log(alpha); and the target entropy is a lower share of the largest possible than the
-paper's 0.98, which keeps a policy all but uniform. TorchRL's critic loss lacks the factor of 1/2.
+Departures from the paper: the critics, the actor and the temperature step at once, from the same weights; the target
+critics move by `tau` at every step and are not copied now and then; the temperature's loss is taken in log(alpha); and
+the target entropy is a lower share of the largest possible than the paper's 0.98, which keeps a policy all but
+uniform. TorchRL's critic loss lacks the factor of 1/2.
 """
 
 import math

@@ -2,7 +2,7 @@
 
 Every noise is in units of half the action's range.
 
-Departure from the paper: the networks are 256 x 256, and the rate is 3e-4.
+Departures from the paper, as in the authors' later code: networks of 256 x 256, batches of 256 and a rate of 3e-4.
 """
 
 import torch

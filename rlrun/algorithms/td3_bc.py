@@ -1,4 +1,4 @@
-"""TD3+BC: Fujimoto and Gu (2021), "A Minimalist Approach to Offline Reinforcement Learning".
+"""TD3+BC: Fujimoto and Gu (2021), https://arxiv.org/abs/2106.06860.
 
 TD3, whose actor is also pulled towards the dataset's actions. The paper's alpha is `q_weight`, and its normalising of
 states is `env.normalize_observations`.
