@@ -61,7 +61,7 @@ class Submission:
         self._watched: dict[Path, None] = {}  # live on Slurm, or in another process's pool
         self._abandoned: dict[Path, None] = {}  # left unfinished by another process that died or was interrupted
         self._ended: OrderedDict[Path, None] = OrderedDict()
-        self._taken_over: set[Path] = set()
+        self._settled: set[Path] = set()  # not to be taken over: that was done once, or they are cancelled
         self._patience, self._next_look, self._next_progress = Patience(), 0.0, 0.0
 
     def submit(self, jobs: Sequence[Job]) -> None:
@@ -87,6 +87,8 @@ class Submission:
                 yield self.statuses[folder]
             else:
                 self._poll()
+                if time.monotonic() >= self._next_look and not (self._pool and self._pool.signals):
+                    self._watch()
         self._show_progress()
 
     def wait(self) -> None:
@@ -94,12 +96,16 @@ class Submission:
             pass
 
     def wait_for_local(self) -> None:
+        """It looks at no other job: while Slurm is slow to answer, no local job could start or be stopped."""
         while self._pool:
             self._poll()
 
     def cancel(self, job: Job) -> None:
         """Ask a job to save and stop, without waiting for that. `as_completed` yields it once it has."""
         request_cancel([job.folder])
+        self._settled.add(job.folder)
+        if job.folder in self._abandoned:
+            self._look([job.folder])
         if self._pool:
             self._pool.withdraw(job)
 
@@ -131,8 +137,6 @@ class Submission:
                 self._stack.close()
         else:
             time.sleep(max(0.0, self._next_look - time.monotonic()))
-        if time.monotonic() >= self._next_look and not (self._pool and self._pool.signals):
-            self._watch()
 
     def _watch(self) -> None:
         self._look(list(self._watched))
@@ -141,7 +145,7 @@ class Submission:
         if not self._patience.is_over(watched):
             return
         if self._abandoned:  # only now, since what is left of their pool may still be using the machine
-            self._taken_over.update(self._abandoned)
+            self._settled.update(self._abandoned)
             self.submit([job for folder, job in self._jobs.items() if folder in self._abandoned])
         elif not self._pool:
             self._ended |= self._watched
@@ -160,7 +164,7 @@ class Submission:
             place[folder] = None
 
     def _is_abandoned(self, status: JobStatus) -> bool:
-        is_ours = status.batch in self._batches or status.folder in self._taken_over
+        is_ours = status.batch in self._batches or status.folder in self._settled
         return status.state in ("lost", "cancelled") and not (is_ours or status.array or status.cancel_asked)
 
     def _show_progress(self) -> None:

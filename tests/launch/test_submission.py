@@ -1,11 +1,13 @@
 import dataclasses
 import os
 import signal
+from contextlib import ExitStack
 
 import pytest
 
 from rlrun.config.launcher import LauncherSettings
-from rlrun.launch.jobs.batch import batches_home, is_held
+from rlrun.launch.jobs.batch import batches_home, is_held, open_batch
+from rlrun.launch.jobs.claim import claim
 from rlrun.launch.launcher import submit_jobs
 from rlrun.launch.local.submit import Interrupted
 from tests.support.jobs import GATED, is_alive, notes, open_gate, script_jobs, states, wait_for_start
@@ -49,6 +51,17 @@ def test_a_job_that_has_ended_can_be_submitted_again_and_old_batches_are_let_go(
         assert sum(map(is_held, batches_home().iterdir())) == 2
         open_gate()
     assert states([slow]) == ["finished"] and not any(map(is_held, batches_home().iterdir()))
+
+
+def test_a_cancelled_job_is_not_taken_over_from_a_process_that_left_it_unfinished():
+    (job,) = script_jobs({"job": "note('started')"})
+    with ExitStack() as other_process:
+        claim(job, None, other_process.enter_context(open_batch([job.folder])))
+        with submit_jobs([job]) as submission:
+            other_process.close()
+            submission.cancel(job)
+            assert [status.state for status in submission.as_completed()] == ["lost"]
+    assert not notes(job, "started")
 
 
 def test_an_error_of_the_caller_stops_the_local_jobs():

@@ -18,6 +18,7 @@ from rlrun.launch.jobs.state import LOCK_FILE
 from rlrun.launch.launcher import describe_jobs, run_jobs, submit_jobs
 from rlrun.launch.monitor.cancel import cancel_jobs
 from rlrun.launch.monitor.status import job_statuses, wait_for
+from rlrun.launch.slurm.client import Slurm
 from rlrun.launch.snapshot.freeze import take_snapshot
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import last_row, read_rows, without_time
@@ -98,6 +99,29 @@ def test_serial_jobs_run_in_order_in_one_slurm_job():
     statuses = run_jobs(script_jobs(dict.fromkeys("cab", "note('../order', here.name)"), slurm()), serial=True)
     assert Path("runs/order").read_text().split() == list("cab")
     assert len({status.slurm_id for status in statuses}) == 1
+
+
+def test_a_live_submission_takes_more_jobs_and_cancels_one_that_runs_and_one_that_is_queued(cluster):
+    running, later = script_jobs({"running": GATED, "later": ""}, slurm(), resumable=True)
+    (held,) = script_jobs({"held": ""}, slurm(sbatch={"hold": True}))
+    with submit_jobs([running, held]) as submission:
+        completed = submission.as_completed()
+        submission.submit([later, running])
+        submission.cancel(held)
+        assert {next(completed).name, next(completed).name} == {"held", "later"}
+        wait_for_start(running)
+        submission.cancel(running)
+        assert [status.name for status in completed] == ["running"]
+    assert states([running, held, later]) == ["cancelled", "cancelled", "finished"]
+    assert len(notes(running, "started")) == len(notes(running, "saved")) == 1
+    assert "PENDING" not in cluster.queue("%T")
+
+
+def test_waiting_for_local_jobs_asks_nothing_of_slurm_which_may_be_slow_to_answer(monkeypatch):
+    jobs = script_jobs({"held": ""}, slurm(sbatch={"hold": True})) + script_jobs({"local": ""})
+    with submit_jobs(jobs) as submission:
+        monkeypatch.setattr(Slurm, "call", lambda *_: pytest.fail("the pool stood still for Slurm"))
+    assert [status.state for status in submission.statuses.values()] == ["pending", "finished"]
 
 
 def test_runs_and_chains_save_and_go_on_after_a_requeue_a_warning_and_a_bare_signal(cluster):
