@@ -46,7 +46,9 @@ def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:
-            app.command(name, hidden=getattr(module, "HIDDEN", False))(module.command)
+            app.command(name, cls=getattr(module, "CLASS", None), hidden=getattr(module, "HIDDEN", False))(
+                module.command
+            )
     return app
 
 
@@ -63,9 +65,11 @@ def _run(arguments: list[str]) -> None:
 
 
 def main() -> None:
-    # `--debug` is taken out here so that it works in any position.
-    arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
-    debug = "--debug" in sys.argv[1:]
+    # `--debug` is taken out here so that it works in any position. After `--` it belongs to a script.
+    given = sys.argv[1:]
+    own = given[: given.index("--")] if "--" in given else given
+    arguments = [argument for argument in own if argument != "--debug"] + given[len(own) :]
+    debug = "--debug" in own
     start_logging(logging.DEBUG if debug else logging.INFO)
     try:
         _run(arguments)

@@ -2,8 +2,8 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from rlrun.launch.jobs.claim import Seen
@@ -16,6 +16,8 @@ from rlrun.launch.local.submit import Interrupted, LocalPool, runs_at_once
 from rlrun.launch.monitor.cancel import cancel_jobs, request_cancel
 from rlrun.launch.monitor.status import Patience, Progress, deleted, job_statuses, wait_for
 from rlrun.launch.slurm import submit as slurm
+
+Display = Callable[[], AbstractContextManager[Progress | None]]  # shows the jobs of one batch while it runs
 
 
 def run_jobs(

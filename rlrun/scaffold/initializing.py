@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlrun.errors import UsageError
-from rlrun.release.trials.runner import Display
+from rlrun.launch.launcher import Display
 from rlrun.runs.provenance import code_version
 from rlrun.scaffold import project
 from rlrun.scaffold.budget import untried_budget

@@ -14,13 +14,13 @@ from unittest.mock import patch
 
 from rlrun.errors import NoAnswerError, UsageError
 from rlrun.launch.jobs.state import JobStatus, log_tail, open_output
-from rlrun.launch.launcher import run_jobs
+from rlrun.launch.launcher import Display, run_jobs
 from rlrun.release.scores.find import NoScoreError, Reading
 from rlrun.release.scores.steps import is_short, unlogged_steps
 from rlrun.release.suite.load import load_suite
 from rlrun.release.trials.prepare import Preparer
 from rlrun.release.trials.results import read_job_score
-from rlrun.release.trials.runner import Display, trial_job
+from rlrun.release.trials.runner import trial_job
 from rlrun.release.trials.workspace import open_workspace
 from rlrun.runs.redaction import redact
 from rlrun.scaffold import budget as budgets

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rlrun.release.suite.cases import fill
+from rlrun.launch.jobs.job import fill
 from rlrun.scaffold.options import options_in_help
 from rlrun.scaffold.scripts import likely_scripts, read_script
 from tests.support.projects import write

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rlrun.errors import NoAnswerError
-from rlrun.launch.jobs.state import State
+from rlrun.launch.jobs.state import JobStatus, State, log_tail
 
 StopReason = Literal["cancel", "timeout", "signal"]
 
@@ -18,6 +18,14 @@ _NODE_FAULT = re.compile(
 )
 _ERROR_LINE = re.compile(r"^(error: |[\w.]*(Error|Exception)\b)")
 _SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2)
+# What Python or a shell prints when a program dies, and the tracebacks that do not end one.
+_CRASH = re.compile(
+    r"^Traceback \(most recent call last\)"
+    r"|(^|line \d+: +\d+ )(Segmentation fault|Bus error|Killed|Aborted)( \(core dumped\))?($|  | .*python)",
+    re.MULTILINE,
+)
+_SURVIVED = re.compile(r"^(Exception ignored|Exception in thread|Error in atexit).*\n.*", re.MULTILINE)
+_LAST_LINES = 3  # a wrapper may add a word or two
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,16 @@ def classify_exit(exit_info: ExitInfo, resumable: bool) -> tuple[State, str]:
     how = f"exit code {code}" if code > 0 else f"crashed ({signal.strsignal(-code)})"
     error = error_line(exit_info.tail)
     return "out_of_memory" if _OUT_OF_MEMORY.search(error) else "failed", f"{how}: {error}" if error else how
+
+
+def crash_in_output(status: JobStatus) -> str:
+    """The error that ends the output of a job, if one does. Some wrappers exit with 0 after a crash."""
+    tail = _SURVIVED.sub("", log_tail(status.log, lines=100, start=status.output_start))
+    if not (found := list(_CRASH.finditer(tail))):
+        return ""
+    after = tail[tail.rfind("\n", 0, found[-1].start()) + 1 :].splitlines()
+    ending = [line for line in after if not line.startswith((" ", "Traceback"))]  # the error, and what came after it
+    return ending[0][:300] if 0 < len(ending) <= _LAST_LINES + 1 else ""
 
 
 def is_node_fault(cause: str) -> bool:

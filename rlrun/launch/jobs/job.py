@@ -113,6 +113,11 @@ class Job:
             raise DamagedError(f"{folder / JOB_FILE} is damaged: {error}.") from None
 
 
+def fill(text: str, values: Mapping[str, str]) -> str:
+    """Replace each `{name}` of `values`. Other braces, and all of `${...}`, stay as they are."""
+    return re.sub(r"\$\{[^}]*\}|\{([\w.-]+)\}", lambda found: values.get(found[1], found[0]), text)
+
+
 def chains(jobs: Sequence[Job], serial: bool = False) -> list[list[Job]]:
     """What each slot runs, in order. With `serial` all jobs are one chain."""
     found: dict[object, list[Job]] = {}

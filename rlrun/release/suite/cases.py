@@ -2,11 +2,11 @@
 
 import dataclasses
 import hashlib
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rlrun.launch.jobs.job import fill
 from rlrun.release.record.model import Criteria
 from rlrun.release.scores.scoring import Scoring
 
@@ -19,11 +19,6 @@ def seed_of(case: str, index: int) -> int:
     hashed = hashlib.sha256(case.encode()).digest()
     start, stride = int.from_bytes(hashed[:8]), 1 + int.from_bytes(hashed[8:16]) % (_SEED_RANGE - 1)
     return (start + index * stride) % _SEED_RANGE
-
-
-def fill(text: str, values: Mapping[str, str]) -> str:
-    """Replace each `{name}` of `values`. Other braces, and all of `${...}`, stay as they are."""
-    return re.sub(r"\$\{[^}]*\}|\{([\w.-]+)\}", lambda found: values.get(found[1], found[0]), text)
 
 
 @dataclass(frozen=True, kw_only=True)

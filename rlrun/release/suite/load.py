@@ -15,8 +15,9 @@ from rlrun.config.checking import name_problem
 from rlrun.config.compose import CONFIG_DIR, group_options
 from rlrun.config.yaml_file import read_yaml_text
 from rlrun.errors import UsageError, unknown
+from rlrun.launch.jobs.job import fill
 from rlrun.release.record.model import Criteria
-from rlrun.release.suite.cases import CaseSpec, Suite, fill
+from rlrun.release.suite.cases import CaseSpec, Suite
 from rlrun.release.suite.schema import CASE, CRITERIA, MAX_SEEDS, SCORE_SOURCE, SUITE, Keys, read_keys
 from rlrun.release.suite.yaml_source import YamlValue, parse_yaml
 

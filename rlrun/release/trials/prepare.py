@@ -12,12 +12,12 @@ from pathlib import Path
 from rlrun.config.overrides import text_override
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
-from rlrun.launch.jobs.job import OUT, VIEW, Job, training_job
+from rlrun.launch.jobs.job import OUT, VIEW, Job, fill, training_job
 from rlrun.launch.jobs.resources import with_resources
 from rlrun.launch.preflight import Checked, PreflightError, preflight
 from rlrun.release.record.model import Conditions, Criteria, Revision
 from rlrun.release.scores.find import require_reader
-from rlrun.release.suite.cases import CaseSpec, fill, seed_of
+from rlrun.release.suite.cases import CaseSpec, seed_of
 from rlrun.release.trials import imports
 from rlrun.release.trials.conditions import definition, scoring_task, split_config, watched_files
 from rlrun.release.trials.venv import chosen_python, ensure_built, setup_job, venv_of, with_python

@@ -11,7 +11,8 @@ from typing import Any
 from rlrun.config.flat import flatten
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
-from rlrun.launch.jobs.state import FAILED, JobStatus, log_tail, open_output
+from rlrun.launch.jobs.exit_status import crash_in_output
+from rlrun.launch.jobs.state import FAILED, JobStatus, open_output
 from rlrun.release.record.model import Curve, Trial, thinned
 from rlrun.release.scores.find import NoScoreError, Reading, find_files, read_score
 from rlrun.release.scores.scoring import Scoring
@@ -26,15 +27,6 @@ from rlrun.runs.folder import RunFolder, runs_home
 from rlrun.runs.redaction import redact
 
 MAX_VIDEOS = 3
-
-# What Python or a shell prints when a program dies, and the tracebacks that do not end one.
-_CRASH = re.compile(
-    r"^Traceback \(most recent call last\)"
-    r"|(^|line \d+: +\d+ )(Segmentation fault|Bus error|Killed|Aborted)( \(core dumped\))?($|  | .*python)",
-    re.MULTILINE,
-)
-_SURVIVED = re.compile(r"^(Exception ignored|Exception in thread|Error in atexit).*\n.*", re.MULTILINE)
-_LAST_LINES = 3  # a wrapper may add a word or two
 
 
 @dataclass(frozen=True)
@@ -67,7 +59,7 @@ def read_result(case: CaseSpec, index: int, status: JobStatus) -> TrialResult:
         try:
             return _read_training(trial, status) if case.command is None else _read_command(trial, case, status)
         except (NoScoreError, UsageError) as error:
-            crash = _crash_in_output(status)
+            crash = _portable(crash_in_output(status))
             return _failed(trial, f"{error} Its output ends with: {crash}" if crash else str(error))
     if status.state in FAILED:
         result = RunFolder(status.folder).result() if case.command is None else None
@@ -80,15 +72,6 @@ def _failed(trial: Trial, cause: str) -> TrialResult:
     error = f"{cause}{'' if cause.endswith('?') else '.'} See: rlrun logs {_shown(trial.folder)}"
     trial = replace(trial, status="failed", score=None, seconds=None, fingerprint=None, error=error)
     return TrialResult(trial, cause=cause)
-
-
-def _crash_in_output(status: JobStatus) -> str:
-    tail = _SURVIVED.sub("", log_tail(status.log, lines=100, start=status.output_start))
-    if not (found := list(_CRASH.finditer(tail))):
-        return ""
-    after = tail[tail.rfind("\n", 0, found[-1].start()) + 1 :].splitlines()
-    ending = [line for line in after if not line.startswith((" ", "Traceback"))]  # the error, and what came after it
-    return _portable(ending[0][:300]) if 0 < len(ending) <= _LAST_LINES + 1 else ""
 
 
 def _finished(trial: Trial, curve: Curve, videos: Sequence[Path], **measured: Any) -> Trial:
@@ -142,7 +125,11 @@ def _read_command(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResul
         fingerprint=json_digest(reading.curve) if telling else None,
     )
     return TrialResult(
-        trial, reading.curve, {"hardware": status.hardware}, unlogged=reading.unlogged, crash=_crash_in_output(status)
+        trial,
+        reading.curve,
+        {"hardware": status.hardware},
+        unlogged=reading.unlogged,
+        crash=_portable(crash_in_output(status)),
     )
 
 

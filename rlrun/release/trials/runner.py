@@ -3,17 +3,16 @@
 import glob
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, read_state, update_state
-from rlrun.launch.launcher import run_jobs
+from rlrun.launch.launcher import Display, run_jobs
 from rlrun.launch.local.submit import runs_at_once
-from rlrun.launch.monitor.status import Progress
 from rlrun.release.record.model import NOT_STARTED, Trial
 from rlrun.release.trials import canaries
 from rlrun.release.trials.curves import store_trial_curve
@@ -23,8 +22,6 @@ from rlrun.release.verdict.protocol import Request
 from rlrun.runs.folder import path_safe
 
 log = logging.getLogger(__name__)
-
-Display = Callable[[], AbstractContextManager[Progress | None]]  # shows the jobs of one batch while it runs
 
 
 def trial_job(root: Path, prepared: PreparedCase, index: int, suffix: str = "", borrow: Path | None = None) -> Job:

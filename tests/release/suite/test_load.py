@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, strategies as st
 
 from rlrun.errors import UsageError
-from rlrun.release.suite.cases import fill, seed_of
+from rlrun.launch.jobs.job import fill
+from rlrun.release.suite.cases import seed_of
 from rlrun.release.suite.load import find_suite, load_suite, select
 from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX
 

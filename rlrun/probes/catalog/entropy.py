@@ -1,0 +1,91 @@
+"""The `entropy` probe: a reward that falls with the square of the distance from one action.
+
+There the best soft policy is a Gaussian whose variance is the temperature over twice the reward's curvature.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlrun.probes.options import ENTROPY_DIMENSIONS
+from rlrun.probes.preferences import Quarters, onset
+from rlrun.probes.probe import Probe, Reading
+from rlrun.probes.tasks import Bandit
+from rlrun.probes.trace import Trace
+
+_CENTRE = 0.25 * (-1.0) ** np.arange(ENTROPY_DIMENSIONS)
+_TEMPERATURES = (0.45, 1.5)  # at which each run has the target entropy; most learners start at 1
+_NEAR = 0.2  # nats a dimension; a temperature that does not move leaves the two runs 0.6 apart
+_FLAT = 0.08
+_FEWEST_ACTIONS = 150
+_LONGEST_TURN = 4000  # steps; entropy first overshoots, and looks flat while it turns
+
+
+@dataclass(frozen=True)
+class _Course:
+    entropy: float  # nats a dimension, at the end
+    settled: bool
+
+
+class Entropy(Probe):
+    """The control is a second run with a steeper reward. Only a temperature that has done its work makes them agree."""
+
+    runs = len(_TEMPERATURES)
+    needs = "continuous"
+
+    def skipped(self) -> str | None:
+        return "No target entropy is given." if self.options.target_entropy is None else None
+
+    @property
+    def _target(self) -> float:
+        assert self.options.target_entropy is not None
+        return self.options.target_entropy
+
+    def task(self, run: int) -> Bandit:
+        curvature = _TEMPERATURES[run] * np.pi * np.exp(1 - 2 * self._target)
+        low, high, weights = ([float(it)] * ENTROPY_DIMENSIONS for it in (-1, 1, curvature))
+        return Bandit(table=[_CENTRE.tolist()], low=low, high=high, weights=weights, power=2)
+
+    def _course(self, trace: Trace) -> _Course:
+        quarters = Quarters(onset([trace.action @ np.sign(_CENTRE) / ENTROPY_DIMENSIONS]), len(trace), self.budget)
+        middle, last = (_entropy(trace[quarters[quarter]]) for quarter in (2, 3))
+        flat = abs(last - middle) <= _FLAT and np.abs(trace.action[quarters[3]].mean(0) - _CENTRE).max() < 0.15
+        had_time = quarters.had_time and quarters.end - quarters.start >= _LONGEST_TURN
+        return _Course(last, bool(flat and (abs(last - self._target) <= _NEAR or had_time)))
+
+    def is_clear(self, trace: Trace) -> bool:
+        return self._course(trace).settled
+
+    def read(self, traces: Sequence[Trace]) -> Reading:
+        courses = list(map(self._course, traces))
+        low, high = sorted(it.entropy for it in courses)
+        if not np.isfinite([low, high]).all():
+            return Reading("slow", "It took too few random actions to show an entropy.")
+        estimate = round((low + high) / 2, 2)
+        both = f"Under two scales of reward, its entropy was {low:.2f} and {high:.2f} nats a dimension"
+        if not all(it.settled for it in courses):
+            return Reading("slow", f"{both}, and had not settled.")
+        if max(high - self._target, self._target - low) <= _NEAR:
+            return Reading("right", f"{both}, which fits {self._target:g}.", estimate=estimate)
+        off = min(abs(it - self._target) for it in (low, high))
+        if low < self._target < high or off <= _NEAR or high - low > max(_NEAR, off / 3):
+            return Reading("slow", f"{both}. They should agree: its temperature is fixed, or moves very slowly.")
+        text = (
+            f"It settles at an entropy of {estimate:.2f} nats a dimension, not {self._target:g}: that is "
+            f"{estimate * ENTROPY_DIMENSIONS:.1f} over {ENTROPY_DIMENSIONS} dimensions, not "
+            f"{self._target * ENTROPY_DIMENSIONS:g}. Usually the target does not grow with the number of dimensions, "
+            "the log-probability is averaged over them and not summed, or the temperature's loss has the wrong sign."
+        )
+        return Reading("wrong", text, ("too high" if low > self._target else "too low",), estimate)
+
+
+def _entropy(trace: Trace) -> float:
+    """Of a Gaussian, from the differences of successive actions, so that a mean that drifts adds nothing."""
+    order = np.argsort(trace.copy, kind="stable")
+    differences = np.diff(trace.action[order], axis=0)[np.diff(trace.copy[order]) == 0]
+    differences = differences[differences.any(axis=1)]  # an evaluation repeats one action
+    if len(differences) < _FEWEST_ACTIONS:
+        return np.nan
+    variance = np.square(differences).mean(0) / 2
+    return float(np.log(2 * np.pi * np.e * variance.clip(1e-12)).mean() / 2)

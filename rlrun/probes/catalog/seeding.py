@@ -1,0 +1,93 @@
+"""The `seeding` probe: two runs with one seed, and a third with another.
+
+All three get the same episodes, so their actions differ only by the learner's own randomness. The environment's
+generator, which the script should seed too, is recorded apart.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rlrun.probes.catalog.choices import Answers
+from rlrun.probes.probe import Probe, Reading
+from rlrun.probes.tasks import Choices, Episode, Step, ask
+from rlrun.probes.trace import Floats, Trace
+
+_OTHER_SEED = 1000
+_EASY = "easy"
+_TOSS_UPS = 4  # questions that pay only noise, on which the least difference in the weights shows
+
+
+class Seeding(Probe):
+    """The control is an easy question. A run goes on until that is learned, so that it covers the updates too."""
+
+    runs = 3
+
+    def skipped(self) -> str | None:
+        return None if self.options.takes_seed else "The command has no {seed}."
+
+    def task(self, run: int) -> Choices:
+        toss_ups = [Episode([Step(f"toss-up {it}", asks=f"toss-up {it}", noise=0.5)]) for it in range(_TOSS_UPS)]
+        return Choices(actions=self.actions, episodes=[Episode([ask(_EASY, 1)])] * 2 + toss_ups, ignores_seed=True)
+
+    def seed(self, seed: int, run: int) -> int:
+        return seed + _OTHER_SEED * (run == 2)
+
+    def is_clear(self, trace: Trace) -> bool:
+        answers = Answers(self.task(0), trace, self.budget)
+        return answers.prefers(_EASY, 1) and len(trace) >= answers.quarters.start + 1000
+
+    def read(self, traces: Sequence[Trace]) -> Reading:
+        first, again, other = map(_training_copies, traces)
+        draws, actions = ([[getattr(it, field) for it in run] for run in (first, again, other)] for field in _FIELDS)
+        if _agreement(*draws[:2]) is not None:
+            text = (
+                "With one seed, the environment should draw the same random numbers twice, and did not. Usually the "
+                "first `reset` is not given the seed, or a worker's seed comes from the time or its process id."
+            )
+            return Reading("wrong", text, ("environment differs",))
+        if (step := _agreement(*actions[:2])) is not None:
+            text = (
+                f"With one seed, two runs should act alike, and first differed at step {step * len(first) + 1:,}. "
+                "Usually one generator is not seeded: that of `action_space.sample`, NumPy, `random`, torch, or a "
+                "`default_rng()` that draws batches. Threads and some CUDA kernels have the same effect."
+            )
+            return Reading("wrong", text, ("actions differ",))
+        if not all(map(self.is_clear, traces)):
+            return Reading("slow", "It has not learned an easy choice, so its updates may not have been compared.")
+        if _agreement(actions[0], actions[2]) is None:
+            text = (
+                "With another seed it should act differently, and took the very same actions. Usually a constant takes "
+                "the place of the seed for the networks and the exploration."
+            )
+            return Reading("wrong", text, ("actions repeat",))
+        if _agreement(draws[0], draws[2]) is None or all(np.ptp(it) == 0 for it in draws[0]):
+            text = (
+                "The environment should draw other random numbers with another seed and in each episode, and drew the "
+                "same. Usually `reset` is given a constant seed, or the same seed every time."
+            )
+            return Reading("wrong", text, ("environment repeats",))
+        steps = min(len(it) for it in traces[:2])
+        return Reading("right", f"It repeats {steps:,} steps exactly with one seed, and differs with another.")
+
+
+_FIELDS = ("draw", "action")
+
+
+def _training_copies(trace: Trace) -> list[Trace]:
+    """The steps of each copy of the environment, without those for evaluation, which need no seed."""
+    copies, inverse, lengths = np.unique(trace.copy, return_inverse=True, return_counts=True)
+    usual = np.median(lengths[inverse])  # the length of the copy that a typical step belongs to
+    return [trace[trace.copy == it] for it in copies[(lengths >= 0.8 * usual) & (lengths <= 1.25 * usual)]]
+
+
+def _agreement(ours: Sequence[Floats], theirs: Sequence[Floats]) -> int | None:
+    """For how many steps each of our series agrees with one of theirs; None if to the end. Workers have no order."""
+
+    def first_difference(one: Floats, other: Floats) -> float:
+        steps = min(len(one), len(other))
+        differs = (one[:steps] != other[:steps]).reshape(steps, -1).any(axis=1)
+        return differs.argmax() if differs.any() else np.inf
+
+    step = min((max((first_difference(one, other) for other in theirs), default=0) for one in ours), default=0)
+    return None if step == np.inf else int(step)
