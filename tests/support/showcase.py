@@ -16,8 +16,8 @@ HOSTILE = "<script>alert(1)</script> | *a* `b` [c](http://example.invalid) @you 
 
 
 class _WithVideos(World):
-    def trial(self, request, in_turn=False):
-        trial = super().trial(request, in_turn)
+    def trial(self, request, interleaved=False):
+        trial = super().trial(request, interleaved)
         if trial.score is None:
             return trial
         rng = random.Random(trial.fingerprint)
