@@ -1,6 +1,7 @@
 """Probe learners: make a job of each run that the verdicts ask for, and read what it leaves."""
 
 import logging
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -29,8 +30,8 @@ log = logging.getLogger(__name__)
 
 Key = TypeVar("Key")
 
-# The variables are the script's, so the watcher ignores them, and imports the frozen rlrun alone.
-_WATCHER = "import sys; sys.path.insert(0, sys.argv[1]); from rlrun.probes.watcher import main; main(*sys.argv[2:])"
+# The variables are the script's, so the watcher ignores them. It is handed its own path, with the frozen rlrun first.
+_WATCHER = "import sys; sys.path[:0] = sys.argv[1].split(':'); import rlrun.probes.watcher as w; w.main(*sys.argv[2:])"
 _SHORT_OF_BUDGET = 0.45  # a vector environment that resets on a step of its own takes half as many real ones
 
 
@@ -66,11 +67,12 @@ class Learner:
         values["out"] = f"{OUT}/{SCRIPT_FOLDER}"
         name = f"{run.name}-{run.actions}-seed{run.seed}{f'-run{run.index + 1}' if run.probe.runs > 1 else ''}"
         script = [fill(part, values) for part in self.job.command]
+        path = ":".join(filter(None, [str(runner), os.environ.get("PYTHONPATH")]))
         return replace(
             self.job,
             name=f"{self.job.name}/{name}",
             folder=self.job.folder / f"{name}-{json_digest([stored, runner.parent.name], 6)}",
-            command=[sys.executable, "-E", "-P", "-c", _WATCHER, str(runner), stored, OUT, *script],
+            command=[sys.executable, "-E", "-P", "-c", _WATCHER, path, stored, OUT, *script],
             variables={key: fill(value, values) for key, value in self.job.variables.items()},
             private=True,
             resumable=False,
@@ -135,7 +137,7 @@ def _script_trouble(status: JobStatus, steps: int, stopped: bool) -> str | None:
     """`stopped` says that the watcher may have ended the script, which then has a right to complain."""
     if (hung := status.out / HUNG_FILE).exists():
         return hung.read_text()
-    when = f"after {steps:,} steps" if steps else "before its first step"
+    when = f"after step {steps:,}" if steps else "before its first step"
     if status.state in FAILED:
         return f"The script {'was stopped' if status.timed_out else 'crashed'} {when}: {status.cause}"
     if not stopped and (crash := crash_in_output(status)):

@@ -129,10 +129,10 @@ def main(stored_run: str, out_folder: str, *command: str) -> None:
     task = run.probe.task(run.index).to_json() | {"env_id": ENV_ID, "seed": run.seed}
     (out / TRACE_FOLDER / "task.json").write_text(json.dumps(task))
     path = os.pathsep.join(filter(None, [str(Path(__file__).parent / "injected"), os.environ.get("PYTHONPATH")]))
+    # Runs that are cut short on a toy do not belong in the user's wandb project.
+    variables = {"WANDB_MODE": "disabled", **os.environ, "PYTHONPATH": path, "RLRUN_PROBE": str(out / TRACE_FOLDER)}
     try:
-        script = subprocess.Popen(
-            command, env=os.environ | {"PYTHONPATH": path, "RLRUN_PROBE": str(out / TRACE_FOLDER)}
-        )
+        script = subprocess.Popen(command, env=variables)
     except OSError as error:
         sys.exit(_say(f"error: cannot start {command[0]}: {error.strerror}", CANNOT_START))
     exit_code = _watch(run, out, script)

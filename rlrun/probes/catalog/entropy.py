@@ -14,7 +14,8 @@ from rlrun.probes.probe import Probe, Reading
 from rlrun.probes.tasks import Bandit
 from rlrun.probes.trace import Trace
 
-_CENTRE = 0.25 * (-1.0) ** np.arange(ENTROPY_DIMENSIONS)
+# Off centre, a tanh narrows a Gaussian, so the usual target is within reach of a policy whose least std is 0.1.
+_CENTRE = 0.45 * (-1.0) ** np.arange(ENTROPY_DIMENSIONS)
 _TEMPERATURES = (0.45, 1.5)  # at which each run has the target entropy; most learners start at 1
 _NEAR = 0.2  # nats a dimension; a temperature that does not move leaves the two runs 0.6 apart
 _FLAT = 0.08
