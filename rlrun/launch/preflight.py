@@ -24,6 +24,8 @@ class Checked:
     config: dict[str, Any] | None  # resolved
     case: str | None
     random: float | None  # a random policy's score, if asked for
+    needs: str | None = None  # the only actions that the algorithm takes. An older rlrun reports neither of these two
+    plans: bool = False
 
 
 class PreflightError(UsageError):
@@ -52,4 +54,14 @@ def preflight(
             mask_secrets(log)
             raise PreflightError(f"The code at {snapshot.version.description} cannot check configs:\n{log_tail(log)}")
         answers = read_versioned(answer, FORMAT)["runs"]
-    return [Checked(run.get("error"), run.get("config"), run.get("case"), run.get("random")) for run in answers]
+    return [
+        Checked(
+            run.get("error"),
+            run.get("config"),
+            run.get("case"),
+            run.get("random"),
+            run.get("needs"),
+            bool(run.get("plans")),
+        )
+        for run in answers
+    ]

@@ -8,6 +8,7 @@ from rlrun.launch.jobs.state import JobStatus
 from rlrun.release.check.plan import Plan
 from rlrun.release.record.json_format import to_json
 from rlrun.release.record.model import Record, Revision
+from rlrun.release.suite.cases import CaseSpec
 from rlrun.report.console import show_json, stdout
 from rlrun.report.formatting import counted
 
@@ -18,18 +19,29 @@ def show_dry_run(plan: Plan, jobs: str, as_json: bool) -> None:
     """`jobs` describes what would be asked of this machine or of Slurm."""
     tag, commit = plan.revision.tag, plan.revision.commit
     if as_json:
-        baseline, cases = plan.baseline and plan.baseline.tag, {it.name: {"seeds": it.seeds} for it in plan.cases}
+        baseline = plan.baseline and plan.baseline.tag
+        cases = {
+            it.name: {"seeds": it.seeds} | ({"probes": it.probe.options.names} if it.probe else {}) for it in plan.cases
+        }
         show_json({"format": FORMAT, "tag": tag, "commit": commit, "baseline": baseline, "cases": cases, "jobs": jobs})
         return
     source = (f"commit {commit[:7]}" if commit else "this folder") + " with uncommitted changes" * plan.revision.dirty
-    stdout.print(f"Would check {tag} ({source}): {counted(len(plan.cases), 'case')}, {counted(plan.runs, 'run')}.")
+    stdout.print(f"Would check {tag} ({source}): {counted(len(plan.cases), 'case')}, {plan.work}.")
     for role, older in (("Baseline", plan.baseline), ("Reference", plan.reference)):
         if older:
-            state = "which is run first" if isinstance(older, Revision) else "recorded"
+            unrecorded = "which is run first" if plan.scored else "which probes do not need"
+            state = unrecorded if isinstance(older, Revision) else "recorded"
             stdout.print(f"{role}: {older.tag}, {state}.")
-    for line in (*plan.notes, *(f"  {case.name}: {counted(case.seeds, 'seed')}" for case in plan.cases), jobs):
+    for line in (*plan.notes, *(f"  {case.name}: {_work(case)}" for case in plan.cases), jobs):
         stdout.print(line)
-    stdout.print("A case that looks worse or slower adds runs to confirm it.")
+    if plan.scored:
+        stdout.print("A case that looks worse or slower adds runs to confirm it.")
+    if any(case.probe for case in plan.cases):
+        stdout.print("Of the probes, only `learns` is counted. The others run once it has passed.")
+
+
+def _work(case: CaseSpec) -> str:
+    return f"the probes {', '.join(case.probe.options.names)}" if case.probe else counted(case.seeds, "seed")
 
 
 def show_shard(record: Record, path: Path, as_json: bool) -> None:

@@ -1,6 +1,8 @@
 """Numbers, users' text and tables' columns, as every report writes them."""
 
-from collections.abc import Iterable
+import re
+import shlex
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,6 +18,7 @@ TONES: dict[str, Tone] = {
     "incomplete": "unsure",
     "inconclusive": "unsure",
     "not_comparable": "unsure",
+    "known failure": "unsure",
     "improved": "good",
     "faster": "good",
     "pass": "good",
@@ -23,6 +26,7 @@ TONES: dict[str, Tone] = {
     "same": "plain",
     "new": "plain",
     "removed": "plain",
+    "skipped": "plain",
 }
 
 
@@ -61,6 +65,11 @@ def duration(seconds: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def command_text(arguments: Sequence[object]) -> str:
+    """Quoted only where a word would fall apart, so that placeholders stay readable."""
+    return " ".join(word if re.fullmatch(r"[^\s'\"]+", word) else shlex.quote(word) for word in map(str, arguments))
 
 
 def first_lines(lines: Iterable[str], most: int) -> list[str]:

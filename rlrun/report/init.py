@@ -14,7 +14,7 @@ from rlrun.errors import install_line
 from rlrun.release.verdict.rules import MIN_CONFIRM_SEEDS
 from rlrun.release.verdict.timing import ROUNDS
 from rlrun.report.console import stderr, stdout
-from rlrun.report.formatting import counted, number, printable
+from rlrun.report.formatting import command_text, counted, number, printable
 from rlrun.runs.provenance import usable_cores
 
 if TYPE_CHECKING:
@@ -93,6 +93,12 @@ def _summary(result: "InitResult") -> Iterator[str]:
     if draft.overlay:
         yield f"\nThis repository has no training script, so the suite runs {draft.script.path}. It checks only PPO."
         yield "To check A2C, DQN, SAC or TD3 too, uncomment its case in the suite."
+    if env := draft.script.env:
+        yield (
+            f"\nThe script takes an environment id ({env.spelling or env.name}), so the suite proposes the probe case "
+            f"{draft.probe_case}."
+        )
+        yield "It is commented out, since probes add minutes to a check, and fail it even for an old bug."
     if result.others:
         yield "\nTo check another script instead:"
         yield from (f"  {_again(result, script=other.path)}" for other in result.others)
@@ -216,9 +222,23 @@ def _steps(result: "InitResult") -> Iterator[str]:
     else:
         yield _step("Record today's scores:", "rlrun release-check --tag before")
         yield _step("Change the code, and judge it against them:", "rlrun release-check --tag after --baseline before")
+    if result.written["rlrun-suite.yaml"] and script and (command := _probe_command(result, script)):
+        in_checks = f"To have every check do that, uncomment {result.draft.probe_case}:"
+        yield _step(f"See whether the algorithm is right at all. {in_checks}", command)
     yield _step("To check pull requests on GitHub, commit the files above.")
     if result.written[".github/workflows/rlrun.yml"] and not result.workflow.source:
         yield _step("First set RLRUN_SOURCE in the workflow: GitHub cannot reach the place that this rlrun is from.")
+
+
+def _probe_command(result: "InitResult", script: "Script") -> str | None:
+    """What the suite's probe case would run, as a command of its own."""
+    if (words := script.probe_command) is None or script.unknown or script.forces_tracking:
+        return None
+    variables = [f"{name}={value}" for name, value in result.draft.variables.items()]
+    # `env` sets them for the script alone, and lets a probe fill in a {seed} among them.
+    program = ["env", *variables] if script.seed_variable or "wandb" in script.text else []
+    gamma = ["--gamma", str(script.gamma)] if script.gamma else []
+    return command_text(["rlrun", "probe", *gamma, "--", *program, result.python.path, *words[1:]])
 
 
 def _step(text: str, command: str = "") -> str:

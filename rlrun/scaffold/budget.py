@@ -1,7 +1,6 @@
 """Choose a budget from trial runs: the shortest at which the agent has clearly learned."""
 
 import math
-import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,8 +37,7 @@ def _ceiling(option: Option) -> float:
 
 
 def first_budget(option: Option) -> int:
-    in_steps = re.search("(?i)step|frame|budget", option.leaf)
-    return int(min(_FIRST_STEPS if in_steps else _FIRST_EPISODES, _ceiling(option)))
+    return int(min(_FIRST_STEPS if option.counts_steps else _FIRST_EPISODES, _ceiling(option)))
 
 
 def untried_budget(option: Option | None) -> int | None:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from rlrun.release.scores.scoring import Scoring
 from rlrun.scaffold.hydra_options import hydra_options
 from rlrun.scaffold.modules import Module, Repository, source_of
-from rlrun.scaffold.options import Option, declared_options
+from rlrun.scaffold.options import Option, declared_options, number_or_text
 
 _SEEDS = (r"seed", r"(random|rng|manual|global|base|train|run)_?seed", r"seeds", r"(?!eval|test)\w+_seed")
 _OUT = r"(out|output|logs?|save|results?|run|exp|work|tensorboard|tb|checkpoint)_?(dir|folder|path|root)|out|output"
@@ -20,6 +20,9 @@ _BUDGETS = (
     (r"((n|num|max|total)_?)?(train_)?(episodes|iterations|iters|updates|generations)", 0),
     (r"((n|num|max|total)_?)?epochs?", 20),
 )
+_ENV = r"(\w+\.)*((gym_?)?env(ironment)?([._](env_)?(id|name))?|gym_?id)"
+_GYMNASIUM_ID = r"[\w/:.-]+-v\d+"
+_GAMMA = r"gamma|discount(_?factor|ing)?"
 _NOT_TRAINING = r"\b(eval|test|video|warmup|sched|replay|buffer|log)"
 _TRACKING = r"track|((use|log|with|enable)_)?wandb|wandb[._](enabled?|log|use)"
 _PARSERS = {"argparse", "tyro", "click", "typer", "absl", "fire", "draccus", "pyrallis", "simple_parsing", "tap"}
@@ -48,7 +51,7 @@ class Script:
     @property
     def _free(self) -> list[Option]:
         """The options that the user has not given."""
-        named = {argument.partition("=")[0].lstrip("+-").replace("-", "_") for argument in self.given}
+        named = set(map(_name_in, self.given))
         return [option for option in self.options if option.name not in named and not option.subcommand]
 
     def _matching(self, pattern: str) -> list[Option]:
@@ -72,13 +75,43 @@ class Script:
 
     @property
     def budget(self) -> Option | None:
+        return option if (option := self._own_budget) in self._free else None
+
+    @property
+    def _own_budget(self) -> Option | None:
+        """Even if the user has given it."""
         for pattern, least in _BUDGETS:
             named = [it for it in self.options if not it.switch and re.fullmatch(pattern, it.leaf, re.IGNORECASE)]
             for option in sorted(named, key=lambda option: option.name.count(".")):
                 too_small = isinstance(option.default, int | float) and 0 < option.default < least
                 if not too_small and not re.search(_NOT_TRAINING, option.name):
-                    return option if option in self._free else None
+                    return option
         return None
+
+    @property
+    def env(self) -> Option | None:
+        """The option that takes an environment's id, by its name or its default. Even if the user has given it."""
+
+        def is_id(option: Option) -> bool:
+            return bool(re.fullmatch(_GYMNASIUM_ID, str(option.default)))
+
+        def is_named(option: Option) -> bool:
+            is_group = option.spelling == "env=" and option.default is None  # Hydra's, which takes a config's name
+            return bool(re.fullmatch(_ENV, option.name)) and isinstance(option.default, str | None) and not is_group
+
+        options = [it for it in self.options if not (it.switch or it.subcommand or re.search(_NOT_TRAINING, it.name))]
+        found = [option for option in options if is_named(option) or is_id(option)]
+        return max(found, key=lambda option: (is_id(option), is_named(option)), default=None)
+
+    @property
+    def gamma(self) -> float | None:
+        """The discount that it runs with, if that is plain to see."""
+        named = [it for it in self.options if re.fullmatch(_GAMMA, it.leaf) and not re.search(_NOT_TRAINING, it.name)]
+        if len(named) != 1:
+            return None
+        given, _ = _split(self.given, named)
+        value = number_or_text(given[-1].rpartition("=")[2]) if given else named[0].default
+        return value if isinstance(value, float) and 0 < value <= 1 else None
 
     @property
     def outs(self) -> list[Option]:
@@ -112,13 +145,26 @@ class Script:
     def program(self) -> list[str]:
         return ["python", "-m", self.module] if self.module else ["python", re.sub("^-", "./-", self.path)]
 
-    def command(self, budget: int | None = None) -> list[str]:
+    @property
+    def probe_command(self) -> list[str] | None:
+        """None if it takes no environment's id. A probe chooses that and the steps, whatever the user has given."""
+        if (env := self.env) is None:
+            return None
+        steps = [option for option in (self._own_budget,) if option and option.counts_steps]
+        script = replace(self, given=tuple(_split(self.given, [env, *steps])[1]))
+        return script.command("{steps}" if steps else None, env)
+
+    def command(self, budget: int | str | None = None, env: Option | None = None) -> list[str]:
+        """The option `env` is given `{env_id}`."""
         seed, length, outs, free = self.seed, self.budget, self.outs, self._free
         command, waiting = self.program, list(self._given_positionals)
         for option in self.options:
             if option.subcommand:
                 command += [option.name]
                 waiting = waiting[1:] if waiting[:1] == [option.name] else waiting
+            elif option == env:
+                command += option.given("{env_id}")
+                waiting = waiting if option.spelling else waiting[1:]
             elif option == seed:
                 command += option.given("{seed}")
             elif option == length and budget:
@@ -131,6 +177,23 @@ class Script:
             elif option in free:
                 command += _untracked(option)
         return [*command, *waiting, *self.given[len(self._given_positionals) :]]
+
+
+def _name_in(argument: str) -> str:
+    return argument.partition("=")[0].lstrip("+-").replace("-", "_")
+
+
+def _split(arguments: Sequence[str], options: Sequence[Option]) -> tuple[list[str], list[str]]:
+    """The arguments that name one of `options` or are its value, and the others."""
+    names = {option.name for option in options if option.spelling}
+    own: list[str] = []
+    others: list[str] = []
+    is_value = False
+    for argument in arguments:
+        is_name = not is_value and (argument.startswith("-") or "=" in argument) and _name_in(argument) in names
+        (own if is_name or is_value else others).append(argument)
+        is_value = is_name and "=" not in argument
+    return own, others
 
 
 def _untracked(option: Option) -> Sequence[str]:

@@ -25,6 +25,11 @@ class Option:
     def leaf(self) -> str:
         return self.name.rpartition(".")[2]
 
+    @property
+    def counts_steps(self) -> bool:
+        """Whether, as a budget, it is in steps and not in episodes or iterations."""
+        return bool(re.search("(?i)step|frame|budget", self.leaf))
+
     def given(self, value: str) -> list[str]:
         if self.spelling.endswith("="):  # Hydra parses a bare path with a space or an accent as something else
             return [f"{self.spelling}'{value}'" if "{out}" in value else self.spelling + value]

@@ -38,6 +38,15 @@ class Draft:
     edits: Sequence[str] = ()  # what the user has to see to
 
     @property
+    def variables(self) -> dict[str, str]:
+        seed_variable = self.script and self.script.seed_variable
+        return {"WANDB_MODE": "disabled"} | ({seed_variable: "{seed}"} if seed_variable else {})
+
+    @property
+    def probe_case(self) -> str:
+        return f"{self.case}_probes"
+
+    @property
     def case(self) -> str:
         path = Path(self.script.path if self.script else "train")
         return re.sub(r"\W+", "_", path.parent.name or "train" if path.stem == "__main__" else path.stem)[:100]
@@ -71,6 +80,7 @@ def _render(name: str, **facts: object) -> str:
     templates.filters |= {
         "word": _word,
         "words": lambda texts: ", ".join(map(_word, texts)),
+        "mapping": lambda values: "{" + ", ".join(f"{name}: {_word(value)}" for name, value in values.items()) + "}",
         "comment": lambda text: "".join(char if char.isprintable() else " " for char in text),
         "score": score_text,
         "shell": shlex.join,
@@ -80,13 +90,12 @@ def _render(name: str, **facts: object) -> str:
 
 def suite_text(root: Path, draft: Draft) -> str:
     script = draft.script
-    seed_variable = {script.seed_variable: "{seed}"} if script and script.seed_variable else {}
     return _render(
         SUITE,
         draft=draft,
         script=script,
         command=script.command(draft.budget) if script else ["python", "train.py", "--seed", "{seed}"],
-        variables={"WANDB_MODE": "disabled"} | seed_variable,
+        variables=draft.variables,
         install=install_arguments(root) or ["."],
         least_step=draft.final_step and math.floor(0.9 * draft.final_step),
     )

@@ -22,7 +22,7 @@ SUITES = {name: load_suite(find_suite(name)).cases for name in ("quick", "sota")
 
 
 def cases_of(algo, suite):
-    return [name for name, case in SUITES[suite].items() if f"algo={algo}" in case.train]
+    return [name for name, case in SUITES[suite].items() if not case.probe and f"algo={algo}" in case.train]
 
 
 def test_every_algorithm_has_a_config():

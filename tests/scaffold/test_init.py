@@ -13,6 +13,7 @@ from rlrun.cli.commands.init import command as init
 from rlrun.errors import UsageError
 from rlrun.release.suite.load import load_suite
 from rlrun.scaffold.initializing import InitOptions, initialize
+from rlrun.scaffold.options import number_or_text
 from rlrun.scaffold.writing import SUITE, WORKFLOW
 from tests.support.program import RLRUN, rlrun, workflow_step
 from tests.support.projects import commit, git, write
@@ -58,6 +59,37 @@ def test_the_workflow_judges_a_pull_request_against_its_merge_commits_first_pare
     [check] = [step for step in steps if step.get("name") == "Check"]
     workflow_step(check["run"], expect=1, BASE=re.search("&& '(.+?)'", check["env"]["BASE"])[1])
     assert "regressed" in (summary := Path("summary.md").read_text()) and base[:12] in summary
+
+
+@pytest.mark.parametrize(
+    ("options", "given", "arguments", "gamma"),
+    [
+        ("--env-id=x --seed=0 --steps=9000 --gamma=0.99", "", "--env-id {env_id} --seed {seed} --steps {steps}", 0.99),
+        ("--eval-env=A-v0 --task=B-v1 --episodes=50 --out=o", "", "--task {env_id} --out {out}", None),
+        (
+            "--env=x --steps=9000 --gamma=0.9 --lr=1",
+            "--env A-v0 --steps=5 --gamma 0.5",
+            "--env {env_id} --steps {steps} --gamma 0.5",
+            0.5,
+        ),
+        ("env=x algo=y", "A-v0 ppo", "{env_id} ppo", None),
+        ("--num-envs=4 --env-file=x --task=train", "", None, None),
+    ],
+)
+def test_a_probe_case_is_proposed_if_the_script_takes_an_environment_id(options, given, arguments, gamma, capsys):
+    defaults = dict(option.split("=") for option in options.split())
+    lines = (f"p.add_argument({name!r}, default={number_or_text(value)!r})" for name, value in defaults.items())
+    write({"run.py": "\n".join(lines)})
+    init(given.split(), script=Path("run.py"), no_trial=True)
+    said = capsys.readouterr().out
+    assert list(load_suite(Path(SUITE)).cases) == ["run"]  # a first check neither waits for probes nor fails by them
+    Path(SUITE).write_text(re.sub(r"(?m)^  # (?=\w+:$|  )", "  ", Path(SUITE).read_text()))
+    case = load_suite(Path(SUITE)).cases.get("run_probes")
+    if arguments is None:
+        assert case is None and "probe case" not in said
+    else:
+        assert (case.command, case.probe.options.gamma) == (("python", "run.py", *arguments.split()), gamma)
+        assert "proposes the probe case run_probes" in said and re.search(f"rlrun probe .* run.py {arguments}\n", said)
 
 
 def test_nothing_is_replaced_unasked(capsys):

@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 
+from rlrun.probes.result import ProbeResult
 from rlrun.release.record.model import CaseResult, Criteria, Record, Revision, Trial
 from rlrun.release.verdict.decision import judge
 from rlrun.release.verdict.protocol import Request
@@ -23,6 +24,19 @@ def crash(rng, index):
 
 def lost(rng, index):
     return Trial(index=index, seed=index, status="lost", error="its commit is missing. Run: git fetch")
+
+
+def probe_result(word):
+    """Of a verdict, or of a trouble."""
+    verdict, trouble = ("inconclusive", word) if word in ("script", "lost") else (word, None)
+    return ProbeResult(verdict=verdict, trouble=trouble, reason=f"Its reason is {word}.", runs=1, seconds=2.0)
+
+
+def probed(tag, known=(), **words):
+    """A release whose one case, `probed`, is not yet judged. Each word is a probe's verdict or trouble."""
+    probes = {name: probe_result(word) for name, word in words.items()}
+    case = CaseResult(code=Revision(tag=tag), probes=probes, known_failures=list(known))
+    return Record(tag=tag, suite="suite", cases={"probed": case})
 
 
 class World:

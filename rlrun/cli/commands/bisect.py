@@ -26,7 +26,7 @@ def command(
     config_dirs: ConfigDirs = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find the commit behind a regression in score or time. Run it again to resume.
+    """Find the commit behind a regression in score or time, or behind a failing probe. Run it again to resume.
 
     If the good commit is the later one, this finds the commit that fixed it.
 
@@ -35,7 +35,7 @@ def command(
     from rlrun.digest import json_digest
     from rlrun.git import repository_root
     from rlrun.release.bisect.classify import TrialCache
-    from rlrun.release.bisect.search import bisect, find_span, revision_at
+    from rlrun.release.bisect.search import bisect, bisect_probes, find_span, revision_at
     from rlrun.release.suite.load import find_suite, load_suite, select
     from rlrun.release.trials.prepare import Preparer
     from rlrun.release.trials.runner import JobRunner
@@ -50,14 +50,20 @@ def command(
     span = find_span(repository, good, bad)
     overrides, config_dirs = with_partition(overrides, partition), config_dirs or []
     workspace = open_workspace(load_suite(find_suite(suite, config_dirs)), overrides, config_dirs)
-    seeds = select(workspace.suite, [case], seeds)[0].seeds
+    chosen = select(workspace.suite, [case], seeds)[0]
+    if chosen.probe and measure:
+        raise UsageError(f"--measure {measure.value}: {case!r} is a probe case, which has neither a score nor a time.")
     # All bisections share their finished runs, and use those of release checks too.
     folder = runs_home() / "bisections" / f"bisect-{json_digest('bisect', 6)}"
     runner = JobRunner(Preparer(workspace), folder, job_progress, borrow=runs_home() / "checks")
     prepared = runner.preparer.prepare(revision_at(span.good), [case])[case]  # also measures a random policy's score
     if isinstance(prepared, UsageError):
         raise UsageError(f"The good end, {span.good[:7]}, cannot run {case!r}. {prepared}")
-    result = bisect(span, TrialCache(runner, case, prepared.criteria, seeds), seeds, measure.value if measure else None)
+    if probe := chosen.probe:
+        result = bisect_probes(span, case, lambda at, only: runner.probe(at, [case], only)[case], probe.known_failures)
+    else:
+        cache = TrialCache(runner, case, prepared.criteria, chosen.seeds)
+        result = bisect(span, cache, chosen.seeds, measure.value if measure else None)
     if as_json:
         show_json(bisection_json(result))
     else:

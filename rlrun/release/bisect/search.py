@@ -4,14 +4,15 @@ The search keeps no state: repeated, it asks for the same runs, and the runner h
 """
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from rlrun import git
 from rlrun.errors import UsageError
-from rlrun.release.bisect.classify import Classification, Measure, TrialCache, diagnose
+from rlrun.release.bisect.classify import Classification, Measure, Regression, TrialCache, diagnose
+from rlrun.release.bisect.probes import Prober, diagnose_probes
 from rlrun.release.record.model import Commit, Revision
 from rlrun.release.verdict.rules import sentences
 
@@ -110,17 +111,40 @@ def revision_at(commit: str) -> Revision:
 
 
 def bisect(span: Span, cache: TrialCache, seeds: int, measure: Measure | None = None) -> Bisection:
+    good, bad = _ends(span)
+    regression = diagnose(cache, good, bad, seeds, measure)
+    if isinstance(regression, str) and span.fix and cache.looks_swapped(good, bad):
+        raise _swapped(span, "scores better")
+    return _locate(span, cache.case, regression)
+
+
+def bisect_probes(span: Span, case: str, prober: Prober, known_failures: Collection[str] = ()) -> Bisection:
+    good, bad = _ends(span)
+    regression = diagnose_probes(prober, good, bad, known_failures)
+    if isinstance(regression, str) and span.fix:
+        worse, better = (prober(revision, None) for revision in (good, bad))
+        if names := [name for name, it in worse.items() if it.verdict == "fail" and better[name].verdict == "pass"]:
+            raise _swapped(span, f"only it passes {', '.join(names)}")
+    return _locate(span, case, regression)
+
+
+def _ends(span: Span) -> tuple[Revision, Revision]:
     if span.note:
         log.info("%s", span.note)
     log.info("Comparing the two ends, %s and %s", span.good[:7], span.bad[:7])
-    regression = diagnose(cache, revision_at(span.good), revision_at(span.bad), seeds, measure)
-    result = Bisection(outcome="no_difference", case=cache.case, good=span.good, bad=span.bad, reason="", fix=span.fix)
+    return revision_at(span.good), revision_at(span.bad)
+
+
+def _swapped(span: Span, sign: str) -> UsageError:
+    return UsageError(
+        f"The bad commit, {span.bad[:7]}, comes before the good one, {span.good[:7]}, and {sign}. Are they swapped?"
+    )
+
+
+def _locate(span: Span, case: str, regression: Regression | str) -> Bisection:
+    """The commit behind `regression`. A text in its place says why the two ends do not differ."""
+    result = Bisection(outcome="no_difference", case=case, good=span.good, bad=span.bad, reason="", fix=span.fix)
     if isinstance(regression, str):
-        if span.fix and cache.looks_swapped(revision_at(span.good), revision_at(span.bad)):
-            raise UsageError(
-                f"The bad commit, {span.bad[:7]}, comes before the good one, {span.good[:7]}, and scores better. "
-                "Are they swapped?"
-            )
         ends = f"The two ends do not differ: {span.bad[:7]} is no worse than {span.good[:7]}."
         return replace(result, reason=sentences(span.note, ends, regression))
     log.info("%s", regression.description)

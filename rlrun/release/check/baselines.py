@@ -32,7 +32,7 @@ def older_overrides(plan: Plan) -> dict[CaseKey, list[str]]:
     is_experiment = len(shared) < len(plan.workspace.release_overrides)
     overrides = {}
     for older in filter(None, (plan.baseline, plan.reference)):
-        for name in plan.names:
+        for name in (case.name for case in plan.scored):
             old = older.cases.get(name) if isinstance(older, Record) else None
             recorded = conditions.recorded_overrides(old.conditions) if old else []
             own = [override for override in recorded if is_experiment and not conditions.is_shared(override)]
@@ -42,13 +42,15 @@ def older_overrides(plan: Plan) -> dict[CaseKey, list[str]]:
 
 
 def run_unrecorded(plan: Plan, runner: JobRunner, revision: Revision) -> dict[str, CaseResult]:
-    cases = [case for case in plan.cases if plan.workspace.case_in(revision, case.name)]
+    cases = [case for case in plan.scored if plan.workspace.case_in(revision, case.name)]
     for answer in runner.preparer.prepare(revision, [case.name for case in cases]).values():
         if isinstance(answer, UsageError):
             raise UsageError(
                 f"The baseline cannot run. {answer}\nName another with --baseline. "
                 f"If {revision.tag} needs another command or lacks the case, see `before` and `since`."
             )
+    if not cases:
+        return {}
     log.info("%s is run first, since it has no record of this code.", revision.tag)
     return screen(runner, revision, cases)
 
@@ -69,9 +71,10 @@ class LineUp:
         self._done: dict[str, list[str]] = defaultdict(list)  # a sentence's start -> the cases that it holds for
         self._problems: list[str] = []
         # A case without scores needs none from the older release. The verdict asks whether that one runs at all.
-        self._cases = [case for case in plan.cases if finished_scores(new.cases[case.name].trials)]
+        self._cases = [case for case in plan.scored if finished_scores(new.cases[case.name].trials)]
         # Where a case has left the suite, a new one may be the same under another name.
-        replaced = any(name not in plan.workspace.suite.cases for name in self._old)
+        today = plan.workspace.suite.cases
+        replaced = any(name not in today or today[name].probe for name in self._old)
         known = (*self._old, *older.unchecked)
         self.newcomers = [case.name for case in self._cases if replaced and case.name not in known]
 
@@ -88,7 +91,8 @@ class LineUp:
             self._top_up(revision, own)
         notes = [f"{start}: {', '.join(names)}." for start, names in self._done.items()]
         kept = {name: case for name, case in self._old.items() if case.trials}
-        return replace(self._older, cases=kept), notes + self._problems
+        probed = {name: case for name, case in self._older.cases.items() if case.probes}
+        return replace(self._older, cases=probed | kept), notes + self._problems
 
     def _by_revision(self, cases: Sequence[CaseSpec]) -> Iterator[tuple[Revision, list[CaseSpec]]]:
         for revision in dict.fromkeys(self._old[case.name].code for case in cases):

@@ -18,9 +18,13 @@ def compare_sources(old: str, new: str, columns: str | Sequence[str] | None = No
     names = column_names(COLUMNS if columns is None else columns)
     root = repository_root(Path.cwd())
     before, after = (_read(source, Store((root or Path.cwd()) / "releases"), names) for source in (old, new))
-    if not names[0] and len(before.cases) == len(after.cases) == 1:  # a table's one case takes the other side's name
-        name = next((name for name in (*after.cases, *before.cases) if name != names[2]), names[2])
-        before, after = (replace(side, cases=dict.fromkeys([name], *side.cases.values())) for side in (before, after))
+    olds, news = ([name for name, case in side.cases.items() if not case.probes] for side in (before, after))
+    if not names[0] and len(olds) == len(news) == 1:  # a table's one case takes the other side's name
+        name = next((name for name in (*news, *olds) if name != names[2]), names[2])
+        before, after = (
+            replace(side, cases={own if case.probes else name: case for own, case in side.cases.items()})
+            for side in (before, after)
+        )
     record = explain(compare(before, after), [before], root)
     from_tables = [note for side in (before, after) if side.created is None for note in side.notes]
     return replace(record, notes=[*record.notes, *from_tables])

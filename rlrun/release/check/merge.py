@@ -50,7 +50,7 @@ def with_earlier_failures(earlier: Record, later: Record) -> Record:
     same = {
         name: case
         for name, case in earlier.cases.items()
-        if name in later.cases and later.cases[name].trials and _same_release(earlier, later, name)
+        if name in later.cases and later.cases[name].ran and _same_release(earlier, later, name)
     }
     if not same:
         return later
@@ -80,10 +80,13 @@ def with_earlier_failures(earlier: Record, later: Record) -> Record:
 
 def merged(earlier: Record, later: Record) -> Record:
     """`later`, with the cases that only `earlier` has. Those of other code or baselines stay unchecked."""
-    checked = {name: case for name, case in later.cases.items() if case.trials}
-    kept = {name: case for name, case in earlier.cases.items() if case.trials and name not in checked}
+    checked = {name: case for name, case in later.cases.items() if case.ran}
+    kept = {name: case for name, case in earlier.cases.items() if case.ran and name not in checked}
     revisions = {case.code for case in checked.values()}
     outdated = earlier.unchecked if earlier.baseline == later.baseline else list(kept)
+    outdated = [
+        name for name in outdated if name in earlier.unchecked or not kept[name].probes
+    ]  # they need no baseline
     stale = [name for name, case in kept.items() if case.code not in revisions or name in outdated]
     notes = [f"Kept from a check of other code, or against another baseline: {', '.join(stale)}."] if stale else []
 

@@ -12,7 +12,7 @@ from rlrun.config.checking import name_problem
 from rlrun.config.schema import MAX_RELEASE_LENGTH
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError, unknown
-from rlrun.release.record.model import Record, Revision
+from rlrun.release.record.model import NO_BASELINE, Record, Revision
 from rlrun.release.record.store import Store, check_tag, version_of
 from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.suite.load import select
@@ -28,7 +28,7 @@ Older = Record | Revision | None  # a `Revision` is a git ref that has no record
 def _revisions_in(record: Record) -> list[Revision]:
     """Those of its own tag that it has runs of. Checks with --only can leave several."""
     cases = record.cases.values()
-    return list(dict.fromkeys(case.code for case in cases if case.trials and case.code.tag == record.tag))
+    return list(dict.fromkeys(case.code for case in cases if case.ran and case.code.tag == record.tag))
 
 
 def revision_of(older: Record | Revision) -> Revision:
@@ -53,8 +53,18 @@ class Plan:
         return [case.name for case in self.cases]
 
     @property
-    def runs(self) -> int:
-        return sum(case.seeds for case in self.cases)
+    def scored(self) -> list[CaseSpec]:
+        """The cases that are held against older releases. A probe case runs only in the release under test."""
+        return [case for case in self.cases if not case.probe]
+
+    @property
+    def work(self) -> str:
+        """Such as "10 runs and probes". How many runs those take shows only as they go."""
+        runs = sum(case.seeds for case in self.cases)
+        scoring = f"{runs:,} run{'s' * (runs != 1)}"
+        if not any(case.probe for case in self.cases):
+            return scoring
+        return f"{scoring} and probes" if runs else "probes"
 
     def folder(self, fresh: bool = False) -> Path:
         """Where this check's runs are. The older releases' runs are here too, so that no other check reuses them."""
@@ -100,9 +110,13 @@ def make_plan(
             )
     if skipped := [case.name for case in chosen if case.name not in existing]:
         notes.append(f"Newer than {tag}, and so not run: {', '.join(skipped)}.")
-    older, reference = (_as_tagged(workspace, it, notes) for it in (older, _reference(workspace, store, tag, older)))
+    reference = _reference(workspace, store, tag, older)
+    if scored := [case.name for case in cases if not case.probe]:
+        older, reference = (_as_tagged(workspace, it, notes) for it in (older, reference))
+    else:  # probes need no baseline, so none is missing
+        notes = [note for note in notes if not note.startswith(NO_BASELINE)]
     if isinstance(older, Record):
-        notes += _unsettled(older, names)
+        notes += _unsettled(older, scored)
     for other, problem in store.damaged.items():
         if other in (it.tag for it in (older, reference) if it):
             notes.append(f"{other} was run from git, and its own verdict is unknown. {problem}")
@@ -167,7 +181,8 @@ def _unsettled(baseline: Record, names: Sequence[str]) -> list[str]:
     """A drop that the baseline's own check left open is otherwise never seen again."""
     open_against: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name in names:
-        if (case := baseline.cases.get(name)) and case.baseline and case.verdict in ("inconclusive", "not_comparable"):
+        case = baseline.cases.get(name)
+        if case and case.trials and case.baseline and case.verdict in ("inconclusive", "not_comparable"):
             open_against[case.code.tag, case.baseline.against].append(f"{name} ({case.verdict})")
     return [
         f"The baseline {tag} was itself unsettled against {before} in {', '.join(cases)}, so a drop between those two "

@@ -10,6 +10,7 @@ from rlrun.release.record.model import Record
 from rlrun.release.suite.load import DEFAULT_FILE
 from rlrun.release.trials import conditions
 from rlrun.release.trials.prepare import PreparedCase
+from rlrun.release.verdict.probes import newly_failing
 
 
 def overridden(plan: Plan, new: Record, olders: Sequence[Record | None]) -> Iterator[str]:
@@ -20,6 +21,15 @@ def overridden(plan: Plan, new: Record, olders: Sequence[Record | None]) -> Iter
             yield f"{record.tag} ran with {own}, and so not as it shipped."
 
 
+def no_longer_scored(new: Record, baseline: Record | None) -> Sequence[str]:
+    olds = baseline.cases if baseline else {}
+    names = [name for name, old in olds.items() if old.trials and name in new.cases and new.cases[name].probes]
+    return [
+        f"{name} had scores in {olds[name].code.tag}. It is a probe case now, so they are not compared."
+        for name in names
+    ]
+
+
 def bisection(plan: Plan, record: Record, baseline: Record | None) -> Sequence[str]:
     """The command for the first case that got worse, if several commits may be behind that."""
     if baseline is None or record.dirty or record.commit_count < 2:
@@ -28,7 +38,7 @@ def bisection(plan: Plan, record: Record, baseline: Record | None) -> Sequence[s
         if not (case.fails and (old := case.baseline)) or old.outside or (good := baseline.cases[name].code).dirty:
             continue
         crashes_anew = None in case.scores and None not in old.old_scores
-        if old.verdict == "regressed" or old.timing.verdict == "slower" or crashes_anew:
+        if old.verdict == "regressed" or old.timing.verdict == "slower" or crashes_anew or newly_failing(case):
             suite = plan.workspace.suite.path
             command = ["rlrun", "bisect", "--good", f"{good.commit!s:.7}", "--bad", f"{record.commit!s:.7}"]
             command += ["--case", name, *["--suite", _suite_name(suite)] * (suite != DEFAULT_FILE)]

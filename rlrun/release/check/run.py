@@ -9,14 +9,15 @@ from pathlib import Path
 
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
+from rlrun.probes.runner import first_jobs as first_probe_jobs
 from rlrun.release.check import baselines, remarks
 from rlrun.release.check.explain import explain
 from rlrun.release.check.plan import Older, Plan
 from rlrun.release.record.model import CaseResult, Record, Revision, finished_scores
 from rlrun.release.record.store import Store, can_name_release
 from rlrun.release.trials.prepare import PreparedCase, Preparer
-from rlrun.release.trials.runner import JobRunner, trial_job
-from rlrun.release.trials.screening import screen
+from rlrun.release.trials.runner import JobRunner, case_learner, trial_job
+from rlrun.release.trials.screening import probe_cases, screen
 from rlrun.release.verdict import blame
 from rlrun.release.verdict.decision import judge
 
@@ -41,22 +42,25 @@ def prepare_release(plan: Plan, preparer: Preparer) -> list[PreparedCase]:
 
 
 def first_jobs(plan: Plan, folder: Path) -> list[Job]:
-    """The jobs that are certain to be needed: any setup, and the screening seeds. Nothing is built or run."""
+    """The jobs that are certain to be needed: any setup, the screening seeds and `learns`. Nothing is built or run."""
     prepare_release(plan, preparer := preparer_for(plan, dry=True))
     seeds, jobs = {case.name: case.seeds for case in plan.cases}, []
     for revision in (it for it in (plan.baseline, plan.reference, plan.revision) if isinstance(it, Revision)):
-        ready = [it for it in preparer.prepare(revision, plan.names).values() if isinstance(it, PreparedCase)]
+        names = plan.names if revision == plan.revision else [case.name for case in plan.scored]
+        ready = [it for it in preparer.prepare(revision, names).values() if isinstance(it, PreparedCase)]
         if ready and ready[0].release.venv:
             jobs.append(ready[0].release.setup_job())
         jobs += [trial_job(folder, it, index) for it in ready for index in range(seeds[it.case.name])]
+        jobs += [job for it in ready if it.case.probe for job in first_probe_jobs(case_learner(folder, it))]
     return list({job.folder: job for job in jobs}.values())  # releases with the same files share a venv
 
 
 def screen_release(plan: Plan, runner: JobRunner) -> Record:
-    """The release under test with its screening trials, not yet judged."""
-    prepare_release(plan, runner.preparer)
-    log.info("Checking %s with %d runs, in %s", plan.revision.tag, plan.runs, runner.folder)
-    return record_of(plan, plan.revision, screen(runner, plan.revision, plan.cases))
+    """The release under test with its screening trials and its probes, not yet judged."""
+    probed = [it for it in prepare_release(plan, runner.preparer) if it.case.probe]
+    log.info("Checking %s with %s, in %s", plan.revision.tag, plan.work, runner.folder)
+    cases = probe_cases(runner, plan.revision, probed) | screen(runner, plan.revision, plan.scored)
+    return record_of(plan, plan.revision, {name: cases[name] for name in plan.names})
 
 
 def record_of(plan: Plan, revision: Revision, cases: dict[str, CaseResult]) -> Record:
@@ -85,8 +89,8 @@ def run_check(
         if line_up:
             olders[place], done = line_up.result()
             notes += done
-    notes += remarks.overridden(plan, new, olders)
     baseline, reference = olders
+    notes += [*remarks.overridden(plan, new, olders), *remarks.no_longer_scored(new, baseline)]
     cases = {it.case.name: _completed(new.cases[it.case.name], it, baseline) for it in prepared_cases}
     judged = judge(replace(new, notes=notes, cases=cases), baseline, runner, reference)
     for name in line_ups[0].newcomers if line_ups[0] else ():  # the baseline ran these only in case they hide a drop
@@ -105,14 +109,18 @@ def _recorded(plan: Plan, runner: JobRunner, older: Older, keep: Callable[[Recor
     is_tag = plan.workspace.commit_of(f"refs/tags/{older.tag}") == older.commit and can_name_release(older.tag)
     # It is judged against nothing, so it can stand only as a first release.
     is_first = not (older.tag in plan.store.tags() or plan.store.versions_below(older.tag))
-    if is_tag and is_first and baselines.is_as_shipped(record):
-        keep(judge(record, None, runner))
+    if is_tag and is_first and record.cases and baselines.is_as_shipped(record):
+        unprobed = [case.name for case in plan.cases if case.probe and plan.workspace.case_in(older, case.name)]
+        keep(judge(replace(record, unchecked=[*record.unchecked, *unprobed]), None, runner))
     return record
 
 
 def _completed(case: CaseResult, prepared: PreparedCase, baseline: Record | None) -> CaseResult:
     """`case`, with what the baseline or the repository can add to its own runs."""
+    if case.probes:
+        return case
     old = baseline.cases.get(prepared.case.name) if baseline else None
+    old = old if old and old.trials else None  # it may have been a probe case
     if old and prepared.case.train is not None and case.criteria.random is None:  # the preflight died
         same_task = old.conditions.task == case.conditions.task
         return replace(case, criteria=replace(case.criteria, random=old.criteria.random if same_task else None))

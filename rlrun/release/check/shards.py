@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
+from rlrun.probes.result import ProbeResult
 from rlrun.release.check.plan import Plan
 from rlrun.release.check.run import prepare_release, record_of
 from rlrun.release.record.json_format import read_record, write_record
@@ -42,15 +43,23 @@ def write_shard(record: Record, number: int, count: int) -> Path:
     write_record(path, record)
     for name, trial in _unscored(record):
         log.warning("%s, run %d: %s", name, trial.index, trial.error)
+    for name, result in _troubled(record).items():
+        log.warning("%s: %s", name, result.reason)
     return path
 
 
 def shard_exit_code(record: Record) -> int:
-    """A shard judges nothing, so only a run without a score is held against it."""
-    unscored = _unscored(record)
-    if any(trial.status == "failed" and not missing_module(trial.error) for _, trial in unscored):
+    """A shard judges nothing, so only a run without a score, or a probe that could not run, is held against it."""
+    unscored, troubles = _unscored(record), [result.trouble for result in _troubled(record).values()]
+    if "script" in troubles or any(it.status == "failed" and not missing_module(it.error) for _, it in unscored):
         return RlrunError.exit_code
-    return NoAnswerError.exit_code if unscored else 0
+    return NoAnswerError.exit_code if unscored or troubles else 0
+
+
+def _troubled(record: Record) -> dict[str, ProbeResult]:
+    """Each case's first probe whose script crashed, or whose job was lost."""
+    cases = record.cases.items()
+    return {name: result for name, case in cases for result in reversed(case.probes.values()) if result.trouble}
 
 
 def _unscored(record: Record) -> list[tuple[str, Trial]]:

@@ -61,7 +61,7 @@ def _case_json(case: CaseResult, record: Record, shared: dict[str, Any]) -> dict
 
 
 def to_json(record: Record) -> dict[str, Any]:
-    first = next(iter(record.cases.values()), None)
+    first = min(record.cases.values(), key=lambda case: bool(case.probes), default=None)  # which know no hardware
     shared = {key: _plain(getattr(first.conditions, key)) for key in _SHARED} if first else {}
     fields = {"format": FORMAT, **_plain(dataclasses.replace(record, cases={})), **shared}
     del fields["cases"]  # to have them last

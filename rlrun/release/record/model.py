@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from rlrun.probes.result import ProbeResult, ProbeVerdict
 from rlrun.release.record.bench_table import BenchTable
 
 CaseVerdict = Literal[
@@ -135,22 +136,29 @@ class Comparison:
     parting: Divergence | None = None
     changes: list[Change] = field(default_factory=list)
     timing: Timing = Timing()
+    old_probes: dict[str, ProbeVerdict] = field(default_factory=dict)  # of a probe case, in place of any figures
 
 
 @dataclass(frozen=True, kw_only=True)
 class CaseResult:
-    """One case of one release. A check fills in the first four fields, and `decision.judge` the rest."""
+    """One case of one release. A check fills in the fields above `fresh`, and `decision.judge` the rest."""
 
     code: Revision  # differs between cases only in a record that `--only` has added to
     criteria: Criteria = Criteria()
     conditions: Conditions = Conditions()
     trials: list[Trial] = field(default_factory=list)  # the screening seeds; none for a removed case
+    probes: dict[str, ProbeResult] = field(default_factory=dict)  # what a probe case has in place of trials
+    known_failures: list[str] = field(default_factory=list)  # the probes that fail nothing
     fresh: list[Trial] = field(default_factory=list)  # the confirming seeds
     verdict: CaseVerdict = "new"
     time_verdict: TimeVerdict = "not_comparable"
     reason: str = ""  # whole sentences: why these verdicts, with any fix
     baseline: Comparison | None = None
     reference: Comparison | None = None
+
+    @property
+    def ran(self) -> bool:
+        return bool(self.trials or self.probes)
 
     @property
     def scores(self) -> list[float | None]:

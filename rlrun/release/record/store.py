@@ -125,7 +125,7 @@ class Store:
         if baseline.verdict == "incomplete":
             notes.append(f"The check of the baseline {baseline.tag} was incomplete.")
         # Otherwise these cases would count as new, or a drop that was never settled would become the standard.
-        lacking = {*baseline.unchecked, *wanted, *(name for name, case in baseline.cases.items() if case.trials)}
+        lacking = {*baseline.unchecked, *wanted, *(name for name, case in baseline.cases.items() if case.ran)}
         lacking -= _answered(baseline).keys()
         sources = itertools.chain(failed, earlier)  # a release that failed may have been the first to have a case
         while lacking and (older := next(sources, None)):
@@ -183,4 +183,4 @@ class Store:
 def _answered(record: Record) -> dict[str, CaseResult]:
     """The cases that are fit to be a baseline."""
     cases = record.cases.items()
-    return {name: case for name, case in cases if case.trials and not case.fails and case.verdict != "incomplete"}
+    return {name: case for name, case in cases if case.ran and not case.fails and case.verdict != "incomplete"}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlrun.launch.jobs.job import fill
+from rlrun.probes.options import ProbeOptions
 from rlrun.release.record.model import Criteria
 from rlrun.release.scores.scoring import Scoring
 
@@ -21,16 +22,23 @@ def seed_of(case: str, index: int) -> int:
     return (start + index * stride) % _SEED_RANGE
 
 
+@dataclass(frozen=True)
+class ProbeSpec:
+    options: ProbeOptions
+    known_failures: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class CaseSpec:
-    """One thing to run with several seeds. It has `train` overrides or a `command`."""
+    """One thing to run: `train` overrides or a `command`. It is scored on several seeds or, with `probe`, probed."""
 
     name: str
     place: str = ""  # file and line, for messages
     train: tuple[str, ...] | None = None
     command: tuple[str, ...] | None = None
+    probe: ProbeSpec | None = None
     score: Scoring = field(default_factory=Scoring)
-    seeds: int = 5
+    seeds: int = 5  # to score, so a probe case has none
     criteria: Criteria = field(default_factory=Criteria)
     timeout_min: float | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -43,8 +51,12 @@ class CaseSpec:
     @property
     def seeded(self) -> bool:
         """Whether a run is told its seed, so that it may be expected to repeat itself."""
+        return self.takes("seed")
+
+    def takes(self, placeholder: str) -> bool:
+        """Whether the value of `{placeholder}` reaches a run. rlrun's own training takes them all."""
         texts = (*(self.command or ()), *self.variables.values())
-        return self.train is not None or any(fill(text, {"seed": ""}) != text for text in texts)
+        return self.train is not None or any(fill(text, {placeholder: ""}) != text for text in texts)
 
     def in_release(self, is_older_than: Callable[[str], bool]) -> "CaseSpec | None":
         """The case as one release runs it, or None if it did not exist yet."""

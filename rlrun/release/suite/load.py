@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -18,14 +18,20 @@ from rlrun.errors import UsageError, unknown
 from rlrun.launch.jobs.job import fill
 from rlrun.release.record.model import Criteria
 from rlrun.release.suite.cases import CaseSpec, Suite
-from rlrun.release.suite.schema import CASE, CRITERIA, MAX_SEEDS, SCORE_SOURCE, SUITE, Keys, read_keys
+from rlrun.release.suite.schema import CASE, CRITERIA, MAX_SEEDS, SCORE_SOURCE, SCORED_ONLY, SUITE, Keys, read_keys
 from rlrun.release.suite.yaml_source import YamlValue, parse_yaml
 
 DEFAULT_FILE = Path("rlrun-suite.yaml")
 MAX_RUNS = 10_000  # cases times seeds
 MAX_NAME_LENGTH = 200
 MAX_CASE_VALUES = 2_000_000  # over all cases, each with its own copy of the defaults
-_MERGED = ("score", "variables", "resources")  # a case adds to these groups of the defaults, and replaces all else
+_MERGED = (
+    "score",
+    "probe",
+    "variables",
+    "resources",
+)  # groups of the defaults that a case adds to; it replaces all else
+_KINDS = ("train", "command", "probe")
 
 
 def find_suite(name: str | None, config_dirs: Sequence[Path] = ()) -> Path:
@@ -59,7 +65,7 @@ def load_suite(path: Path) -> Suite:
             if case.name in cases:
                 raise node.error(f"the case {case.name!r} is repeated. It is also at {cases[case.name].place}.")
             cases[case.name] = case
-            if (runs := runs + case.seeds) > MAX_RUNS:
+            if (runs := runs + max(1, case.seeds)) > MAX_RUNS:
                 raise node.error(f"the suite has over {MAX_RUNS:,} runs, which is the limit. Split it.")
     return Suite(path=path, text=text, cases=cases, **read_keys(keys, SUITE))
 
@@ -77,7 +83,7 @@ def select(suite: Suite, only: Sequence[str] | None = None, seeds: int | None = 
         return cases
     if not 1 <= seeds <= MAX_SEEDS or seeds * len(cases) > MAX_RUNS:
         raise UsageError(f"--seeds {seeds}: give 1 to {MAX_SEEDS:,} seeds, and at most {MAX_RUNS:,} runs in all.")
-    return [dataclasses.replace(case, seeds=seeds) for case in cases]
+    return [case if case.probe else dataclasses.replace(case, seeds=seeds) for case in cases]
 
 
 def _case_keys(node: YamlValue, also: Sequence[str] = ("matrix", "before")) -> Keys:
@@ -88,10 +94,31 @@ def _case_keys(node: YamlValue, also: Sequence[str] = ("matrix", "before")) -> K
     return node.mapping()
 
 
+def _without(keys: Keys, names: Collection[str]) -> Keys:
+    return {name: node for name, node in keys.items() if name not in names}
+
+
+def _is_probe(keys: Keys) -> bool:
+    return "probe" in keys and keys["probe"].value is not None
+
+
+def _without_inherited_scoring(keys: Keys, defaults: Keys) -> Keys:
+    """The keys of a probe case, without what the defaults hold for the cases that are scored."""
+    inherited = {name for name, node in keys.items() if node is defaults.get(name) and node.value is not None}
+    keys = _without(keys, inherited.intersection(SCORED_ONLY))
+    if "before" in inherited:
+        older = {
+            version: dataclasses.replace(own, value=_without(_case_keys(own), [*SCORED_ONLY, "train", "command"]))
+            for version, own in keys["before"].mapping().items()
+        }
+        keys["before"] = dataclasses.replace(keys["before"], value=older)
+    return keys
+
+
 def _merge(below: Keys, above: Keys) -> Keys:
     merged = below | above
-    if above.keys() & {"train", "command"}:
-        merged = {name: node for name, node in merged.items() if name in above or name not in ("train", "command")}
+    if above.keys() & _KINDS:
+        merged = _without(merged, {*_KINDS} - above.keys())
     if "train" in above and "score" not in above:
         merged.pop("score", None)
     for name in _MERGED:
@@ -99,7 +126,9 @@ def _merge(below: Keys, above: Keys) -> Keys:
             inherited, own = below[name].mapping(), above[name].mapping()
             # A score comes from a table or from text, and one way takes nothing of the other's source.
             if name == "score" and (("key" in own) if "pattern" in inherited else ("pattern" in own)):
-                inherited = {key: value for key, value in inherited.items() if key not in SCORE_SOURCE}
+                inherited = _without(inherited, SCORE_SOURCE)
+            if name == "probe" and own.keys() & _KINDS:
+                inherited = _without(inherited, _KINDS)
             merged[name] = dataclasses.replace(above[name], value=inherited | own)
     return merged
 
@@ -133,6 +162,8 @@ def _expand(name: str, node: YamlValue, defaults: Keys) -> Iterator[CaseSpec]:
         cell_keys = keys
         for _, own in cell:
             cell_keys = _merge(cell_keys, own)
+        if _is_probe(cell_keys):
+            cell_keys = _without_inherited_scoring(cell_keys, defaults)
         unnamed = [value for key, value in values.items() if f"{{{key}}}" not in name]
         cell_name = "_".join([_fill_matrix(dataclasses.replace(node, value=name), values).text(), *unnamed])
         yield _case(cell_name, node, {key: _fill_matrix(value, values) for key, value in cell_keys.items()})
@@ -166,14 +197,32 @@ def _case(name: str, node: YamlValue, keys: Keys) -> CaseSpec:
             f"{name[:MAX_NAME_LENGTH]!r} cannot name a case. "
             f"Use 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end."
         )
+    if _is_probe(keys):
+        _refuse_scoring(keys)
     given = read_keys(keys, CASE)
-    if ("train" in given) == ("command" in given):
-        raise node.error(f"the case {name!r} needs either `train` or `command`.")
+    if len(given.keys() & _KINDS) != 1:
+        raise node.error(f"the case {name!r} needs either `train` or `command`, or else `probe`.")
+    given |= given.pop("probe", {})
     if "train" in given and "score" in given:
         raise keys["score"].error("`score` is for a command. A train case is scored by its final evaluation.")
     older = _pop_group(keys, "before")
     variants = [(version, _case(name, own, _merge(keys, _case_keys(own, also=[])))) for version, own in older.items()]
+    for version, variant in variants:
+        if bool(variant.probe) != _is_probe(keys):
+            raise older[version].error("`before` cannot make a probe case of a scored one, or the reverse.")
     with contextlib.suppress(InvalidVersion):  # commits have no order of their own, so the file's order holds
         variants = sorted(variants, key=lambda variant: Version(variant[0]))
     criteria = Criteria(**read_keys(keys, CRITERIA))
-    return CaseSpec(name=name, place=node.place, criteria=criteria, before=tuple(variants), **given)
+    case = CaseSpec(name=name, place=node.place, criteria=criteria, before=tuple(variants), **given)
+    if case.probe and not case.takes("env_id"):
+        mistaken = " {env} is the folder of the Python environment." if case.takes("env") else ""
+        fix = "Put that where the script takes its environment's id."
+        raise keys["probe"].error(f"the command of {name!r} has no {{env_id}}. {fix}{mistaken}")
+    return case
+
+
+def _refuse_scoring(keys: Keys) -> None:
+    for name in SCORED_ONLY:
+        if name in keys and keys[name].value is not None:
+            fix = "For more seeds of each probe, put it under `probe`." if name == "seeds" else "Remove it."
+            raise keys[name].error(f"`{name}` is for a case with a score, and a probe case has none. {fix}")

@@ -5,15 +5,17 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, get_args
 
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import Assignment
-from rlrun.errors import UsageError
+from rlrun.errors import UsageError, unknown
 from rlrun.launch.jobs.resources import with_resources
+from rlrun.probes.options import NAMES, Actions, ProbeOptions
+from rlrun.probes.training import train_overrides
 from rlrun.release.scores.formats import FORMATS
 from rlrun.release.scores.scoring import NO_STEP, Scoring
-from rlrun.release.suite.cases import MAX_SEEDS, Setup
+from rlrun.release.suite.cases import MAX_SEEDS, ProbeSpec, Setup
 from rlrun.release.suite.yaml_source import YamlValue
 from rlrun.runs.redaction import is_secret
 
@@ -139,6 +141,57 @@ def _setup(node: YamlValue) -> Setup:
     return Setup(commands=tuple(map(_command, command.items() if several else [command])), **read_keys(keys, _SETUP))
 
 
+def _probed_overrides(node: YamlValue) -> tuple[str, ...]:
+    overrides = _overrides(node)
+    try:
+        train_overrides(overrides)
+    except UsageError as error:
+        raise node.error(with_suite_keys(str(error))) from None
+    return overrides
+
+
+def _probe_names(node: YamlValue) -> tuple[str, ...]:
+    for item in node.items():
+        if item.text() not in NAMES:
+            raise item.error(str(unknown("probe", item.text(), NAMES)))
+    return tuple(dict.fromkeys(node.texts()))
+
+
+def _probe(node: YamlValue) -> dict[str, Any]:
+    """The fields of a `CaseSpec` that the group `probe` decides."""
+    keys = node.mapping([*_PROBED, *_PROBE_OPTIONS, "known_failures"])
+    if len(learner := read_keys(keys, _PROBED)) != 1:
+        raise node.error("probe needs either `train` or `command`.")
+    options = ProbeOptions()
+    for name, value in read_keys(keys, _PROBE_OPTIONS).items():
+        try:
+            options = dataclasses.replace(options, **{name: value})
+        except UsageError as error:
+            raise keys[name].error(str(error)) from None
+    known = _probe_names(keys["known_failures"]) if "known_failures" in keys else ()
+    return learner | {"probe": ProbeSpec(options, known), "seeds": 0}
+
+
+def with_suite_keys(advice: str) -> str:
+    """`advice` about an option of `rlrun probe`, naming the key that a suite has for it."""
+
+    def as_key(found: re.Match[str]) -> str:
+        return f"{found[1]} `{found[2].replace('-', '_')}{f':{found[3]}' if found[3] else ''}` under `probe`"
+
+    return re.sub(r"\b([Tt]ry|raise|use) --(steps|seeds|hang-seconds)( \d+)?", as_key, advice)
+
+
+_PROBED: Readers = {"train": _probed_overrides, "command": _command}
+_PROBE_OPTIONS: Readers = {
+    "actions": lambda node: node.choice(get_args(Actions)),
+    "gamma": YamlValue.number,
+    "target_entropy": YamlValue.number,
+    "memory": YamlValue.flag,
+    "only": _probe_names,
+    "steps": lambda node: node.integer(1),
+    "seeds": lambda node: node.integer(1),
+    "hang_seconds": YamlValue.positive,
+}
 SCORE_SOURCE: Readers = {
     "file": _output_glob,
     "format": lambda node: node.choice(FORMATS),
@@ -162,6 +215,7 @@ CRITERIA: Readers = {
 CASE: Readers = {
     "train": _overrides,
     "command": _command,
+    "probe": _probe,
     "score": _scoring,
     "seeds": lambda node: node.integer(1, MAX_SEEDS),
     "timeout_min": YamlValue.positive,
@@ -171,6 +225,7 @@ CASE: Readers = {
     "videos": _output_glob,
     "since": YamlValue.text,
 }
+SCORED_ONLY = ("score", "seeds", "videos", *CRITERIA)  # the keys that mean nothing to a probe case
 _SETUP: Readers = {
     "inherit": YamlValue.flag,
     "in_job": YamlValue.flag,

@@ -1,6 +1,7 @@
 """What a record keeps about how a case was run, so that a later release can be held against it."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from rlrun.config.flat import flatten
 from rlrun.config.overrides import Assignment
 from rlrun.digest import digest, json_digest
 from rlrun.launch.snapshot.files import is_inside
+from rlrun.probes.options import ProbeOptions
 from rlrun.release.record.model import SUITE_PREFIX, Conditions, suite_settings
 from rlrun.release.suite.cases import CaseSpec, Suite
 from rlrun.runs.redaction import redact
@@ -28,6 +30,12 @@ def is_shared(override: str) -> bool:
     """Whether an override sets the task or how it is measured, and so has to be the same for every release."""
     key = Assignment.parse(override).key
     return key == "env" or _is_under(key, {*_TASK, "eval", "dataset", "compile"})
+
+
+def reaches_probes(override: str) -> bool:
+    """Whether an override of the command line applies to a probe case, which brings its own task and logs nothing."""
+    group = Assignment.parse(override).key.partition(".")[0]
+    return group == "compile" or not (is_shared(override) or group in _OF_THE_RUN)
 
 
 def split_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -56,9 +64,13 @@ def scoring_task(case: CaseSpec) -> dict[str, Any]:
 def definition(suite: Suite, case: CaseSpec, files: Mapping[str, str], overrides: Sequence[str]) -> dict[str, Any]:
     """The settings that come from the suite and the command line. `files` are the snapshot's, with their hashes."""
     overlay = {path: hashed for path, hashed in files.items() if is_inside(path, list(suite.overlay))}
+    learner: dict[str, Any] = {"train": case.train, "command": case.command}
+    if case.probe:
+        usual = asdict(ProbeOptions())
+        group = learner | asdict(case.probe.options) | {"known_failures": case.probe.known_failures or None}
+        learner = {"probe": {name: value for name, value in group.items() if value != usual.get(name)}}
     parts = {
-        "train": case.train,
-        "command": case.command,
+        **learner,
         "variables": dict(case.variables),
         "python": suite.python,
         "setup": suite.setup and [list(command) for command in suite.setup.commands],

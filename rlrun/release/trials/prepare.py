@@ -15,11 +15,13 @@ from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import OUT, VIEW, Job, fill, training_job
 from rlrun.launch.jobs.resources import with_resources
 from rlrun.launch.preflight import Checked, PreflightError, preflight
+from rlrun.probes import training as probe_training
+from rlrun.probes.runner import Learner
 from rlrun.release.record.model import Conditions, Criteria, Revision
 from rlrun.release.scores.find import require_reader
 from rlrun.release.suite.cases import CaseSpec, seed_of
 from rlrun.release.trials import imports
-from rlrun.release.trials.conditions import definition, scoring_task, split_config, watched_files
+from rlrun.release.trials.conditions import definition, reaches_probes, scoring_task, split_config, watched_files
 from rlrun.release.trials.venv import chosen_python, ensure_built, setup_job, venv_of, with_python
 from rlrun.release.trials.workspace import Workspace
 from rlrun.release.verdict.blame import cannot_start
@@ -28,6 +30,9 @@ from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX
 log = logging.getLogger(__name__)
 
 CaseKey = tuple[Revision, str]  # a release, and the name of a case
+
+# Only a probe's job has the probe environment, so a preflight gets one of these. Named by id, they bring no tuning.
+_STAND_INS = ("CartPole-v1", "Pendulum-v1")  # discrete, continuous
 
 
 class Preparer:
@@ -41,7 +46,8 @@ class Preparer:
         self._prepared: dict[CaseKey, PreparedCase | UsageError] = {}
 
     def overrides_of(self, revision: Revision, name: str) -> Sequence[str]:
-        return self._overrides.get((revision, name), self.workspace.release_overrides)
+        overrides = self._overrides.get((revision, name), self.workspace.release_overrides)
+        return list(filter(reaches_probes, overrides)) if self.workspace.suite.cases[name].probe else overrides
 
     def prepare(self, revision: Revision, names: Sequence[str]) -> "dict[str, PreparedCase | UsageError]":
         """Each named case ready to run, or why it cannot."""
@@ -89,11 +95,12 @@ class Release:
             return {}
         where = f"launcher.name={self.workspace.launcher.name}"  # which says whether the device has to be here
         log.info("Checking the configs of %s.", self.revision.tag)
+        runs = [(prepared.case, overrides) for prepared in trains for overrides in prepared.preflight_overrides]
         try:
             answers = preflight(
                 self.snapshot,
-                [[*prepared.train_overrides(0), where] for prepared in trains],
-                random=[prepared.case.criteria.random is None for prepared in trains],
+                [[*overrides, where] for _, overrides in runs],
+                random=[case.criteria.random is None and not case.probe for case, _ in runs],
                 python=self.python,
             )
         except PreflightError as error:  # a fault of the release and not of its user, so its runs get to fail
@@ -102,13 +109,22 @@ class Release:
                 return {}
             half = len(trains) // 2  # one case's environment may have killed the process
             return self._preflight(trains[:half]) | self._preflight(trains[half:])
-        return {prepared.case.name: answer for prepared, answer in zip(trains, answers, strict=True)}
+        chosen: dict[str, Checked] = {}
+        for (case, _), answer in zip(runs, answers, strict=True):
+            # A probe case's second stand-in counts if the algorithm refuses the first, as it may for its actions.
+            first = chosen.setdefault(case.name, answer)
+            if first.error and (not answer.error or answer.needs not in (None, "discrete")):
+                chosen[case.name] = answer
+        return chosen
 
     def _checked(self, prepared: "PreparedCase", answer: Checked | None) -> "PreparedCase | UsageError":
         try:
             if answer and answer.error:
                 raise UsageError(answer.error)
-            require_reader(prepared.case.score)
+            if prepared.case.probe:
+                replace(prepared, checked=answer).learner(Path())  # refuses an algorithm that cannot be probed
+            else:
+                require_reader(prepared.case.score)
             packages = self._check_imports(prepared.job(Path(), 0))
         except UsageError as error:
             return UsageError(f"{prepared.case.place}: the case {prepared.case.name!r} in {self.revision.tag}: {error}")
@@ -173,7 +189,7 @@ class PreparedCase:
         workspace, snapshot = self.release.workspace, self.release.snapshot
         task, settings = (scoring_task(self.case), {}) if self.case.command else split_config(config or {})
         return Conditions(
-            task=task,
+            task={} if self.case.probe else task,
             settings=settings | definition(workspace.suite, self.case, snapshot.files, self.overrides),
             packages=dict(self.packages),
             watched=watched_files(snapshot.code, self.case.watch),
@@ -195,6 +211,26 @@ class PreparedCase:
         texts = [*job.command, *job.variables.values(), *job.prepend.values()] if self.case.command else []
         return any(os.path.lexists(code / path) for text in texts for path in inside.findall(text))
 
+    @property
+    def preflight_overrides(self) -> list[list[str]]:
+        """The configs to check before a train case runs."""
+        if self.case.probe:
+            return [probe_training.train_overrides(self._probed_overrides, env_id) for env_id in _STAND_INS]
+        return [self.train_overrides(0)]
+
+    @property
+    def _probed_overrides(self) -> list[str]:
+        todays = filter(reaches_probes, self.release.workspace.todays_overrides)
+        return [*(self.case.train or ()), *self.overrides, *todays]
+
+    def learner(self, folder: Path, only: Sequence[str] | None = None) -> Learner:
+        """A probe case, with its runs in `folder`. `only` replaces the suite's choice of probes."""
+        assert self.case.probe
+        options, checked = self.case.probe.options, self.checked
+        if checked and checked.config:
+            options = probe_training.claimed_options(options, checked.config, checked.needs, checked.plans)
+        return Learner(self.job(folder, 0), options if only is None else replace(options, only=tuple(only)))
+
     def train_overrides(self, index: int) -> list[str]:
         release, case = self.release, self.case
         data = ((self.checked and self.checked.config) or {}).get("dataset", {}).get("hash")
@@ -210,17 +246,24 @@ class PreparedCase:
         ]
 
     def job(self, folder: Path, index: int) -> Job:
+        """For a probe case, the template of its jobs, in which a `Learner`'s placeholders are still open."""
         release, case, snapshot = self.release, self.case, self.release.snapshot
-        name = f"{release.revision.tag}/{case.name}/{index}"
+        name = f"{release.revision.tag}/{case.name}" + ("" if case.probe else f"/{index}")
         launcher = with_resources(release.workspace.launcher, case.resources, case.timeout_min)
         programs = Path(release.python).parent
-        values = {"seed": str(seed_of(case.name, index)), "python": release.python, "env": str(programs.parent)}
-        values["out"], values["snapshot"] = (OUT, VIEW) if case.command else (str(folder), str(snapshot.code))
+        values = {"python": release.python, "env": str(programs.parent), "snapshot": VIEW}
+        if not case.probe:
+            values["seed"] = str(seed_of(case.name, index))
+            values["out"], values["snapshot"] = (OUT, VIEW) if case.command else (str(folder), str(snapshot.code))
         variables = {name: fill(value, values) for name, value in case.variables.items()}
         prepend: dict[str, str] = {name: variables.pop(name) for name in ("PATH", "PYTHONPATH") if name in variables}
         prepend["PATH"] = os.pathsep.join(filter(None, (prepend.get("PATH"), str(programs))))
         if case.command is None:
-            job = training_job(name, folder, self.train_overrides(index), snapshot, launcher, release.python)
+            if case.probe:
+                command = probe_training.train_command(self._probed_overrides, snapshot.config_dirs, release.python)
+                job = Job(name=name, folder=folder, command=command, snapshot=snapshot, launcher=launcher)
+            else:
+                job = training_job(name, folder, self.train_overrides(index), snapshot, launcher, release.python)
             return replace(job, variables={**job.variables, **variables}, prepend=prepend, workdir=".")
         if release.venv:  # what setup built has to win over the source that it was built from
             variables = {"PYTHONPATH": "", "VIRTUAL_ENV": values["env"], **variables}

@@ -13,11 +13,13 @@ from rlrun.digest import json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.exit_status import crash_in_output
 from rlrun.launch.jobs.state import FAILED, JobStatus, open_output
+from rlrun.probes.result import ProbeResult
 from rlrun.release.record.model import Curve, Trial, thinned
 from rlrun.release.scores.find import NoScoreError, Reading, find_files, read_score
 from rlrun.release.scores.scoring import Scoring
 from rlrun.release.scores.steps import is_short
 from rlrun.release.suite.cases import CaseSpec, seed_of
+from rlrun.release.suite.schema import with_suite_keys
 from rlrun.release.trials.conditions import split_config
 from rlrun.release.verdict.changes import machine
 from rlrun.release.verdict.early_stops import MAY_DIFFER, SHORT_BELOW
@@ -154,6 +156,15 @@ def unless_short(results: Sequence[TrialResult], expected: float | None) -> list
         return replace(_failed(result.trial, cause), curve=result.curve)
 
     return list(map(judged, results))
+
+
+def recorded_probe(result: ProbeResult) -> ProbeResult:
+    """`result` as a record keeps it: without this machine's paths, and with its advice in a suite's terms."""
+    return replace(result, reason=with_suite_keys(_portable(result.reason)))
+
+
+def shown_folder(folder: Path) -> str:
+    return _shown(_relative(folder))
 
 
 def _relative(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Run any case of a suite, with any seed, in any release. Checks and bisections get their trials here."""
+"""Run any case of a suite, with any seed, in any release. Checks and bisections get their trials and probes here."""
 
 import glob
 import logging
@@ -13,25 +13,51 @@ from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, read_state, update_state
 from rlrun.launch.launcher import Display, run_jobs
 from rlrun.launch.local.submit import runs_at_once
-from rlrun.release.record.model import NOT_STARTED, Trial
+from rlrun.probes.result import ProbeResult
+from rlrun.probes.runner import Learner, probe_learners
+from rlrun.release.record.model import NOT_STARTED, Revision, Trial
 from rlrun.release.trials import canaries
 from rlrun.release.trials.curves import store_trial_curve
 from rlrun.release.trials.prepare import CaseKey, PreparedCase, Preparer
-from rlrun.release.trials.results import TrialResult, exited_well, read_result, unless_short, unrun
+from rlrun.release.trials.results import (
+    TrialResult,
+    exited_well,
+    read_result,
+    recorded_probe,
+    shown_folder,
+    unless_short,
+    unrun,
+)
 from rlrun.release.verdict.protocol import Request
 from rlrun.runs.folder import path_safe
 
 log = logging.getLogger(__name__)
 
 
+def _folders(root: Path, prepared: PreparedCase, inner: str, borrow: Path | None) -> tuple[Path, list[Path]]:
+    """A folder of a case under `root` and, unless it exists, its like under the roots in `borrow`, the newest first."""
+    place = Path(f"{path_safe(prepared.case.name)}-{prepared.key}", inner)
+    folder = root / path_safe(prepared.release.revision.tag) / place
+    others = borrow.glob(f"*/*/{glob.escape(str(place))}") if borrow and not folder.exists() else ()
+    return folder, sorted(others, key=lambda it: -it.stat().st_mtime)
+
+
+def _is_finished(folder: Path) -> bool:
+    return (status := read_state(folder)) is not None and status.state == "finished"
+
+
 def trial_job(root: Path, prepared: PreparedCase, index: int, suffix: str = "", borrow: Path | None = None) -> Job:
     """A trial's job, with its folder under `root`, unless one of the roots in `borrow` holds it finished."""
-    place = f"{path_safe(prepared.case.name)}-{prepared.key}/{index}{suffix}"
-    folder = root / path_safe(prepared.release.revision.tag) / place
-    if borrow and not suffix and not folder.exists():
-        others = sorted(borrow.glob(f"*/*/{glob.escape(place)}"), key=lambda it: -it.stat().st_mtime)
-        folder = next((it for it in others if (state := read_state(it)) and state.state == "finished"), folder)
-    return prepared.job(folder, index)
+    folder, others = _folders(root, prepared, f"{index}{suffix}", None if suffix else borrow)
+    return prepared.job(next(filter(_is_finished, others), folder), index)
+
+
+def case_learner(
+    root: Path, prepared: PreparedCase, only: Sequence[str] | None = None, borrow: Path | None = None
+) -> Learner:
+    """A probe case's learner, with its runs under `root`, unless one of the roots in `borrow` has probed it."""
+    folder, others = _folders(root, prepared, "", borrow)
+    return prepared.learner(next(iter(others), folder), only)
 
 
 class JobRunner:
@@ -62,6 +88,23 @@ class JobRunner:
         # A run's time means something only beside those that it alternated with, so no other sequence may reuse it.
         results = self._run(requests, "-" + json_digest([repr(request) for request in requests], 6), False)
         return [results[request].trial for request in requests]
+
+    def probe(
+        self, revision: Revision, names: Sequence[str], only: Sequence[str] | None = None
+    ) -> dict[str, dict[str, ProbeResult]]:
+        """The results of these probe cases, which share the pool. A case that cannot be set up has them all `lost`."""
+        learners, results = {}, {}
+        for name, prepared in self.preparer.prepare(revision, names).items():
+            if isinstance(prepared, UsageError):
+                spec = self._workspace.suite.cases[name].probe
+                assert spec
+                lost = ProbeResult(verdict="inconclusive", reason=str(prepared), trouble="lost")
+                results[name] = dict.fromkeys(only or spec.options.names, lost)
+            else:
+                learners[name] = case_learner(self.folder, prepared, only, self._borrow)
+        if learners:
+            results |= probe_learners(learners, self._display, retry_failed=self._retry_failed, shown=shown_folder)
+        return {name: {probe: recorded_probe(it) for probe, it in results[name].items()} for name in names}
 
     def _run(self, requests: Sequence[Request], suffix: str, screening: bool) -> dict[Request, TrialResult]:
         """A `suffix` for the jobs' folders makes them interleaved."""

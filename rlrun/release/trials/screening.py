@@ -1,4 +1,4 @@
-"""Run a release's screening seeds, and gather what its record keeps of each case."""
+"""Run a release's screening seeds and its probes, and gather what its record keeps of each case."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +8,19 @@ from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.trials.prepare import PreparedCase
 from rlrun.release.trials.runner import JobRunner
 from rlrun.release.verdict.protocol import Request
+
+
+def probe_cases(runner: JobRunner, revision: Revision, cases: Sequence[PreparedCase]) -> dict[str, CaseResult]:
+    results = runner.probe(revision, [prepared.case.name for prepared in cases])
+    return {
+        prepared.case.name: CaseResult(
+            code=revision,
+            conditions=prepared.conditions,
+            probes=results[prepared.case.name],
+            known_failures=list(prepared.case.probe.known_failures if prepared.case.probe else ()),
+        )
+        for prepared in cases
+    }
 
 
 def screen(runner: JobRunner, revision: Revision, cases: Sequence[CaseSpec]) -> dict[str, CaseResult]:

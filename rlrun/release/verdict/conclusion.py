@@ -23,6 +23,7 @@ Finding = tuple[CaseVerdict, str]
 
 _GRAVEST_FIRST = ("failed", "regressed", "incomplete", "inconclusive")
 _NONE_CLEARED = "No case was cleared, so this check has no answer."
+_ONLY_PROBES_CLEARED = "No case with a score was cleared, and probes cannot show a drop, so this check has no answer."
 _COMPARED = ("identical", "pass", "improved", "inconclusive", "regressed")
 
 
@@ -123,18 +124,21 @@ def removed_cases(new: Record, baseline: Record | None) -> dict[str, CaseResult]
             code=revision, criteria=case.criteria, verdict="removed", reason=f"Only {baseline.tag} has this case."
         )
         for name, case in baseline.cases.items()
-        if case.trials and name not in new.cases and name not in new.unchecked
+        if case.ran and name not in new.cases and name not in new.unchecked
     }
 
 
 def _unearned(record: Record) -> str:
     """Why nothing vouches for the release; empty if something does. A first release has only to run."""
     cases = [case for name, case in record.cases.items() if name not in record.unchecked]
+    probes_cleared = any(case.probes and case.cleared for case in cases)
+    if any(case.trials for case in cases):  # probes say nothing about scores, and so cannot stand in for them
+        cases = [case for case in cases if not case.probes]
     vouched = (it.verdict == "new" and (record.baseline is None or it.baseline is not None) for it in cases)
     if any(case.cleared or case.fails for case in cases) or any(vouched):
         return ""
     if any(case.verdict not in ("new", "removed") for case in cases) or record.baseline is None:
-        return _NONE_CLEARED
+        return _ONLY_PROBES_CLEARED if probes_cleared else _NONE_CLEARED
     return _none_compared(record)
 
 
@@ -156,7 +160,7 @@ def _release_verdict(record: Record) -> ReleaseVerdict:
 
 def conclude(record: Record) -> Record:
     """`record` with the verdict that its cases and pooled tests add up to."""
-    verdict, outdated = _release_verdict(record), (_NONE_CLEARED, _none_compared(record))
+    verdict, outdated = _release_verdict(record), (_NONE_CLEARED, _ONLY_PROBES_CLEARED, _none_compared(record))
     notes = [note for note in dict.fromkeys(record.notes) if note not in outdated]
     if verdict == "incomplete" and (why := _unearned(record)):
         notes.append(why)

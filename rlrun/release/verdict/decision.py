@@ -10,10 +10,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from rlrun.release.record.model import Comparison, Record, Timing, Trial, finished_scores
+from rlrun.release.record.model import CaseResult, Comparison, Record, Timing, Trial, finished_scores
 from rlrun.release.verdict import timing
 from rlrun.release.verdict.conclusion import conclude, conclude_case, judge_floors, removed_cases
 from rlrun.release.verdict.confirmation import confirm
+from rlrun.release.verdict.probes import conclude_probes
 from rlrun.release.verdict.protocol import Request, Runner
 from rlrun.release.verdict.suspects import Against, Screening, confirming_requests, find_suspects
 from rlrun.release.verdict.timing import TimedRuns, TimingPair
@@ -84,12 +85,13 @@ def verdict(evidence: Evidence) -> Record:
         match = against.matches.get(name)
         return replace(match.comparison, timing=timings.get(match.timing_pair, Timing())) if match else None
 
-    cases = {
-        name: conclude_case(
-            replace(case, baseline=comparison(baseline, name), reference=comparison(reference, name)), missed.get(name)
-        )
-        for name, case in new.cases.items()
-    }
+    def concluded(name: str, case: CaseResult) -> CaseResult:
+        if case.probes:
+            return conclude_probes(name, case, baseline.old)
+        compared = replace(case, baseline=comparison(baseline, name), reference=comparison(reference, name))
+        return conclude_case(compared, missed.get(name))
+
+    cases = {name: concluded(name, case) for name, case in new.cases.items()}
     return conclude(
         replace(
             new,

@@ -6,6 +6,7 @@ from rlrun import stats
 from rlrun.release.record.model import CaseResult, Record, Timing, finished_scores
 from rlrun.release.verdict import blame, pooling, rules, timing
 from rlrun.release.verdict.conclusion import conclude, conclude_case, judge_floors, removed_cases
+from rlrun.release.verdict.probes import conclude_probes
 
 
 def compare(old: Record, new: Record) -> Record:
@@ -36,6 +37,7 @@ def compare(old: Record, new: Record) -> Record:
         name: conclude_case(replace(case, baseline=comparisons.get(name), reference=None), missed.get(name))
         for name, case in cases.items()
     }
+    judged |= {name: conclude_probes(name, case, old) for name, case in new.cases.items() if case.probes}
     record = Record(
         tag=new.tag,
         commit=new.commit,
@@ -45,7 +47,7 @@ def compare(old: Record, new: Record) -> Record:
         baseline=old.tag,
         pooled=pooling.pool(old.tag, effects, pooling.STORED_ALPHA),
         unchecked=new.unchecked,
-        cases=judged | removed_cases(replace(new, cases=cases), old),
+        cases=judged | removed_cases(replace(new, cases=judged), old),
     )
     if new.baseline == old.tag:
         record = replace(record, commits=new.commits, commit_count=new.commit_count, bench=new.bench)

@@ -73,7 +73,9 @@ def _against(old: Record | None, new: Record) -> Against:
     if old is None:
         return Against(None, {}, None)
     cases = {
-        name: (old.cases[name], new.cases[name]) for name in new.cases if name in old.cases and old.cases[name].trials
+        name: (old.cases[name], case)
+        for name, case in new.cases.items()
+        if name in old.cases and old.cases[name].trials and not case.probes
     }
     comparisons, effects = rules.first_looks(cases)
     matches = {

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 from rlrun.release.record.model import CaseResult, Record
 from rlrun.release.verdict.conclusion import exit_code
+from rlrun.release.verdict.probes import probe_finding, probe_label, probe_reason
 from rlrun.report.formatting import TONES, printable
 from rlrun.report.record import phrases
 
@@ -11,7 +12,7 @@ _POOLED = {"regressed": "failure", "incomplete": "error"}
 
 
 def junit(record: Record, strict: bool = False) -> str:
-    """One test for each case and each pooled test. It is red exactly when the check's exit code is not 0."""
+    """One test for each scored case, probe and pooled test. It is red exactly when the check's exit code is not 0."""
     suite = ElementTree.Element("testsuite", name=printable(phrases.title(record)))
     properties = ElementTree.SubElement(suite, "properties")
     for name in ("tag", "commit", "baseline", "verdict"):
@@ -28,6 +29,11 @@ def junit(record: Record, strict: bool = False) -> str:
 
     columns = phrases.table(record)[1:]
     for i, (name, case) in enumerate(phrases.ordered(record)):
+        if case.probes:
+            for probe, result in case.probes.items():
+                outcome, lines = _probe_outcome(case, probe, strict), probe_reason(case, probe).splitlines()
+                add(f"{name}: {probe}", outcome, probe_label(case, probe), lines, result.seconds)
+            continue
         lines = phrases.explanation(case) + [f"{c.title}: {c.cells[i]}" for c in columns if c.cells[i]]
         lines += [
             change.diff or phrases.change_text(change) for change in (case.baseline.changes if case.baseline else [])
@@ -54,6 +60,15 @@ def junit(record: Record, strict: bool = False) -> str:
     root.append(suite)
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _probe_outcome(case: CaseResult, name: str, strict: bool) -> str | None:
+    finding = probe_finding(case, name)
+    if finding == "failed":
+        return "failure"
+    if finding == "incomplete" or (strict and finding == "inconclusive"):
+        return "error"
+    return None if case.probes[name].verdict == "pass" else "skipped"
 
 
 def _outcome(case: CaseResult, strict: bool) -> str | None:

@@ -30,7 +30,7 @@ def markdown(record: Record) -> str:
         escaped(" · ".join([phrases.counts_text(record), *phrases.origin(record)])),
         *(f"> {escaped(sentence)}" for sentence in phrases.remarks(record)),
         _table(phrases.table(record)),
-        f"<sub>{phrases.LEGEND}</sub>",
+        f"<sub>{legend}</sub>" if (legend := phrases.legend(record)) else "",
     ]
     shared, own = phrases.changes(record)
     urgent, settled = [], []

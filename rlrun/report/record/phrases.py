@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import shlex
 import statistics
 from collections import Counter
@@ -10,11 +9,12 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, finished_scores
+from rlrun.release.verdict.probes import KNOWN_FAILURE, probe_label
 from rlrun.release.verdict.rules import percent
-from rlrun.report.formatting import TONES, Column, Tone, counted, duration, first_lines, number
+from rlrun.report.formatting import TONES, Column, Tone, command_text, counted, duration, first_lines, number
 from rlrun.runs.metrics import AXES
 
-LEGEND = (
+_LEGEND = (
     "Scores are the mean ± the standard deviation over seeds; 5+10 seeds means that 10 fresh ones were run to confirm. "
     "Change is positive when the score got better, as a share of the case's scale. "
     "At worst is the largest drop that is still possible, at 95%."
@@ -105,7 +105,8 @@ def table(record: Record) -> list[Column]:
     """The verdict table, a cell for each of `ordered(record)`. A column that would be empty is left out."""
     rows = [_cells(name, case) for name, case in ordered(record)]
     old, new = record.baseline or "", record.tag
-    titles = ["Case", "Verdict", "Seeds", old, new, "Change", "At worst", f"Time {old}", f"Time {new}", "Time verdict"]
+    titles = ["Case", "Verdict", "Probes", "Seeds", old, new, "Change", "At worst"]
+    titles += [f"Time {old}", f"Time {new}", "Time verdict"]
     kinds: dict[int, Literal["name", "verdict"]] = {0: "name", 1: "verdict", len(titles) - 1: "verdict"}
     columns = [Column(title, kinds.get(i, "figure"), [row[i] for row in rows]) for i, title in enumerate(titles)]
     return [column for column in columns if any(column.cells)]
@@ -117,6 +118,7 @@ def _cells(name: str, case: CaseResult) -> list[str]:
     return [
         name,
         case.verdict,
+        _probe_counts(case),
         "+".join(str(len(trials)) for trials in (case.trials, case.fresh) if trials),
         _score(old_scores),
         _score(new_scores),
@@ -127,6 +129,23 @@ def _cells(name: str, case: CaseResult) -> list[str]:
         duration(median_seconds(case)),
         case.time_verdict if case.baseline and case.trials else "",
     ]
+
+
+def _probe_counts(case: CaseResult) -> str:
+    """Such as "1 fail, 5 pass". Skipped probes are left out."""
+    labels = Counter(sorted((probe_label(case, name) for name in case.probes), key=list(TONES).index))
+    del labels["skipped"]
+    return ", ".join(counted(n, label) if label == KNOWN_FAILURE else f"{n} {label}" for label, n in labels.items())
+
+
+def legend(record: Record) -> str:
+    """Empty for a table without scores."""
+    return "" if _only_probes(record) else _LEGEND
+
+
+def _only_probes(record: Record) -> bool:
+    cases = record.cases.values()
+    return any(case.probes for case in cases) and not any(case.trials for case in cases)
 
 
 def title(record: Record) -> str:
@@ -163,8 +182,9 @@ def remarks(record: Record) -> list[str]:
     if record.partial:
         unchecked = ", ".join(record.unchecked) or "unknown"
         lines.insert(0, f"This record is partial. Not checked on this code: {unchecked}.")
-    if record.baseline is None and record.verdict == "pass":
-        lines.append("There is no baseline, so only crashes and floors were checked.")
+    if record.baseline is None and record.verdict == "pass" and not _only_probes(record):
+        probed = any(case.probes for case in record.cases.values())
+        lines.append(f"There is no baseline, so only crashes{', probes' * probed} and floors were checked.")
     return lines + record.notes
 
 
@@ -203,6 +223,10 @@ def divergence(case: CaseResult) -> str:
 def what_ran(case: CaseResult) -> list[tuple[str, str]]:
     """The command of a case and the metric that scores it, each with its title."""
     settings, task = case.conditions.settings, case.conditions.task
+    if train := settings.get("suite.probe.train"):
+        return [("Command", shlex.join(map(str, ["rlrun", "probe", *train, *settings.get("overrides", ())])))]
+    if arguments := settings.get("suite.probe.command"):
+        return [("Command", command_text(arguments))]
     if train := settings.get("suite.train"):
         command = shlex.join(map(str, ["rlrun", "train", *train, *settings.get("overrides", ())]))
         episodes = f", the mean of {task['eval.episodes']} final episodes" if "eval.episodes" in task else ""
@@ -211,15 +235,16 @@ def what_ran(case: CaseResult) -> list[tuple[str, str]]:
         return []
     metric = task.get("score.key") or f"the number in the pattern {task.get('score.pattern')}"
     last = "the last value" if task.get("score.last", 1) == 1 else f"the mean of the last {task['score.last']} values"
-    words = (word if re.fullmatch(r"[^\s'\"]+", word) else shlex.quote(word) for word in map(str, arguments))
-    return [("Command", " ".join(words)), ("Score", f"{metric} in {task.get('score.file', 'the output')}, {last}")]
+    source = task.get("score.file", "the output")
+    return [("Command", command_text(arguments)), ("Score", f"{metric} in {source}, {last}")]
 
 
 def changes(record: Record) -> tuple[list[Change], dict[str, list[Change]]]:
     """What changed since the baseline in every compared case, and what else changed in each."""
-    each = {name: case.baseline.changes for name, case in record.cases.items() if case.baseline and case.trials}
-    first = next(iter(each.values()), [])
-    shared = [change for change in first if all(change in others for others in each.values())]
+    each = {name: case.baseline.changes for name, case in record.cases.items() if case.baseline and case.ran}
+    # A probe case records less, such as no hardware, so it has a say only where no case has scores.
+    deciding = [own for name, own in each.items() if record.cases[name].trials] or list(each.values())
+    shared = [change for change in next(iter(deciding), []) if all(change in others for others in deciding)]
     return shared, {name: [change for change in own if change not in shared] for name, own in each.items()}
 
 

@@ -32,11 +32,15 @@ def show_record(record: Record, console: Console = stdout) -> None:
         name: f"{name}: {phrases.verdicts(case)}. {differences}".strip()
         for name, case in phrases.ordered(record)
         if not phrases.needs_attention(case)
-        if (differences := sentences(phrases.final_steps(case), phrases.divergence(case))) or own.get(name)
+        if (differences := sentences(phrases.final_steps(case), phrases.divergence(case)))
+        or own.get(name)
+        or (case.probes and case.reason)
     }
     console.line(bool(settled))
     for name, line in settled.items():
         page.say(line)
+        for sentence in phrases.explanation(record.cases[name]) if record.cases[name].probes else ():
+            page.say(sentence, indent=2)
         _show_changes(page, own.get(name, []))
     if shared or record.commits:
         console.print()

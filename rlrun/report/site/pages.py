@@ -11,6 +11,7 @@ import jinja2
 from rlrun.digest import digest
 from rlrun.errors import UsageError
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Record, Trial
+from rlrun.release.verdict import probes
 from rlrun.report import formatting
 from rlrun.report.record import bench, phrases
 from rlrun.report.record.junit import junit
@@ -95,6 +96,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "formatting": formatting,
         "phrases": phrases,
+        "probes": probes,
         "bench": bench,
         "charts": charts,
         "not_started": NOT_STARTED,
@@ -108,7 +110,7 @@ def _section(
 ) -> Section:
     case = record.cases[name]
     groups, old_trials = [Seeds(record.tag, "new", "", case.trials)], []
-    if old := case.baseline:
+    if (old := case.baseline) and not case.probes:
         stored = by_tag[old.against].cases.get(name) if old.against in by_tag else None
         unchanged = stored and stored.scores == old.old_scores  # it may have been checked again since
         old_trials = old.old_trials or (stored.trials if stored and unchanged else [])

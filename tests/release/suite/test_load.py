@@ -190,8 +190,8 @@ def test_the_default_suite_is_the_folders_own_or_else_quick():
 
 
 @pytest.mark.parametrize("name", ["quick", "sota"])
-def test_every_case_of_a_shipped_suite_has_a_floor(name):
-    assert all(case.criteria.floor is not None for case in load_suite(find_suite(name)).cases.values())
+def test_every_scored_case_of_a_shipped_suite_has_a_floor(name):
+    assert all(case.probe or case.criteria.floor is not None for case in load_suite(find_suite(name)).cases.values())
 
 
 def test_only_and_seeds_are_checked():
