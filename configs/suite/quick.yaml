@@ -54,3 +54,28 @@ cases:
   mcts_cartpole:
     train: [algo=mcts, env=cartpole, env.max_episode_steps=200, train.frames=100, eval.episodes=2]
     floor: 100
+
+  # Probes of every algorithm that learns from its own actions. The slower ones have small networks.
+  ppo_probes:
+    probe: {train: [algo=ppo]}
+  "{matrix.algo}_probes":
+    probe: {train: ["algo={matrix.algo}"], actions: discrete}
+    matrix:
+      algo: [a2c, reinforce, impala, dqn]
+  "{matrix.small}_probes":
+    probe:
+      train: algo={matrix.small} algo.hidden=[64,64] algo.batch_size=64 algo.lr=1e-3 algo.warmup_frames=500
+    matrix:
+      small: [discrete_sac, sac, ddpg, td3, tqc, crossq]
+  redq_probes:
+    probe:
+      train: >
+        algo=redq algo.hidden=[64,64] algo.batch_size=64 algo.lr=1e-3 algo.warmup_frames=500
+        algo.critics=4 algo.gradient_steps=2 algo.policy_delay=2
+  "{matrix.offline}_probes":
+    probe:
+      train: >
+        algo={matrix.offline} dataset.id=null algo.hidden=[64,64] algo.batch_size=64 algo.lr=1e-3 algo.warmup_frames=500
+      actions: discrete
+    matrix:
+      offline: [cql, iql]
