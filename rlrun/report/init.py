@@ -222,9 +222,9 @@ def _steps(result: "InitResult") -> Iterator[str]:
     else:
         yield _step("Record today's scores:", "rlrun release-check --tag before")
         yield _step("Change the code, and judge it against them:", "rlrun release-check --tag after --baseline before")
-    if result.written["rlrun-suite.yaml"] and script and (command := _probe_command(result, script)):
+    if result.written["rlrun-suite.yaml"] and script and (probing := _probe_command(result, script)):
         in_checks = f"To have every check do that, uncomment {result.draft.probe_case}:"
-        yield _step(f"See whether the algorithm is right at all. {in_checks}", command)
+        yield _step(f"See whether the algorithm is right at all. {in_checks}", probing)
     yield _step("To check pull requests on GitHub, commit the files above.")
     if result.written[".github/workflows/rlrun.yml"] and not result.workflow.source:
         yield _step("First set RLRUN_SOURCE in the workflow: GitHub cannot reach the place that this rlrun is from.")

@@ -7,6 +7,7 @@ from tests.support.probing import reading
 from tests.support.toy_learner import train
 
 BOTH = pytest.mark.parametrize("actions", ["discrete", "continuous"])
+CREDIT = ["credit_after_termination", "credit_after_truncation"]
 EVERYWHERE = ["learns", "termination", "time_limit", "reset", "discount", "seeding"]
 
 
@@ -32,7 +33,7 @@ def test_a_slow_learner_is_never_wrong(name, rate):
         ("time_limit", "discrete", "truncation_ends", {"truncated"}, "terminated or truncated"),
         ("time_limit", "continuous", "reset_observation", {"truncated"}, "observation after the reset"),
         ("reset", "discrete", "reset_observation", {"start_after_truncation"}, "first observation"),
-        ("reset", "continuous", "leaks_credit", {"credit_after_termination", "credit_after_truncation"}, "GAE"),
+        ("reset", "continuous", "leaks_credit", {*CREDIT, "start_after_truncation"}, "GAE"),
         ("reset", "discrete", "false_transition", {"false_transition"}, "Gymnasium 1"),
         ("bounds", "continuous", "unclipped", {"leaves"}, "should stay in"),
         ("bounds", "continuous", "unscaled", {"misses 2", "misses 3"}, "not scaled"),
@@ -56,7 +57,7 @@ def test_a_truncation_that_ends_the_return_is_blamed_on_no_other_probe(name):
 
 @pytest.mark.parametrize(("claimed", "true"), [(0.99, 0.9), (0.99, 0.8), (0.9, 1.0), (0.9, 0.81), (0.5, 0.9)])
 def test_a_wrong_discount_is_estimated(claimed, true):
-    found = reading("discount", claims={"gamma": claimed}, steps=20_000, gamma=true)
+    found = reading("discount", claims={"gamma": claimed}, gamma=true)
     assert (found.outcome, found.findings) == ("wrong", ("too low" if true < claimed else "too high",))
     assert found.estimate == pytest.approx(true, abs=0.03 if claimed > 0.5 else 0.1)
     assert f"acts as if the discount were {found.estimate:.2f}, not {claimed}" in found.text
@@ -68,12 +69,12 @@ def test_any_right_discount_passes(gamma):
 
 
 def test_a_discount_that_nobody_claimed_is_only_reported():
-    found = reading("discount", steps=20_000, gamma=0.9)
+    found = reading("discount", gamma=0.9)
     assert (found.outcome, found.estimate) == ("right", 0.9)
 
 
 def test_clipped_rewards_do_not_pass_for_a_low_discount():
-    found = reading("discount", claims={"gamma": 0.99}, bug="clips_rewards")
+    found = reading("discount", claims={"gamma": 0.99}, steps=12_000, bug="clips_rewards")
     assert found.outcome in ("slow", "mixed")
 
 
@@ -95,7 +96,7 @@ def test_actions_that_reach_their_bounds_pass():
 
 @pytest.mark.parametrize(("bug", "findings"), [("", ()), ("remembers", ("leaks",)), ("forgets", ("forgets",))])
 def test_memory_has_to_last_for_an_episode_and_no_longer(bug, findings):
-    found = reading("memory", "continuous", steps=30_000, memory=True, bug=bug, rate=0.02)
+    found = reading("memory", "continuous", memory=True, bug=bug, rate=0.02)
     assert (found.outcome, found.findings) == ("wrong" if findings else "right", findings)
 
 
@@ -128,6 +129,8 @@ def test_the_entropy_that_a_learner_settles_at_is_measured(claimed, true, outcom
 
 @pytest.mark.parametrize("rate", [0, 2e-5])
 def test_a_temperature_that_hardly_moves_neither_passes_nor_fails(rate):
-    found = reading("entropy", "continuous", {"target_entropy": -1}, learn=soft_learner, target=-1, rate=rate)
+    found = reading(
+        "entropy", "continuous", {"target_entropy": -1}, steps=8000, learn=soft_learner, target=-1, rate=rate
+    )
     assert found.outcome == "slow"
     assert "fixed, or moves very slowly" in found.text

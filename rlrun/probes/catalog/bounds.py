@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlrun.probes.preferences import Quarters, onset
 from rlrun.probes.probe import Probe, Reading
@@ -73,7 +74,7 @@ class Bounds(Probe):
         return Reading("wrong", f"{text} {cause}", tuple(f"misses {it}" for it in np.flatnonzero(stuck)))
 
 
-def _spread(places: Floats, question: Floats) -> Floats:
+def _spread(places: Floats, question: NDArray[np.int64]) -> Floats:
     """[low quantile, median and high quantile; observation; dimension]. NaN where there are too few actions."""
     spread = np.full((3, *_PLACES.shape), np.nan)
     for index in range(len(_PLACES)):

@@ -52,8 +52,8 @@ class Entropy(Probe):
         quarters = Quarters(onset([trace.action @ np.sign(_CENTRE) / ENTROPY_DIMENSIONS]), len(trace), self.budget)
         middle, last = (_entropy(trace[quarters[quarter]]) for quarter in (2, 3))
         flat = abs(last - middle) <= _FLAT and np.abs(trace.action[quarters[3]].mean(0) - _CENTRE).max() < 0.15
-        had_time = quarters.had_time and quarters.end - quarters.start >= _LONGEST_TURN
-        return _Course(last, bool(flat and (abs(last - self._target) <= _NEAR or had_time)))
+        turned = quarters.end - quarters.start >= _LONGEST_TURN
+        return _Course(last, bool(flat and turned and (abs(last - self._target) <= _NEAR or quarters.had_time)))
 
     def is_clear(self, trace: Trace) -> bool:
         return self._course(trace).settled

@@ -53,20 +53,21 @@ class _EpisodeEnds(ChoiceProbe):
     passed: ClassVar[str]
 
     def choices(self) -> Choices:
-        episodes = [*(it.episode for it in (*self.controls, *self.questions)), *self.practice]
+        episodes = [*(it.episode for it in self.controls), *(it.episode for it in self.questions), *self.practice]
         return Choices(actions=self.actions, episodes=episodes, time_limit=_TIME_LIMIT)
 
     def judge(self, answers: Answers) -> Reading:
         def is_wrong(question: Question) -> bool:
             name, control = _name(question.episode), _name(question.control.episode)
-            return answers.prefers(name, -1) and answers.prefers(control, 1, since=1) and not answers.is_mending(name)
+            return answers.prefers(name, -1) and answers.prefers(control, 1, since=1)
 
         def measured(question: Question) -> str:
             share = answers.preference(_name(question.episode)).share
             return f"It should {question.expected}, and did so in {share} of its choices."
 
-        if answers.quarters.had_time and (wrong := list(filter(is_wrong, self.questions))):
-            findings = tuple(_name(it.episode) for it in wrong)
+        wrong = list(filter(is_wrong, self.questions))
+        findings = tuple(_name(it.episode) for it in wrong)
+        if answers.quarters.had_time and not all(map(answers.is_mending, findings)):
             return Reading("wrong", f"{measured(wrong[0])} {wrong[0].cause}", findings)
         for control in self.controls:
             if not answers.prefers(_name(control.episode), 1):

@@ -45,7 +45,7 @@ def register() -> None:
     gym.register(task["env_id"], entry_point, max_episode_steps=task["time_limit"], nondeterministic=True)
 
 
-class _Probe(gym.Env):  # type: ignore[type-arg]
+class _Probe(gym.Env):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(self, render_mode: str | None = None, **ignored: Any) -> None:

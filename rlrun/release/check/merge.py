@@ -83,10 +83,9 @@ def merged(earlier: Record, later: Record) -> Record:
     checked = {name: case for name, case in later.cases.items() if case.ran}
     kept = {name: case for name, case in earlier.cases.items() if case.ran and name not in checked}
     revisions = {case.code for case in checked.values()}
-    outdated = earlier.unchecked if earlier.baseline == later.baseline else list(kept)
-    outdated = [
-        name for name in outdated if name in earlier.unchecked or not kept[name].probes
-    ]  # they need no baseline
+    # Probes need no baseline, so another one does not outdate them.
+    compared = [name for name, case in kept.items() if not case.probes and earlier.baseline != later.baseline]
+    outdated = {*earlier.unchecked, *compared}
     stale = [name for name, case in kept.items() if case.code not in revisions or name in outdated]
     notes = [f"Kept from a check of other code, or against another baseline: {', '.join(stale)}."] if stale else []
 

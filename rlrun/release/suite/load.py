@@ -25,12 +25,8 @@ DEFAULT_FILE = Path("rlrun-suite.yaml")
 MAX_RUNS = 10_000  # cases times seeds
 MAX_NAME_LENGTH = 200
 MAX_CASE_VALUES = 2_000_000  # over all cases, each with its own copy of the defaults
-_MERGED = (
-    "score",
-    "probe",
-    "variables",
-    "resources",
-)  # groups of the defaults that a case adds to; it replaces all else
+# Groups of the defaults that a case adds to; it replaces all else.
+_MERGED = ("score", "probe", "variables", "resources")
 _KINDS = ("train", "command", "probe")
 
 

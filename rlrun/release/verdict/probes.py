@@ -55,7 +55,7 @@ def newly_failing(case: CaseResult) -> list[str]:
 def conclude_probes(name: str, case: CaseResult, baseline: Record | None) -> CaseResult:
     """A probe case with its verdict, and a line of its reason for each probe that is worth a look."""
     findings = {probe_finding(case, probe) for probe in case.probes}
-    verdict = next((grave for grave in _GRAVEST_FIRST if grave in findings), "inconclusive")
+    verdict: CaseVerdict = next((grave for grave in _GRAVEST_FIRST if grave in findings), "inconclusive")
     case = replace(case, verdict=verdict, baseline=None, reference=None)
     if baseline and (old := baseline.cases.get(name)) and old.probes:
         comparison = Comparison(
