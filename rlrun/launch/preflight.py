@@ -24,8 +24,9 @@ class Checked:
     config: dict[str, Any] | None  # resolved
     case: str | None
     random: float | None  # a random policy's score, if asked for
-    needs: str | None = None  # the only actions that the algorithm takes. An older rlrun reports neither of these two
+    needs: str | None = None  # the only actions that the algorithm takes. An older rlrun reports none from here on
     plans: bool = False
+    offline: bool = False  # whether it learns from a dataset
 
 
 class PreflightError(UsageError):
@@ -62,6 +63,7 @@ def preflight(
             run.get("random"),
             run.get("needs"),
             bool(run.get("plans")),
+            bool(run.get("offline")),
         )
         for run in answers
     ]

@@ -12,7 +12,7 @@ ENV_ID = "RlrunProbe-v0"
 NAMES = ("learns", "termination", "time_limit", "reset", "discount", "bounds", "entropy", "seeding", "memory")
 ENTROPY_DIMENSIONS = 4
 ENTROPY_RANGE = (-4.0, 0.25)  # nats a dimension; higher, and the bounds of the actions distort the estimate
-DEFAULT_STEPS: Mapping[Actions, int] = {"discrete": 100_000, "continuous": 60_000}
+DEFAULT_STEPS: Mapping[Actions, int] = {"discrete": 150_000, "continuous": 60_000}
 MAX_STEPS = 10_000_000
 MAX_SEEDS = 100
 

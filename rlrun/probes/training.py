@@ -9,6 +9,7 @@ from rlrun.config.overrides import Assignment
 from rlrun.errors import UsageError
 from rlrun.probes.options import ENTROPY_DIMENSIONS, Actions, ProbeOptions
 
+NO_DATASET = "The algorithm learns from a dataset here, and a probe has none. If it needs none, add dataset.id=null."
 # A user's overrides come after these, and so win. A probe is over before compiling would repay itself.
 _DEFAULTS = ("logger=none", "compile=false", "eval.every=null", "eval.episodes=1", "video.enabled=false")
 _SET_BY_THE_PROBE = {
@@ -40,7 +41,7 @@ def claimed_options(options: ProbeOptions, config: Mapping[str, Any], needs: str
     """`options`, with what a resolved config claims. `needs` and `plans` are those of the algorithm's class."""
     name = config["algo"]["name"]
     if config.get("dataset", {}).get("id"):
-        raise UsageError(f"{name} learns from a dataset here, and a probe has none. If it can, add dataset.id=null.")
+        raise UsageError(NO_DATASET)
     if plans:
         raise UsageError(f"{name} plans in a copy of the environment, whose steps a probe would take for its choices.")
     algo, gamma, entropy = config["algo"], options.gamma, options.target_entropy

@@ -72,7 +72,7 @@ if __name__ == "__main__":
         (OPEN + "env.step(0); import traceback\ntry: 1/0\nexcept: traceback.print_exc()", "although it exited with 0"),
         ("print('usage: train')", "without opening the probe environment"),
         (OPEN, "ended without a step"),
-        (OPEN + "env.step(0)", "ended after 1 of 100,000 steps"),
+        (OPEN + "env.step(0)", "ended after 1 of 150,000 steps"),
     ],
 )
 def test_a_script_that_goes_wrong_gets_its_cause_and_no_pass(script, words):

@@ -37,7 +37,7 @@ def command(
     memory: Annotated[bool, typer.Option("--memory", help="The learner is recurrent, or stacks frames.")] = False,
     only: Annotated[str | None, option("--only", "NAME,...", "Only these probes.")] = None,
     steps: Annotated[
-        int | None, option("--steps", "N", "The most that a run takes. Default: 100,000; 60,000 if continuous.")
+        int | None, option("--steps", "N", "The most that a run takes. Default: 150,000; 60,000 if continuous.")
     ] = None,
     seeds: Annotated[int, typer.Option("--seeds", metavar="N", help="Before any that confirm a failure.")] = 1,
     hang_seconds: Annotated[

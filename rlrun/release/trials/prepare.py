@@ -119,6 +119,8 @@ class Release:
 
     def _checked(self, prepared: "PreparedCase", answer: Checked | None) -> "PreparedCase | UsageError":
         try:
+            if answer and answer.offline and prepared.case.probe:
+                raise UsageError(probe_training.NO_DATASET)
             if answer and answer.error:
                 raise UsageError(answer.error)
             if prepared.case.probe:

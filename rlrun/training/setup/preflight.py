@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from rlrun.algorithms.loading import checked_settings
+from rlrun.config.compose import load_config
 from rlrun.config.dataset import DatasetSettings
 from rlrun.config.schema import RunConfig
 from rlrun.data.storage import require_room
@@ -30,7 +31,7 @@ _TRIAL_ROWS = 100_000  # of a replay buffer that is only being checked for anoth
 
 
 def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) -> list[dict[str, Any]]:
-    """For each {"overrides", "random"}: {"error", "config", "case", "random", "needs", "plans"}."""
+    """For each {"overrides", "random"}: {"error", "config", "case", "random", "needs", "plans", "offline"}."""
     checked: dict[str, DatasetSettings] = {}
     random_scores: dict[str, float] = {}
     answers = []
@@ -38,7 +39,10 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
         for run in runs:
             answer: dict[str, Any] = dict.fromkeys(("error", "config", "case", "random", "needs", "plans"))
             try:
-                config = complete_config(run["overrides"], config_dirs)
+                config = load_config(run["overrides"], config_dirs)
+                if config.offline:
+                    answer["offline"] = True
+                    config = complete_config(run["overrides"], config_dirs)
                 algorithm, _ = checked_settings(config)
                 answer |= {"needs": None if algorithm.for_discrete else algorithm.needs, "plans": algorithm.plans}
                 shared = json.dumps(dataclasses.replace(config, seed=0, run_dir=None, case=None).to_dict())

@@ -28,7 +28,7 @@ def plant(project, bug):
 
 
 def probe_jobs(project, under="checks"):
-    return {path.parent: path.read_text() for path in project.root.glob(f"runs/{under}/*/*/probed-*/*/state.json")}
+    return {path.parent: path.read_text() for path in project.root.glob(f"runs/{under}/*/*/probed-*/*/job-state.json")}
 
 
 def test_a_probe_that_starts_to_fail_is_reported_bisected_and_then_accepted_as_known(project):
@@ -45,6 +45,7 @@ def test_a_probe_that_starts_to_fail_is_reported_bisected_and_then_accepted_as_k
     assert {name: it["verdict"] for name, it in case["probes"].items()} == {"learns": "pass", "time_limit": "fail"}
     assert case["verdict"] == "failed" and "It passed in v1." in case["reason"]
     ran = probe_jobs(project)
+    assert len(ran) == 6  # one seed of each probe in each release, and two that confirm the failure
     command = shlex.split(record["notes"][-1].removeprefix("To find the commit: rlrun "))
     assert json.loads(project.rlrun(*command, "--json").stdout)["commit"] == culprit
     assert not probe_jobs(project, "bisections")  # each commit has the files of a release that was checked
