@@ -13,9 +13,7 @@ run: $(VENV)/.core
 
 # The tests start rlrun and pytest many times, and each would be compiled anew under PYTHONDONTWRITEBYTECODE.
 test: $(VENV)/.test
-	$(BIN)/python -m compileall -q rlrun
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --help >/dev/null
-	$(PYTEST)
+	PYTHONDONTWRITEBYTECODE= $(PYTEST)
 
 test-slow: $(VENV)/.test
 	$(PYTEST) -m slow

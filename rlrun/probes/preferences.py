@@ -9,11 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rlrun.probes.options import Actions
 from rlrun.probes.trace import Floats
 
 CLEAR = 0.3  # 65% of the choices; exploration keeps many learners well short of 100%
 _STANDARD_ERRORS = 3
 _FEWEST_ANSWERS = 12
+# Steps. Learners with discrete actions often copy their target network only every 10,000.
+_PATIENCE = {"discrete": 24_000, "continuous": 10_000}
 _DRIFT = 0.12  # the preference that counts as having begun to learn
 
 
@@ -70,3 +73,13 @@ class Quarters:
     def had_time(self) -> bool:
         """Whether it has had time to mend a mistake. If the onset was the end of a rollout, updates are that rare."""
         return self.end >= max(min(3 * self.start, 0.9 * self.budget), 1.5 * self.start, self.start + 2000)
+
+    def waited(self, actions: Actions) -> bool:
+        """Whether something that it has still not learned may count against it, even if its control was easier.
+
+        A small budget shortens the wait, but by no more than half.
+        """
+        patience = _PATIENCE[actions]
+        return self.had_time and self.end - self.start >= np.clip(
+            0.9 * self.budget - self.start, patience / 2, patience
+        )

@@ -23,7 +23,7 @@ from rlrun.probes.probe import Probe, Reading
 from rlrun.probes.result import ProbeResult
 from rlrun.probes.trace import read_trace, trace_files
 from rlrun.probes.verdict import Attempt, Series, next_seeds, verdicts
-from rlrun.probes.watcher import HUNG_FILE, SCRIPT_FOLDER, TRACE_FOLDER, Run
+from rlrun.probes.watcher import ENDED_FILE, HUNG_FILE, SCRIPT_FOLDER, TRACE_FOLDER, Run
 from rlrun.runs.redaction import redact
 
 log = logging.getLogger(__name__)
@@ -125,22 +125,23 @@ def _attempt(probe: Probe, statuses: Sequence[JobStatus], shown: Callable[[Path]
             return replace(spent, reading=Reading("slow", text), trouble="lost")
         trace = read_trace(status.out / TRACE_FOLDER, probe.task(index).action_size)[: probe.budget]
         clear_at = probe.clear_at(trace)
-        if cause := _script_trouble(status, len(trace), stopped=clear_at is not None or len(trace) == probe.budget):
+        if cause := _script_trouble(status, len(trace)):
             text = f"{redact(cause).rstrip('.')}. See: rlrun logs {shown(status.folder)}"
-            return replace(spent, reading=Reading("slow", text), trouble="script")
+            refused = not (len(trace) or status.timed_out or (status.out / HUNG_FILE).exists())
+            return replace(spent, reading=Reading("slow", text), trouble="script", refused=refused)
         ended_early |= clear_at is None and len(trace) < _SHORT_OF_BUDGET * probe.budget
         traces.append(trace[:clear_at])
     return replace(spent, reading=probe.read(traces), ended_early=ended_early, steps=sum(map(len, traces)))
 
 
-def _script_trouble(status: JobStatus, steps: int, stopped: bool) -> str | None:
-    """`stopped` says that the watcher may have ended the script, which then has a right to complain."""
+def _script_trouble(status: JobStatus, steps: int) -> str | None:
     if (hung := status.out / HUNG_FILE).exists():
         return hung.read_text()
     when = f"after step {steps:,}" if steps else "before its first step"
     if status.state in FAILED:
         return f"The script {'was stopped' if status.timed_out else 'crashed'} {when}: {status.cause}"
-    if not stopped and (crash := crash_in_output(status)):
+    # A script that the watcher ended has a right to complain.
+    if not (status.out / ENDED_FILE).exists() and (crash := crash_in_output(status)):
         return f"The script crashed {when}, although it exited with 0: {crash}"
     if steps:
         return None

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_TIME, _COPY, _DRAW, _QUESTION, _SIDE, _ACTION = range(6)
+_TIME, _COPY, _SEEDINGS, _DRAW, _QUESTION, _SIDE, _ACTION = range(7)
 _COPIES_A_PROCESS = 2**32
 
 
@@ -28,13 +28,18 @@ class Trace:
         return self.rows[:, _COPY]
 
     @property
+    def seedings(self) -> Floats:
+        """How often that copy had been reset with a seed."""
+        return self.rows[:, _SEEDINGS]
+
+    @property
     def draw(self) -> Floats:
         """What the generator that the script seeds gave at the episode's start."""
         return self.rows[:, _DRAW]
 
     @property
     def question(self) -> NDArray[np.int64]:
-        """The row of a bandit's table, or the index of a question; -1 where nothing was asked."""
+        """The row of a bandit's table, or the index of a question; -1 where none was asked, as after an end."""
         return self.rows[:, _QUESTION].astype(np.int64)
 
     @property

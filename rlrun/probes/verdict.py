@@ -25,6 +25,7 @@ class Attempt:
 
     reading: Reading
     trouble: Literal["script", "lost"] | None = None  # as in `ProbeResult`; the reading's text is then the cause
+    refused: bool = False  # the script ended before its first step, as it does for actions that it cannot take
     ended_early: bool = False  # the script ended by itself, with no clear answer and well short of the budget
     runs: int = 0
     steps: int = 0
@@ -66,14 +67,23 @@ def _learning(options: ProbeOptions, evidence: Evidence) -> dict[Actions, ProbeR
     return {it.actions: _result(options, it, evidence[it]) for it in series}
 
 
+def _refuses(evidence: Evidence, actions: Actions) -> bool:
+    return evidence[Series("learns", actions)][0].refused
+
+
 def _overall_learning(options: ProbeOptions, evidence: Evidence) -> ProbeResult:
-    """A script that crashes with one kind of actions, and runs with the other, is taken to be made for that one."""
+    """A script that refuses one kind of actions, and runs with the other, is taken to be made for that one."""
+
+    def gravest_first(it: tuple[Actions, ProbeResult]) -> tuple[bool, ...]:
+        return it[1].verdict != "fail", it[1].trouble != "script", it[1].verdict != "pass"
+
     results = _learning(options, evidence)
-    taken = {actions: it for actions, it in results.items() if it.trouble != "script"}
-    order = ["fail", "pass", "inconclusive"]
-    actions, result = min((taken or results).items(), key=lambda it: order.index(it[1].verdict))
-    if len(results) > 1 and taken:
-        result = replace(result, reason=f"With {actions} actions: {result.reason}")
+    taken = {actions: it for actions, it in results.items() if not _refuses(evidence, actions)}
+    actions, result = min((taken or results).items(), key=gravest_first)
+    if len(results) > 1 and any(it.trouble != "script" for it in results.values()):
+        sound = [kind for kind, it in taken.items() if result.trouble == "script" and not it.trouble]
+        advice = f"\nIf it is made only for {sound[0]} actions, add --actions {sound[0]}." if sound else ""
+        result = replace(result, reason=f"With {actions} actions: {result.reason}{advice}")
     elif len({it.reason.partition(" See: ")[0] for it in results.values()}) > 1:
         result = replace(result, reason="\n".join(f"With {kind} actions: {it.reason}" for kind, it in results.items()))
     return _with_costs(result, list(results.values()))
@@ -89,7 +99,8 @@ def _plan(options: ProbeOptions, evidence: Evidence, name: str) -> Series | Prob
     if actions not in learning:
         return ProbeResult(verdict="skipped", reason=f"It needs {actions} actions.")
     gate = learning[actions]
-    if needs and gate.trouble == "script" and overall.trouble != "script":
+    # A target entropy is a claim that it takes continuous actions.
+    if needs and _refuses(evidence, needs) and overall.trouble != "script" and options.target_entropy is None:
         cause = evidence[Series("learns", actions)][-1].reading.text
         return ProbeResult(verdict="skipped", reason=f"It needs {actions} actions, which the learner refuses. {cause}")
     if gate.verdict == "pass" and overall.verdict == "pass":
@@ -132,7 +143,8 @@ def _conclusion(options: ProbeOptions, series: Series, attempts: Sequence[Attemp
     if sum(fresh) > len(fresh) / 2:
         reason = f"{wrong[0].text} Confirmed on {sum(fresh)} of {len(fresh)} fresh seeds."
         return ProbeResult(verdict="fail", reason=reason, estimate=wrong[0].estimate)
-    if not any(fresh) and len(right) - len(wrong) > 0 and 2 * len(right) >= len(attempts):
+    outvoted = not any(fresh) and not any(it.is_proof for it in wrong) and len(right) > len(wrong)
+    if outvoted and 2 * len(right) >= len(attempts):
         others = f" That held on {len(right)} of {len(attempts)} seeds." if len(attempts) > 1 else ""
         return ProbeResult(verdict="pass", reason=right[0].text + others, estimate=right[0].estimate)
     if wrong:
@@ -143,11 +155,12 @@ def _conclusion(options: ProbeOptions, series: Series, attempts: Sequence[Attemp
         return ProbeResult(verdict="inconclusive", reason=reason)
     unsure = next(it for it in attempts if it.reading.outcome != "right")
     budget = options.budget(series.actions)
-    advice = f"Try --steps {min(4 * budget, MAX_STEPS)}."
+    more = f"--steps {min(4 * budget, MAX_STEPS)}" if budget < MAX_STEPS else "other settings"
+    advice = f"Try {more}."
     if unsure.ended_early:
         advice = (
             f"The script ended after {unsure.steps // unsure.runs:,} of {budget:,} steps. "
-            f"Give it {{steps}} as its budget, or try --steps {min(4 * budget, MAX_STEPS)} if it has that."
+            f"Give it {{steps}} as its budget, or try {more} if it has that."
         )
     reason = f"{unsure.reading.text} {advice}"
     return ProbeResult(verdict="inconclusive", reason=reason, estimate=unsure.reading.estimate)

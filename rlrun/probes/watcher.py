@@ -21,7 +21,8 @@ from rlrun.probes.options import ENV_ID, Actions, ProbeOptions
 from rlrun.probes.probe import Probe
 from rlrun.probes.trace import count_steps, read_trace
 
-TRACE_FOLDER, SCRIPT_FOLDER, HUNG_FILE = "trace", "script", "hung.txt"  # in the job's output folder
+# In the job's output folder. The last one is there if the watcher ended a script that had done its part.
+TRACE_FOLDER, SCRIPT_FOLDER, HUNG_FILE, ENDED_FILE = "trace", "script", "hung.txt", "ended"
 
 _IDLE_SECONDS = 60  # without a step and without using the processor
 _IDLE_SHARE = 0.02  # of one core
@@ -98,14 +99,19 @@ def _watch(run: Run, out: Path, script: subprocess.Popen[bytes]) -> int:
             (out / HUNG_FILE).write_text(hung)
             return _say(f"error: {hung}", 1)
         if steps >= probe.budget:
-            return _say("--- the probe's budget is spent", 0)
+            return _end(out, "the probe's budget is spent")
         if steps - _IN_FLIGHT > 1.02 * seen:
             if probe.clear_at(read_trace(folder, size)[: steps - _IN_FLIGHT], after=seen):
-                return _say("--- the probe has its answer", 0)
+                return _end(out, "the probe has its answer")
             seen = steps - _IN_FLIGHT
         with contextlib.suppress(subprocess.TimeoutExpired):
             script.wait(_POLL_SECONDS)
     return script.returncode
+
+
+def _end(out: Path, why: str) -> int:
+    (out / ENDED_FILE).touch()
+    return _say(f"--- {why}", 0)
 
 
 def _say(line: str, exit_code: int) -> int:

@@ -1,8 +1,10 @@
 """Each probe passes a right learner, finds its bug, and accuses neither a slow learner nor one with another bug."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
+from rlrun.probes.options import ENV_ID
 from tests.support.probing import reading
 from tests.support.toy_learner import train
 
@@ -134,3 +136,95 @@ def test_a_temperature_that_hardly_moves_neither_passes_nor_fails(rate):
     )
     assert found.outcome == "slow"
     assert "fixed, or moves very slowly" in found.text
+
+
+def test_noise_that_is_held_for_several_steps_has_the_same_entropy():
+    def held(env, seed, steps):
+        rng, std = np.random.default_rng(seed), np.exp(-1) / np.sqrt(2 * np.pi * np.e)
+        for noise in rng.normal(0, std, (steps // 4, 4)).repeat(4, axis=0):
+            env.reset()
+            env.step(np.array([0.45, -0.45, 0.45, -0.45]) + noise + rng.normal(0, 1e-4, 4))
+
+    assert reading("entropy", "continuous", {"target_entropy": -1}, learn=held).estimate == pytest.approx(-1, abs=0.1)
+
+
+def monte_carlo(env, seed, steps, copy_every):
+    """Its returns run to an episode's end. Only after a truncation does it need its values, of which it uses a copy."""
+    rng, (seen, _), episode = np.random.default_rng(seed), env.reset(seed=seed), []
+    q = np.zeros((2, len(seen)))
+    for step in range(steps):
+        if step % copy_every == 0:
+            copy = q.copy()
+        action = int(rng.integers(2) if rng.random() < 0.2 else (q @ seen).argmax())
+        after, reward, terminated, truncated, _ = env.step(action)
+        episode.append((seen, action, reward))
+        seen = after
+        if terminated or truncated:
+            value = 0 if terminated else (copy @ after).max()
+            while episode:
+                seen, action, reward = episode.pop()
+                value = reward + 0.99 * value
+                q[action] += 0.2 * (value - q[action] @ seen) * seen
+            seen, _ = env.reset()
+
+
+@pytest.mark.parametrize(("steps", "outcome"), [(9000, "mixed"), (50_000, "right")])
+def test_a_slow_target_network_does_not_pass_for_a_time_limit_that_ends_the_return(steps, outcome):
+    assert reading("time_limit", steps=steps, learn=monte_carlo, copy_every=10_000).outcome == outcome
+
+
+class Padded(gym.Wrapper):
+    def step(self, action):
+        outcome = self.env.step(action)
+        for _ in range(3 * any(outcome[2:4])):
+            self.env.step(0)
+        return outcome
+
+
+class Evaluated(gym.Wrapper):
+    """An unseeded copy takes as many steps, a hundred at a time."""
+
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 1:
+            self.other = gym.make(ENV_ID)
+        for _ in range(100 * (self.steps % 100 == 0)):
+            self.other.reset()
+            self.other.step(0)
+        return self.env.step(action)
+
+
+class Renewed(gym.Wrapper):
+    def reset(self, seed=None):
+        self.episode = self.episode + 1 if seed is None else seed * 10**6
+        self.env = gym.make(ENV_ID)
+        return self.env.reset(seed=self.episode)
+
+
+def checked(env):
+    for _ in range(11):
+        env.reset()
+        env.step(env.action_space.sample())
+    return env
+
+
+@pytest.mark.parametrize(
+    ("name", "habit"),
+    [("learns", Padded), ("termination", Padded), ("seeding", Evaluated), ("seeding", Renewed), ("seeding", checked)],
+)
+def test_a_scripts_habits_are_no_bugs(name, habit):
+    assert reading(name, steps=6000, learn=lambda env, seed, steps: train(habit(env), seed, steps)).outcome == "right"
+
+
+@pytest.mark.parametrize(("seed_of_other", "words"), [(None, "not given the seed"), (0, "have the same seed")])
+def test_every_copy_of_a_vector_environment_needs_a_seed_of_its_own(seed_of_other, words):
+    def two_copies(env, seed, steps):
+        rng, envs = np.random.default_rng(seed), (env, gym.make(ENV_ID))
+        seen = [env.reset(seed=seed)[0], envs[1].reset(seed=None if seed_of_other is None else seed)[0]]
+        for step in range(steps):
+            envs[step % 2].step(int(seen[step % 2][1] if seen[step % 2][:2].any() else rng.integers(2)))
+            seen[step % 2] = envs[step % 2].reset()[0]
+
+    assert words in reading("seeding", steps=4000, learn=two_copies).text

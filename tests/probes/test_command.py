@@ -51,7 +51,7 @@ if __name__ == "__main__":
     assert os.environ["OWN"] == "ran" and sys.argv[3] == "--debug" and gym.spec(sys.argv[1]).max_episode_steps
     envs = gym.vector.AsyncVectorEnv([functools.partial(gym.make, sys.argv[1])] * 2, context="spawn")
     print(*(worker.pid for worker in envs.processes), file=open(sys.argv[2], "w"), flush=True)
-    q, rng, seen = np.zeros((5, 8)), np.random.default_rng(0), envs.reset(seed=0)[0].argmax(1)
+    q, rng, seen = np.zeros((7, 8)), np.random.default_rng(0), envs.reset(seed=0)[0].argmax(1)
     while True:
         actions = np.where(rng.random(2) < 0.2, rng.integers(8, size=2), q[seen].argmax(1))
         observations, q[seen, actions], *_ = envs.step(actions)
@@ -79,6 +79,12 @@ def test_a_script_that_goes_wrong_gets_its_cause_and_no_pass(script, words):
     found = probes("--actions", "discrete", "--", sys.executable, "-c", script, "{env_id}", expect=3)
     assert words in found["learns"]["reason"]
     assert {it["verdict"] for it in found.values()} == {"inconclusive", "skipped"}
+
+
+def test_a_crash_behind_a_wrapper_is_no_pass_although_the_steps_before_it_were_right():
+    wrapper = ["bash", "-c", '"$0" "$@" --steps 540; "$0" -c 1/0; true', *TOY[1:-2]]
+    found = probes("--actions", "discrete", "--only", "learns", "--", *wrapper, expect=3)
+    assert "although it exited with 0" in found["learns"]["reason"]
 
 
 def test_a_script_that_hangs_is_ended():

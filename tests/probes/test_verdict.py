@@ -14,6 +14,8 @@ ATTEMPTS = {
     "m": Attempt(Reading("mixed", "Mixed."), runs=1),
     "s": Attempt(Reading("slow", "Slow."), runs=1),
     "c": Attempt(Reading("slow", "It crashed."), trouble="script", runs=1),
+    "n": Attempt(Reading("slow", "It crashed."), trouble="script", refused=True, runs=1),
+    "p": Attempt(Reading("wrong", "Wrong for certain.", ("one",), is_proof=True), runs=1),
     "l": Attempt(Reading("slow", "A job is lost."), trouble="lost", runs=1),
 }
 
@@ -35,6 +37,8 @@ def probed(outcomes, **options):
         (1, "s", "inconclusive"),
         (1, "www", "fail"),
         (1, "wrr", "pass"),
+        (1, "prr", "inconclusive"),
+        (1, "ppp", "fail"),
         (1, "wss", "inconclusive"),
         (1, "wxx", "inconclusive"),
         (1, "wwrww", "fail"),
@@ -74,12 +78,23 @@ def test_a_probe_that_is_asked_for_alone_says_why_learns_did_not_pass():
     assert results["reset"].trouble == "script"
 
 
-def test_a_crash_with_one_kind_of_actions_means_that_it_takes_the_other():
-    results = probed({("learns", "continuous"): "c"})
+def test_a_crash_at_the_start_with_one_kind_of_actions_means_that_it_takes_the_other():
+    results = probed({("learns", "continuous"): "n"})
     assert (results["learns"].verdict, results["bounds"].verdict) == ("pass", "skipped")
     assert "It crashed." in results["bounds"].reason
-    results = probed({("learns", "discrete"): "c", ("reset", "discrete"): ""})
+    results = probed({("learns", "discrete"): "n", ("reset", "discrete"): ""})
     assert {results[name].verdict for name in ("learns", "reset", "bounds")} == {"pass"}
+
+
+def test_a_later_crash_with_one_kind_of_actions_is_no_refusal():
+    learns = probed({("learns", "continuous"): "c"})["learns"]
+    assert (learns.verdict, learns.trouble) == ("inconclusive", "script")
+    assert learns.reason.endswith("add --actions discrete.")
+
+
+def test_a_learner_with_a_target_entropy_may_not_refuse_continuous_actions():
+    entropy = probed({("learns", "continuous"): "n"}, target_entropy=-1)["entropy"]
+    assert (entropy.verdict, entropy.trouble) == ("inconclusive", "script")
 
 
 def test_a_lost_job_is_no_refusal():

@@ -35,7 +35,7 @@ class Bounds(Probe):
         return Bandit(table=table, low=_LOW.tolist(), high=_HIGH.tolist(), weights=weights, best=scale / 2)
 
     def read(self, traces: Sequence[Trace]) -> Reading:
-        (trace,) = traces
+        trace = traces[0][traces[0].question >= 0]
         places = (trace.action - _LOW) / _WIDTH
         outside = np.abs(places - 0.5) - 0.5
         if outside.max() > _ROUNDING:
@@ -46,7 +46,7 @@ class Bounds(Probe):
                 "Usually noise is added after the clipping, a Gaussian's sample is not clipped, or actions are scaled "
                 "as if the range were symmetric."
             )
-            return Reading("wrong", text, ("leaves",))
+            return Reading("wrong", text, ("leaves",), is_proof=True)
 
         sides = _SIDES[trace.question]
         following = np.where(sides[:, 0], ((places - places.mean(0)) * sides).sum(1), np.nan)

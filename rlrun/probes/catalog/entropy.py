@@ -20,6 +20,7 @@ _TEMPERATURES = (0.45, 1.5)  # at which each run has the target entropy; most le
 _NEAR = 0.2  # nats a dimension; a temperature that does not move leaves the two runs 0.6 apart
 _FLAT = 0.08
 _FEWEST_ACTIONS = 150
+_LAG = 61  # steps; closer actions may share their noise, as under gSDE
 _LONGEST_TURN = 4000  # steps; entropy first overshoots, and looks flat while it turns
 
 
@@ -82,11 +83,10 @@ class Entropy(Probe):
 
 
 def _entropy(trace: Trace) -> float:
-    """Of a Gaussian, from the differences of successive actions, so that a mean that drifts adds nothing."""
-    order = np.argsort(trace.copy, kind="stable")
-    differences = np.diff(trace.action[order], axis=0)[np.diff(trace.copy[order]) == 0]
-    differences = differences[differences.any(axis=1)]  # an evaluation repeats one action
-    if len(differences) < _FEWEST_ACTIONS:
+    """Of a Gaussian, from the differences between actions, so that a mean that drifts slowly adds nothing."""
+    # An evaluation repeats one action.
+    actions = trace.action[np.sort(np.unique(trace.action, axis=0, return_index=True)[1])]
+    if len(actions) < _FEWEST_ACTIONS + _LAG:
         return np.nan
-    variance = np.square(differences).mean(0) / 2
+    variance = np.square(actions[_LAG:] - actions[:-_LAG]).mean(0) / 2
     return float(np.log(2 * np.pi * np.e * variance.clip(1e-12)).mean() / 2)

@@ -51,6 +51,8 @@ class _EpisodeEnds(ChoiceProbe):
     controls: ClassVar[Sequence[Control]]  # a pass needs all of them, or the bugs might only not have shown yet
     practice: ClassVar[Sequence[Episode]] = [Episode([_PRIZE])]  # these keep the values of both sides known
     passed: ClassVar[str]
+    # A return over several steps learns the controls with no critic, and a slow critic then looks like the bug.
+    needs_critic: ClassVar[bool] = False
 
     def choices(self) -> Choices:
         episodes = [*(it.episode for it in self.controls), *(it.episode for it in self.questions), *self.practice]
@@ -67,7 +69,8 @@ class _EpisodeEnds(ChoiceProbe):
 
         wrong = list(filter(is_wrong, self.questions))
         findings = tuple(_name(it.episode) for it in wrong)
-        if answers.quarters.had_time and not all(map(answers.is_mending, findings)):
+        had_time = answers.quarters.waited(self.actions) if self.needs_critic else answers.quarters.had_time
+        if had_time and not all(map(answers.is_mending, findings)):
             return Reading("wrong", f"{measured(wrong[0])} {wrong[0].cause}", findings)
         for control in self.controls:
             if not answers.prefers(_name(control.episode), 1):
@@ -116,9 +119,10 @@ class TimeLimit(_EpisodeEnds):
             "head for a prize although the time limit ends the episode just before it",
             "It does head there when no limit is in the way, so it takes no value from the last observation. Usually "
             "`done = terminated or truncated` masks the target, or the observation after the reset is stored in place "
-            "of the last one.",
+            "of the last one. A critic that does not learn has the same effect.",
         ),
     )
+    needs_critic = True
     passed = "It bootstraps from the last observation after a truncation"
 
 

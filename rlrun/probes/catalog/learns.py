@@ -1,4 +1,4 @@
-"""The `learns` probe: four observations, each of which pays for one of two sides.
+"""The `learns` probe: six observations, each of which pays for one of two sides.
 
 The control is a smaller bonus for a second part of the action, which is the same for every observation. An untrained
 policy seldom hits on it, so a learner that has found the bonus and not the sides cannot see the observations.
@@ -13,7 +13,7 @@ from rlrun.probes.probe import Probe, Reading
 from rlrun.probes.tasks import REWARD_SCALE, Bandit
 from rlrun.probes.trace import Floats, Trace
 
-_SIDES = np.array([1, -1, -1, 1])
+_SIDES = np.array([1, -1, -1, 1, -1, 1])  # an untrained policy has them all by chance once in 64 times
 _BONUS = 0.4
 _PAIRS = 4  # of discrete actions; the last pair gets the bonus
 _REACH = 0.7  # of the best continuous action
@@ -37,7 +37,7 @@ class Learns(Probe):
         return (2 * side - 1) * _SIDES[trace.question], np.where(pair == _PAIRS - 1, 1, -1 / (_PAIRS - 1))
 
     def read(self, traces: Sequence[Trace]) -> Reading:
-        (trace,) = traces
+        trace = traces[0][traces[0].question >= 0]
         sides, bonus = self._answers(trace)
         quarters = Quarters(onset([sides, bonus]), len(trace), self.budget)
         each = [np.where(trace.question == index, sides, np.nan) for index in range(len(_SIDES))]
@@ -47,6 +47,8 @@ class Learns(Probe):
         share = overall[-1].share
         if all(it.sign == 1 for it in middle + last):
             return Reading("right", f"It finds the rewarded action for each observation, in {share} of its choices.")
+        if any(np.isinf(it.error) for it in last):
+            return Reading("slow", "It has not left chance for long enough to show what it has learned.")
         expected = f"It should take the action that each observation rewards, and did so in {share} of its choices."
         if quarters.had_time and all(it.sign == -1 for it in early + middle + last) and controls[-1].mean < -0.2:
             cause = (
@@ -56,7 +58,7 @@ class Learns(Probe):
             return Reading("wrong", f"{expected} {cause}", ("avoids",))
         if not all(it.sign == 1 and it.mean > 0.45 for it in controls):
             return Reading("slow", f"{expected} Nor has it settled on a bonus that needs no observation, the control.")
-        if quarters.had_time and all(abs(it.mean) + 2 * it.error < 0.15 for it in overall):
+        if quarters.waited(self.actions) and all(abs(it.mean) + 2 * it.error < 0.15 for it in overall):
             cause = (
                 "It did find a smaller bonus that needs no observation, so it learns, but cannot tell what it saw. "
                 "Usually the stored observation is not the one that it acted on, or an array is overwritten in place."

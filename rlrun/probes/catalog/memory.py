@@ -40,7 +40,7 @@ class Memory(ChoiceProbe):
         text = f"It should recall a cue for one step, and did so in {recalls} of its choices."
         if not answers.prefers("notices", 1, since=1):
             return Reading("slow", f"{text} Nor has it settled on a smaller reward in plain sight, the control.")
-        if answers.quarters.had_time and guesses("recalls", 1):
+        if answers.quarters.waited(self.actions) and guesses("recalls", 1):
             cause = (
                 "It did find a smaller reward in plain sight. Usually the hidden state is not passed from step to "
                 "step, or is cleared by an inverted mask."

@@ -7,6 +7,7 @@ generator, which the script should seed too, is recorded apart.
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlrun.probes.catalog.choices import Answers
 from rlrun.probes.probe import Probe, Reading
@@ -15,6 +16,8 @@ from rlrun.probes.trace import Floats, Trace
 
 _OTHER_SEED = 1000
 _EASY = "easy"
+_SHORTEST_LIFE = 2  # steps; every episode here has one
+_LONGEST_CHECK = 100  # steps that a checker such as `check_env` may take before the script seeds a copy
 _TOSS_UPS = 4  # questions that pay only noise, on which the least difference in the weights shows
 
 
@@ -45,14 +48,14 @@ class Seeding(Probe):
                 "With one seed, the environment should draw the same random numbers twice, and did not. Usually the "
                 "first `reset` is not given the seed, or a worker's seed comes from the time or its process id."
             )
-            return Reading("wrong", text, ("environment differs",))
+            return Reading("wrong", text, ("environment differs",), is_proof=True)
         if (step := _agreement(*actions[:2])) is not None:
             text = (
                 f"With one seed, two runs should act alike, and first differed at step {step * len(first) + 1:,}. "
                 "Usually one generator is not seeded: that of `action_space.sample`, NumPy, `random`, torch, or a "
                 "`default_rng()` that draws batches. Threads and some CUDA kernels have the same effect."
             )
-            return Reading("wrong", text, ("actions differ",))
+            return Reading("wrong", text, ("actions differ",), is_proof=True)
         if not all(map(self.is_clear, traces)):
             return Reading("slow", "It has not learned an easy choice, so its updates may not have been compared.")
         if _agreement(actions[0], actions[2]) is None:
@@ -68,17 +71,35 @@ class Seeding(Probe):
             )
             return Reading("wrong", text, ("environment repeats",))
         steps = min(len(it) for it in traces[:2])
-        return Reading("right", f"It repeats {steps:,} steps exactly with one seed, and differs with another.")
+        text = f"It repeats {steps:,} steps exactly with one seed, and differs with another."
+        if len({it[0] for it in draws[0]}) < len(first):
+            text += " But several copies of the environment have the same seed, and would play the same episodes."
+        return Reading("right", text)
 
 
 _FIELDS = ("draw", "action")
 
 
 def _training_copies(trace: Trace) -> list[Trace]:
-    """The steps of each copy of the environment, without those for evaluation, which need no seed."""
-    copies, inverse, lengths = np.unique(trace.copy, return_inverse=True, return_counts=True)
-    usual = np.median(lengths[inverse])  # the length of the copy that a typical step belongs to
-    return [trace[trace.copy == it] for it in copies[(lengths >= 0.8 * usual) & (lengths <= 1.25 * usual)]]
+    """The steps of each copy of the environment, without those of an evaluation or a checker, which need no seed."""
+    if np.median(_lengths(trace)) < _SHORTEST_LIFE:  # each episode has a copy of its own
+        return [trace]
+    seeded = np.flatnonzero(trace.seedings)
+    if len(seeded) >= len(trace) / 4:
+        # Copies that train take turns. One that evaluates takes many steps between two of the others.
+        steps = [np.flatnonzero(trace.copy == it) for it in np.setdiff1d(trace.copy, trace.copy[seeded])]
+        apart = [trace.copy[it[0]] for it in steps if len(np.unique(seeded.searchsorted(it))) < 0.3 * len(it)]
+        trace = trace[~np.isin(trace.copy, apart)]
+    lengths = _lengths(trace)
+    usual = np.abs(np.log(lengths / np.quantile(lengths, 0.5, method="lower"))) <= np.log(1.25)
+    copies = [trace[trace.copy == it] for it in np.unique(trace.copy[usual])]
+    return [it[int(it.seedings[:_LONGEST_CHECK].argmax()) :] for it in copies]
+
+
+def _lengths(trace: Trace) -> NDArray[np.int64]:
+    """For each step, how many its copy took."""
+    _, inverse, lengths = np.unique(trace.copy, return_inverse=True, return_counts=True)
+    return lengths[inverse]
 
 
 def _agreement(ours: Sequence[Floats], theirs: Sequence[Floats]) -> int | None:

@@ -21,6 +21,7 @@ import numpy as np
 
 Array = Any  # NumPy 1.x and 2.x spell its type differently
 Data = dict[str, Any]
+Outcome = tuple[Array, float, bool, bool, Data]
 
 _copies = itertools.count()
 
@@ -51,7 +52,7 @@ class _Probe(gym.Env):
     def __init__(self, render_mode: str | None = None, **ignored: Any) -> None:
         self.render_mode, self._task, self._copy = render_mode, _task(), next(_copies)
         self._rng: Any = None
-        self._draw = 0.0
+        self._draw, self._seedings, self._ended = 0.0, 0, False
         self.observation_space = gym.spaces.Box(0.0, 1.0, (self._task["features"],), np.float32)
         self._choices = self._task["choices"]
         self._low, self._high = (np.array(self._task[end], np.float32) for end in ("low", "high"))
@@ -64,12 +65,25 @@ class _Probe(gym.Env):
         super().reset(seed=seed)
         # The script's seeds are only recorded. Episodes come from a generator that no mistake in seeding can stall.
         self._draw = float(self.np_random.random())
+        self._seedings, self._ended = self._seedings + (seed is not None), False
         if self._rng is None:
             fixed = self._task["ignores_seed"]
             self._rng = np.random.default_rng([self._copy] if fixed else [self._task["seed"], self._copy, seed or 0])
         return self._begin(), {}
 
+    def step(self, action: Any) -> Outcome:
+        if self._ended:  # some scripts pad an episode to a fixed length
+            self._record(action, -1, 0.0)
+        else:
+            self._outcome = self._play(action)
+        observation, reward, terminated, truncated, _ = self._outcome
+        reward, self._ended = 0.0 if self._ended else reward, terminated or truncated
+        return observation.copy(), reward, terminated, truncated, {}
+
     def _begin(self) -> Array:
+        raise NotImplementedError
+
+    def _play(self, action: Any) -> Outcome:
         raise NotImplementedError
 
     def render(self) -> Array:
@@ -81,7 +95,7 @@ class _Probe(gym.Env):
         fits = len(values) == (1 if self._choices else len(self._low)) and all(np.isfinite(values))
         if not fits or (self._choices and values[0] not in range(self._choices)):
             raise ValueError(f"The action {action!r} does not belong to {self.action_space}.")
-        row = [time.time(), self._copy, self._draw, question, side, *values]
+        row = [time.time(), self._copy, self._seedings, self._draw, question, side, *values]
         os.write(_trace_file(os.getpid()), struct.pack(f"<{len(row)}d", *row))
         return values
 
@@ -91,7 +105,7 @@ class Bandit(_Probe):
         self._question = int(self._rng.integers(len(self._task["table"])))
         return np.eye(self._task["features"], dtype=np.float32)[self._question]
 
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, Data]:
+    def _play(self, action: Any) -> Outcome:
         values, row = self._record(action, self._question, 0.0), self._task["table"][self._question]
         if self._choices:
             reward = row[int(values[0])]
@@ -121,9 +135,9 @@ class Choices(_Probe):
         observation[step["feature"] : step["feature"] + 2] = 1 - share, share
         return observation
 
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, Data]:
+    def _play(self, action: Any) -> Outcome:
         episode, steps = self._episode, self._episode["steps"]
-        step = steps[min(self._position, len(steps) - 1)]  # some scripts step on after an end
+        step = steps[self._position]
         (value,) = self._record(action, step["question"], self._side)
         if step["question"] >= 0:
             self._side *= 2 * value - 1 if self._choices else min(max(value, -1.0), 1.0)
