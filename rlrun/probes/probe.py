@@ -13,7 +13,7 @@ from rlrun.probes.trace import Trace
 
 @dataclass(frozen=True)
 class Reading:
-    """What one seed shows. It is `slow` if the control was not learned, and `mixed` if only the control was."""
+    """What one seed shows. It is `slow` if it needs more steps, and `mixed` if another seed might settle it."""
 
     outcome: Literal["right", "wrong", "mixed", "slow"]
     text: str  # whole sentences

@@ -112,7 +112,7 @@ def _plan(options: ProbeOptions, evidence: Evidence, name: str) -> Series | Prob
 
 
 def _first_seeds(options: ProbeOptions, attempts: Sequence[Attempt]) -> int:
-    """A lone seed that learned the control and stayed unsure may have stopped exploring, so it gets a second."""
+    """A lone seed that stayed undecided may have stopped exploring, so it gets a second."""
     return 2 if options.seeds == 1 and attempts and attempts[0].reading.outcome == "mixed" else options.seeds
 
 

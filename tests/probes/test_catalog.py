@@ -92,6 +92,15 @@ def test_a_long_warm_up_is_not_taken_for_a_learner_that_has_settled():
     assert reading("time_limit", learn=late).outcome == "right"
 
 
+def test_a_policy_that_has_saturated_is_worth_another_seed():
+    def saturated(env, seed, steps):
+        for _ in range(steps):
+            env.reset()
+            env.step(np.ones(1))
+
+    assert reading("reset", "continuous", steps=2000, learn=saturated).outcome == "mixed"
+
+
 def test_actions_that_reach_their_bounds_pass():
     assert reading("bounds", "continuous").outcome == "right"
 

@@ -12,6 +12,7 @@ from rlrun.probes.probe import Probe, Reading
 from rlrun.probes.tasks import Choices
 from rlrun.probes.trace import Trace
 
+_STUCK = 0.9
 _MENDING = 0.15  # a preference that moves this far towards the right answer in a quarter is still changing
 
 
@@ -20,7 +21,8 @@ class Answers:
 
     def __init__(self, task: Choices, trace: Trace, budget: int) -> None:
         action, question = trace.action[:, 0], trace.question
-        answer = trace.side * (2 * action - 1 if task.actions == "discrete" else action.clip(-1, 1))
+        self._action = 2 * action - 1 if task.actions == "discrete" else action.clip(-1, 1)
+        answer = trace.side * self._action
         self._answers = {name: np.where(question == index, answer, np.nan) for index, name in enumerate(task.questions)}
         self._side = trace.side
         self.quarters = Quarters(onset(self._answers.values()), len(trace), budget)
@@ -33,6 +35,11 @@ class Answers:
     def prefers(self, question: str, sign: int, since: int = 2) -> bool:
         """Whether it has clearly preferred that answer in each quarter from `since` on."""
         return all(self.preference(question, quarter).sign == sign for quarter in range(since, 4))
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether it has taken one action for the second half of the run, whatever it saw."""
+        return abs(Preference.of(self._action[len(self._action) // 2 :]).mean) > _STUCK
 
     def is_mending(self, question: str, towards: int = 1) -> bool:
         return towards * (self.preference(question, 3).mean - self.preference(question, 2).mean) > _MENDING
@@ -54,4 +61,7 @@ class ChoiceProbe(Probe):
         return self._task
 
     def read(self, traces: Sequence[Trace]) -> Reading:
-        return self.judge(Answers(self._task, traces[0], self.budget))
+        reading = self.judge(answers := Answers(self._task, traces[0], self.budget))
+        if reading.outcome == "slow" and answers.is_stuck:  # which another seed may not be
+            return Reading("mixed", "It takes one action whatever it sees, as a policy does that has saturated.")
+        return reading
