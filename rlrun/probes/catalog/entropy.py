@@ -17,6 +17,7 @@ from rlrun.probes.trace import Trace
 # Off centre, a tanh narrows a Gaussian, so the usual target is within reach of a policy whose least std is 0.1.
 _CENTRE = 0.45 * (-1.0) ** np.arange(ENTROPY_DIMENSIONS)
 _TEMPERATURES = (0.45, 1.5)  # at which each run has the target entropy; most learners start at 1
+_OBSERVATIONS = 4  # with one best action; batch normalisation breaks down on an input that never varies
 _NEAR = 0.2  # nats a dimension; a temperature that does not move leaves the two runs 0.6 apart
 _FLAT = 0.08
 _FEWEST_ACTIONS = 150
@@ -47,7 +48,7 @@ class Entropy(Probe):
     def task(self, run: int) -> Bandit:
         curvature = _TEMPERATURES[run] * np.pi * np.exp(1 - 2 * self._target)
         low, high, weights = ([float(it)] * ENTROPY_DIMENSIONS for it in (-1, 1, curvature))
-        return Bandit(table=[_CENTRE.tolist()], low=low, high=high, weights=weights, power=2)
+        return Bandit(table=[_CENTRE.tolist()] * _OBSERVATIONS, low=low, high=high, weights=weights, power=2)
 
     def _course(self, trace: Trace) -> _Course:
         quarters = Quarters(onset([trace.action @ np.sign(_CENTRE) / ENTROPY_DIMENSIONS]), len(trace), self.budget)

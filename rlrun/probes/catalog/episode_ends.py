@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from rlrun.probes.catalog.choices import Answers, ChoiceProbe
+from rlrun.probes.preferences import CLEAR
 from rlrun.probes.probe import Reading
 from rlrun.probes.tasks import Choices, Episode, Step, ask
 
@@ -67,10 +68,12 @@ class _EpisodeEnds(ChoiceProbe):
             share = answers.preference(_name(question.episode)).share
             return f"It should {question.expected}, and did so in {share} of its choices."
 
-        wrong = list(filter(is_wrong, self.questions))
-        findings = tuple(_name(it.episode) for it in wrong)
+        settled = [_name(it.episode) for it in self.questions if is_wrong(it)]
         had_time = answers.quarters.waited(self.actions) if self.needs_critic else answers.quarters.had_time
-        if had_time and not all(map(answers.is_mending, findings)):
+        if had_time and not all(map(answers.is_mending, settled)):
+            # One bug can spoil several questions, and the one that names it best need not be the first to settle.
+            wrong = [it for it in self.questions if answers.preference(_name(it.episode)).mean <= -CLEAR]
+            findings = tuple(_name(it.episode) for it in wrong)
             return Reading("wrong", f"{measured(wrong[0])} {wrong[0].cause}", findings)
         for control in self.controls:
             if not answers.prefers(_name(control.episode), 1):
