@@ -19,6 +19,7 @@ class Reading:
     text: str  # whole sentences
     findings: tuple[str, ...] = ()  # what was wrong; another seed confirms it only by finding one of the same
     estimate: float | None = None
+    advice: str | None = None  # what to try, if more steps would not help
     is_proof: bool = False  # chance cannot make a right learner do this, so other seeds do not outvote it
 
 

@@ -162,7 +162,7 @@ def _conclusion(options: ProbeOptions, series: Series, attempts: Sequence[Attemp
             f"The script ended after {unsure.steps // unsure.runs:,} of {budget:,} steps. "
             f"Give it {{steps}} as its budget, or try {more} if it has that."
         )
-    reason = f"{unsure.reading.text} {advice}"
+    reason = f"{unsure.reading.text} {unsure.reading.advice or advice}"
     return ProbeResult(verdict="inconclusive", reason=reason, estimate=unsure.reading.estimate)
 
 

@@ -147,6 +147,17 @@ def test_a_temperature_that_hardly_moves_neither_passes_nor_fails(rate):
     assert "fixed, or moves very slowly" in found.text
 
 
+def test_an_entropy_that_creeps_towards_its_target_is_waited_for():
+    def creeping(env, seed, steps):
+        rng = np.random.default_rng(seed)
+        for step in range(steps):
+            env.reset()
+            std = np.exp(max(-0.5 - 4e-5 * step, -1)) / np.sqrt(2 * np.pi * np.e)
+            env.step(rng.normal([0.45, -0.45, 0.45, -0.45], std))
+
+    assert reading("entropy", "continuous", {"target_entropy": -1}, learn=creeping).outcome == "right"
+
+
 def test_noise_that_is_held_for_several_steps_has_the_same_entropy():
     def held(env, seed, steps):
         rng, std = np.random.default_rng(seed), np.exp(-1) / np.sqrt(2 * np.pi * np.e)

@@ -20,6 +20,7 @@ _TEMPERATURES = (0.45, 1.5)  # at which each run has the target entropy; most le
 _OBSERVATIONS = 4  # with one best action; batch normalisation breaks down on an input that never varies
 _NEAR = 0.2  # nats a dimension; a temperature that does not move leaves the two runs 0.6 apart
 _FLAT = 0.08
+_CREEP = 0.04  # towards the target, in half of the run
 _FEWEST_ACTIONS = 150
 _LAG = 61  # steps; closer actions may share their noise, as under gSDE
 _LONGEST_TURN = 4000  # steps; entropy first overshoots, and looks flat while it turns
@@ -52,10 +53,12 @@ class Entropy(Probe):
 
     def _course(self, trace: Trace) -> _Course:
         quarters = Quarters(onset([trace.action @ np.sign(_CENTRE) / ENTROPY_DIMENSIONS]), len(trace), self.budget)
-        middle, last = (_entropy(trace[quarters[quarter]]) for quarter in (2, 3))
+        early, middle, last = (_entropy(trace[quarters[quarter]]) for quarter in (1, 2, 3))
         flat = abs(last - middle) <= _FLAT and np.abs(trace.action[quarters[3]].mean(0) - _CENTRE).max() < 0.15
         turned = quarters.end - quarters.start >= _LONGEST_TURN
-        return _Course(last, bool(flat and turned and (abs(last - self._target) <= _NEAR or quarters.had_time)))
+        off = abs(last - self._target)
+        stays_off = quarters.had_time and abs(early - self._target) - off <= _CREEP
+        return _Course(last, bool(flat and turned and (off <= _NEAR or stays_off)))
 
     def is_clear(self, trace: Trace) -> bool:
         return self._course(trace).settled
@@ -73,7 +76,8 @@ class Entropy(Probe):
             return Reading("right", f"{both}, which fits {self._target:g}.", estimate=estimate)
         off = min(abs(it - self._target) for it in (low, high))
         if low < self._target < high or off <= _NEAR or high - low > max(_NEAR, off / 3):
-            return Reading("slow", f"{both}. They should agree: its temperature is fixed, or moves very slowly.")
+            text = f"{both}. They should agree: its temperature is fixed, or moves very slowly."
+            return Reading("slow", text, advice="Try a higher learning rate for it.")
         text = (
             f"It settles at an entropy of {estimate:.2f} nats a dimension, not {self._target:g}: that is "
             f"{estimate * ENTROPY_DIMENSIONS:.1f} over {ENTROPY_DIMENSIONS} dimensions, not "
