@@ -72,10 +72,13 @@ cases:
       train: >
         algo=redq algo.hidden=[64,64] algo.batch_size=64 algo.lr=1e-3 algo.warmup_frames=500
         algo.critics=4 algo.gradient_steps=2 algo.policy_delay=2
-  "{matrix.offline}_probes":
+  cql_probes:   # at its usual weight, the penalty makes it clone its own first actions
     probe:
       train: >
-        algo={matrix.offline} dataset.id=null algo.hidden=[64,64] algo.batch_size=64 algo.lr=1e-3 algo.warmup_frames=500
+        algo=cql dataset.id=null algo.hidden=[64,64] algo.batch_size=64 algo.lr=1e-3 algo.warmup_frames=500
+        algo.penalty_weight=0.005
       actions: discrete
-    matrix:
-      offline: [cql, iql]
+  iql_probes:
+    probe:
+      train: algo=iql dataset.id=null algo.hidden=[64,64] algo.batch_size=64 algo.lr=1e-3 algo.warmup_frames=500
+      actions: discrete

@@ -80,7 +80,8 @@ class Discount(ChoiceProbe):
         low, high = min(middle[0], last[0]), max(middle[1], last[1])
         estimate = round(min((low + high) / 2, 1.0), 2)
         span = f"above {low:.2f}" if high >= 1 else f"from {low:.2f} to {high:.2f}"
-        if low < self._gamma < high and not any(low < it.gamma < high for it in self._offers):
+        # An offer that stands for a discount above 1 may stay open: a policy that has stopped exploring leaves it so.
+        if low < self._gamma < high and not any(low < it.gamma < min(high, 1) for it in self._offers):
             claim = "" if self.options.gamma is None else f", which fits {self._gamma:g}"
             return Reading("right", f"It acts as if the discount were {span}{claim}.", estimate=estimate)
 
