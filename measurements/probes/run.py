@@ -120,7 +120,9 @@ def shipped() -> None:
 
     for version in ("2.1.0", "2.2.1"):
         if is_wanted(name := f"Stable-Baselines3 {version}"):
-            arguments = sb3(CONTINUOUS, "PPO", "use_sde=true", 'policy_kwargs={"squash_output":true}')
+            arguments = sb3(
+                CONTINUOUS, "PPO", "use_sde=true", "sde_sample_freq=4", 'policy_kwargs={"squash_output":true}'
+            )
             packages = [f"stable-baselines3=={version}", "gymnasium==0.29.1", *SB3_NEEDS]
             show(name, "bounds", project(name), arguments, packages)
     if is_wanted(name := "CleanRL"):

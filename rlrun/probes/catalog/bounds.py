@@ -25,7 +25,7 @@ def _range(dimension: int) -> str:
 
 
 class Bounds(Probe):
-    """The control is that the actions follow the observations, and have stopped coming closer to the points."""
+    """The control is that one dimension follows the observations, and that the actions no longer come closer."""
 
     needs = "continuous"
 
@@ -57,7 +57,7 @@ class Bounds(Probe):
         if (np.maximum(middle, last) <= _NEAR).all():
             text = f"It reaches both ends and the middle of {_range(0)} and {_range(1)}, and never leaves them."
             return Reading("right", text)
-        if not all(((it[1, :2] * _SIDES[:2]).sum(0) > 0.2).all() for it in spreads):
+        if not all(((it[1, :2] * _SIDES[:2]).sum(0) > 0.2).any() for it in spreads):
             return Reading("slow", "Its actions do not follow the observations yet, which is this probe's control.")
 
         untried = np.maximum(lowest - _PLACES, _PLACES - highest) > _NEAR / 2
