@@ -79,7 +79,5 @@ class Quarters:
 
         A small budget shortens the wait, but by no more than half.
         """
-        patience = _PATIENCE[actions]
-        return self.had_time and self.end - self.start >= np.clip(
-            0.9 * self.budget - self.start, patience / 2, patience
-        )
+        wait = np.clip(0.9 * self.budget - self.start, _PATIENCE[actions] / 2, _PATIENCE[actions])
+        return self.had_time and self.end - self.start >= wait

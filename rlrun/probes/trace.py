@@ -43,6 +43,11 @@ class Trace:
         return self.rows[:, _QUESTION].astype(np.int64)
 
     @property
+    def asked(self) -> "Trace":
+        """The steps that asked a question."""
+        return self[self.question >= 0]
+
+    @property
     def side(self) -> Floats:
         return self.rows[:, _SIDE]
 

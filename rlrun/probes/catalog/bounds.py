@@ -35,7 +35,7 @@ class Bounds(Probe):
         return Bandit(table=table, low=_LOW.tolist(), high=_HIGH.tolist(), weights=weights, best=scale / 2)
 
     def read(self, traces: Sequence[Trace]) -> Reading:
-        trace = traces[0][traces[0].question >= 0]
+        trace = traces[0].asked
         places = (trace.action - _LOW) / _WIDTH
         outside = np.abs(places - 0.5) - 0.5
         if outside.max() > _ROUNDING:

@@ -37,7 +37,7 @@ class Learns(Probe):
         return (2 * side - 1) * _SIDES[trace.question], np.where(pair == _PAIRS - 1, 1, -1 / (_PAIRS - 1))
 
     def read(self, traces: Sequence[Trace]) -> Reading:
-        trace = traces[0][traces[0].question >= 0]
+        trace = traces[0].asked
         sides, bonus = self._answers(trace)
         quarters = Quarters(onset([sides, bonus]), len(trace), self.budget)
         each = [np.where(trace.question == index, sides, np.nan) for index in range(len(_SIDES))]

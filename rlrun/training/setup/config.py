@@ -9,7 +9,11 @@ from rlrun.config.schema import RunConfig
 
 
 def complete_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> RunConfig:
-    config = load_config(overrides, config_dirs)
+    return completed(load_config(overrides, config_dirs), overrides, config_dirs)
+
+
+def completed(config: RunConfig, overrides: Sequence[str], config_dirs: Sequence[Path]) -> RunConfig:
+    """`config`, which those overrides gave. It is composed again if its dataset first had to be fetched."""
     if config.dataset.id is None or recorded_env(config.dataset.id):
         return config
     from rlrun.datasets.opening import open_dataset

@@ -23,7 +23,7 @@ from rlrun.training.inference.evaluation import evaluate
 from rlrun.training.setup import manifest
 from rlrun.training.setup.build import open_trainer
 from rlrun.training.setup.compile import check_compiler
-from rlrun.training.setup.config import complete_config
+from rlrun.training.setup.config import completed
 
 FORMAT = 1
 RANDOM_EPISODES = 32
@@ -40,9 +40,8 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
             answer: dict[str, Any] = dict.fromkeys(("error", "config", "case", "random", "needs", "plans"))
             try:
                 config = load_config(run["overrides"], config_dirs)
-                if config.offline:
-                    answer["offline"] = True
-                    config = complete_config(run["overrides"], config_dirs)
+                answer["offline"] = config.offline
+                config = completed(config, run["overrides"], config_dirs)
                 algorithm, _ = checked_settings(config)
                 answer |= {"needs": None if algorithm.for_discrete else algorithm.needs, "plans": algorithm.plans}
                 shared = json.dumps(dataclasses.replace(config, seed=0, run_dir=None, case=None).to_dict())
