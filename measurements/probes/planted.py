@@ -79,5 +79,27 @@ BUGS = [
         "frames if first else", "frames if index not in stacks else"),
     Bug("the stack is refilled at every step", "memory", "rlrun ppo stack", "envs/observing.py",
         "frames if first else", "frames if True else"),
+
+    # The probes were not tuned on these.
+    Bug("held out: the actor descends the critic", "learns", "sb3 small td3", "td3/td3.py",
+        "actor_loss = -self.critic.q1_forward", "actor_loss = self.critic.q1_forward"),
+    Bug("held out: the advantage is negated", "learns", "rlrun ppo", "algorithms/ppo.py",
+        '{"advantage": advantage,', '{"advantage": -advantage,'),
+    Bug("held out: no end is stored", "termination", "sb3 small td3", "common/buffers.py",
+        "self.dones[self.pos] = np.array(done)", "pass"),
+    Bug("held out: the two ends are swapped", "termination", "rlrun ppo", "algorithms/ppo.py",
+        'after["terminated"], after["truncated"]', 'after["truncated"], after["terminated"]'),
+    Bug("held out: the buffer ignores timeouts", "time_limit", "sb3 dqn", "common/buffers.py",
+        " * (1 - self.timeouts[batch_inds, env_indices])).reshape(-1, 1)", ").reshape(-1, 1)"),
+    Bug("held out: a truncation's successor is the next row", "reset", "rlrun ppo", "nn/estimators.py",
+        "unknown = done.clone()", "unknown = torch.zeros_like(done)"),
+    Bug("held out: the TD error has gamma times lambda", "discount", "sb3 ppo", "common/buffers.py",
+        "self.gamma * next_values * next_non", "self.gamma * self.gae_lambda * next_values * next_non"),
+    Bug("held out: noise is added after scaling", "bounds", "sb3 small td3", "common/off_policy_algorithm.py",
+        "action = self.policy.unscale_action(scaled_action)", "action = unscaled_action + action_noise()"),
+    Bug("held out: the target entropy has the wrong sign", "entropy", "sb3 small sac", "sac/sac.py",
+        "(log_prob + self.target_entropy)", "(log_prob - self.target_entropy)"),
+    Bug("held out: NumPy is not seeded", "seeding", "sb3 ppo", "common/utils.py",
+        "np.random.seed(seed)", "pass"),
 ]
 # fmt: on
