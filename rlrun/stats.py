@@ -1,6 +1,7 @@
-"""Tests and estimates on lists of numbers, where higher is better. Every test is one-sided: is `new` lower?"""
+"""Tests and estimates on lists of numbers, where higher is better. All tests but `max_t_test` ask: is `new` lower?"""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ Sample = Sequence[float]
 
 CONFIDENCE = 0.95
 SHUFFLES = 40_000  # the smallest p is the inverse of this
+MAX_T_SHUFFLES = 2000
 
 
 def mean(values: Sample) -> float:
@@ -178,6 +180,50 @@ def permutation_p(old: Sample, new: Sample) -> float:
 def smallest_p(old: int, new: int) -> float:
     """The least that so many seeds can show without a model of their distribution: all on one side of the others."""
     return max(1 / math.comb(old + new, new), 1 / SHUFFLES)
+
+
+@functools.lru_cache(maxsize=16)
+def _splits(old: int, new: int) -> NDArray[np.float64]:
+    """[splits, old + new], with 1 for "old", the true split first. All of them if they are few, else a sample."""
+    if math.comb(old + new, old) > MAX_T_SHUFFLES:
+        return np.vstack([np.arange(old + new) < old, _shuffled_labels(old, new)[: MAX_T_SHUFFLES - 1]]).astype(float)
+    return np.array(
+        [np.bincount(it, minlength=old + new) for it in itertools.combinations(range(old + new), old)], float
+    )
+
+
+def _separations(table: NDArray[np.float64], old: int) -> NDArray[np.float64]:
+    """[splits, columns]: how many pooled standard deviations lie between the means of the two sides."""
+    count = len(table)
+    table = (table - table.min(0)) / np.maximum(np.ptp(table, axis=0), 1e-300)  # exactly 0 for a constant
+    table -= table.mean(0)
+    difference = _splits(old, count - old) @ table * count / (old * (count - old))
+    within = ((table**2).sum(0) - difference**2 * old * (count - old) / count) / max(count - 2, 1)
+    # A flag that splits the rows evenly by chance has no spread, and would outrank every real difference.
+    gaps = np.diff(np.sort(table, axis=0), axis=0)
+    least = np.where(gaps > 0, gaps, 1).min(0) / 8
+    return np.abs(difference) / np.sqrt(np.maximum(within, np.maximum(least**2, 1e-8)))
+
+
+def max_t_test(table: NDArray[np.float64], old: int) -> list[tuple[int, float]]:
+    """Each column of `table` with its two-sided p, corrected over all columns, the clearest difference first.
+
+    `table` is [runs, metrics], and its first `old` rows are one side. This is Westfall and Young's step-down test.
+    It shuffles whole rows, so it allows for columns that move together, and more columns do not raise its smallest p.
+    """
+    # On a logarithmic scale, a value that explodes is not hidden by its own spread.
+    one_sign = (table > 0).all(0) | (table < 0).all(0)
+    logs = np.log(np.abs(table), out=table.copy(), where=one_sign)
+    separations = np.maximum(_separations(table, old), _separations(logs, old))
+    order = np.argsort(-separations[0], kind="stable")
+    largest = np.maximum.accumulate(separations[:, order[::-1]], axis=1)[:, ::-1]  # of each column and those after it
+    as_extreme = largest >= separations[0, order] * (1 - 1e-6) - 1e-9  # a tie must survive rounding
+    return list(zip(order.tolist(), np.maximum.accumulate(as_extreme.mean(0)).tolist(), strict=True))
+
+
+def smallest_max_t_p(old: int, new: int) -> float:
+    """With equal sides, a split and its mirror image are equally extreme."""
+    return (1 + (old == new)) / min(math.comb(old + new, old), MAX_T_SHUFFLES)
 
 
 def pooled_p(cases: Sequence[tuple[Sample, Sample]]) -> float:

@@ -13,6 +13,8 @@ from pathlib import Path
 from rlrun.config.flat import flatten
 from rlrun.launch.jobs.state import JobStatus, open_output
 from rlrun.release.scores.find import NoScoreError
+from rlrun.release.scores.logs.series import words
+from rlrun.release.scores.logs.text import LABELLED, NUMBER
 from rlrun.release.scores.scoring import Scoring
 from rlrun.release.trials.results import read_job_score
 
@@ -21,12 +23,6 @@ _SCORE = r"\b(returns?|rewards?|rews?|scores?|success|ret)\b|^r$|^results$"
 _NOT_SCORE = (
     r"\b(std|stdev|var|min|max|best|loss|len|length|count|num|norm|normalize|scale|scaling|clip|threshold|coef|weight"
     r"|time|target|intrinsic|curiosity|pred|predicted|error|discounted|shaping|steps|bonus|code|window)\b"
-)
-_NUMBER = r"-?\d+\.?\d*(?:e[-+]?\d+)?"
-# A label of up to four words, what parts it from its value, and the value.
-_PRINTED = re.compile(
-    rf"(?<![\w/])([A-Za-z][\w/-]{{0,60}}(?: [A-Za-z][\w/-]{{0,30}}){{0,3}}(?: ?\([^()\n]{{1,30}}\))?)"
-    rf"(['\"]? *[:=|] *(?:[a-z.]+\d*\()?[\[ ]*| +){_NUMBER}(,\d\d\d)?"
 )
 _STEP = r"(?i)(^|[\W_])(time)?(steps?|frames?)$"
 
@@ -42,7 +38,7 @@ def find_score(runs: Sequence[JobStatus]) -> Scoring | None:
             except NoScoreError:
                 continue
             varies = len({value for reading in readings for _, value in reading.curve}) > 1  # unlike a setting
-            whole = bool(re.search(r"ep|return|total|sum|^r$|^results$", _words(name)))  # unlike one step's reward
+            whole = bool(re.search(r"ep|return|total|sum|^r$|^results$", words(name)))  # unlike one step's reward
             stepped = readings[0].final_step is not None
             found.append(((varies, _is_evaluation(name), whole, stepped, scoring.file is not None), scoring))
             break
@@ -64,17 +60,13 @@ def values_seen(run: JobStatus) -> list[str]:
     return list(dict.fromkeys(name for name, _ in _sources(run)))
 
 
-def _words(name: str) -> str:
-    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
-
-
 def _is_score(name: str) -> bool:
-    words = _words(re.sub(r"\(.*\)", "", name))
-    return bool(re.search(_SCORE, words)) and not re.search(_NOT_SCORE, words)
+    plain = words(re.sub(r"\(.*\)", "", name))
+    return bool(re.search(_SCORE, plain)) and not re.search(_NOT_SCORE, plain)
 
 
 def _is_evaluation(name: str) -> bool:
-    return bool(re.search(r"\b(eval|test|valid)|^results$", _words(name)))
+    return bool(re.search(r"\b(eval|test|valid)|^results$", words(name)))
 
 
 def _sources(run: JobStatus) -> Iterator[tuple[str, list[Scoring]]]:
@@ -110,7 +102,7 @@ def _csv_keys(path: Path) -> list[str]:
     header = [name.strip() for name in next(csv.reader([line], delimiter=max(",;\t", key=line.count)))]
     if path.suffix == ".txt" and "\t" not in line:  # Spinning Up's table has that suffix, and so has any prose
         return []
-    return [path.stem] if all(re.fullmatch(_NUMBER, name) for name in header) else header  # one series a file
+    return [path.stem] if all(re.fullmatch(NUMBER, name) for name in header) else header  # one series a file
 
 
 def _json_keys(path: Path) -> list[str]:
@@ -153,9 +145,9 @@ def _printed(text: str) -> Iterator[tuple[str, list[str]]]:
     lines = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text).splitlines()
     # One line of each shape is enough.
     shapes = {re.sub(r"\d+", "0", line): line for line in lines if len(line) < 1000}
-    rows = [list(_PRINTED.finditer(line)) for line in itertools.islice(shapes.values(), 2000)]
+    rows = [list(LABELLED.finditer(line)) for line in itertools.islice(shapes.values(), 2000)]
     labels = {found[1] for row in rows for found in row}
-    cut = {found[1] for row in rows for found in row if found[3]}  # 1,234 would be read as 1
+    cut = {found[1] for row in rows for found in row if found[4]}  # 1,234 would be read as 1
 
     def lead(found: re.Match[str]) -> str:
         longer = [label.removesuffix(found[1]) for label in sorted(labels) if label.endswith(found[1])]
@@ -168,7 +160,7 @@ def _printed(text: str) -> Iterator[tuple[str, list[str]]]:
         step = next((found for found in row if re.search(_STEP, found[1]) and found[1] not in cut), None)
         for found in (found for found in row if found[1] not in seen):
             seen.add(found[1])
-            parts = {found.start(): f"{lead(found)}(?P<score>{_NUMBER})"}
+            parts = {found.start(): f"{lead(found)}(?P<score>{NUMBER})"}
             if step and step is not found:
                 parts[step.start()] = rf"{lead(step)}(?P<step>\d+)"
             yield found[1], [".*?".join(parts[at] for at in sorted(parts)), parts[found.start()]]

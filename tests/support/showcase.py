@@ -16,6 +16,8 @@ HOSTILE = "<script>alert(1)</script> | *a* `b` [c](http://example.invalid) @you 
 
 
 class _WithVideos(World):
+    odd_name = ""
+
     def trial(self, request, interleaved=False):
         trial = super().trial(request, interleaved)
         if trial.score is None:
@@ -28,7 +30,10 @@ class _WithVideos(World):
             for i in range(1, 20)
         ]
         videos = [f"{request.revision.tag}/clip.mp4"] if request.case in ("sac_pendulum", "ppo_cartpole") else []
-        return replace(trial, curve=[*curve, (100_000, trial.score)], videos=videos)
+        moved = (request.revision.tag, request.case) == ("v0.10", "sac_pendulum")
+        entropy = [round(rng.gauss(-(1 if moved else 6) * min(part / 4, 1), 0.1), 3) for part in range(8)]
+        metrics = {f"entropy {self.odd_name}": entropy, "loss/q" if moved else "loss/critic": [1.0] * 8}
+        return replace(trial, curve=[*curve, (100_000, trial.score)], metrics=metrics, videos=videos)
 
 
 def _conditions(tag, name):
@@ -61,6 +66,7 @@ def showcase(odd_name="ppo_reacher"):
     }
     earlier = healthy | {"a2c_cartpole": noisy(400, 20)}
     world = _WithVideos(**{"v0.8": earlier, "v0.9": earlier, "v0.10": last})
+    world.odd_name = odd_name
     world.seconds = lambda it, _: (
         (41 if (it.revision.tag, it.case) == ("v0.10", "dqn_acrobot") else 30) + it.index % 3 / 5
     )

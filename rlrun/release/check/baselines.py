@@ -11,7 +11,7 @@ from dataclasses import replace
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.state import read_state
 from rlrun.release.check.plan import Plan, revision_of
-from rlrun.release.record.model import CaseResult, Record, Revision, finished_scores, suite_settings
+from rlrun.release.record.model import CaseResult, Record, Revision, Trial, finished_scores, suite_settings
 from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.trials import conditions
 from rlrun.release.trials.prepare import CaseKey, PreparedCase
@@ -115,6 +115,8 @@ class LineUp:
                 return f"{tag} was recorded on another task"
         elif old.conditions.task not in ({}, conditions.scoring_task(theirs)) and not self._read_again(theirs):
             return f"The score is now read in another way, and the files of {tag} do not have it"
+        if not any(trial.metrics for trial in self._old[case.name].trials):
+            self._read_metrics(theirs)
         self._call_it_one_case(case.name)
         return ""
 
@@ -127,16 +129,27 @@ class LineUp:
             lined_up = replace(old, task=task, settings=settings | suite_settings(ours.settings))
             self._old[name] = replace(self._old[name], conditions=lined_up)
 
-    def _read_again(self, theirs: CaseSpec) -> bool:
-        """Take today's score from the files that the older release's runs left. False unless they all have it."""
-        old, results = self._old[theirs.name], []
-        for trial in (trial for trial in old.trials if trial.score is not None):
+    def _from_files(self, theirs: CaseSpec) -> dict[int, Trial]:
+        """By index, the older release's scored runs as today's suite reads their files. Empty unless all have one."""
+        results = []
+        for trial in (trial for trial in self._old[theirs.name].trials if trial.score is not None):
             status = read_state(runs_home() / trial.folder) if trial.folder else None
             if status is None or not exited_well(status):
-                return False
+                return {}
             results.append(read_result(theirs, trial.index, status))
         read = {it.trial.index: it.trial for it in unless_short(results, theirs.score.expected_step)}
-        if any(trial.score is None for trial in read.values()):
+        return {} if any(trial.score is None for trial in read.values()) else read
+
+    def _read_metrics(self, theirs: CaseSpec) -> None:
+        """For a record that has none. They decide nothing, so no run is spent on them."""
+        old, read = self._old[theirs.name], self._from_files(theirs)
+        trials = [replace(trial, metrics=read.get(trial.index, trial).metrics) for trial in old.trials]
+        self._old[theirs.name] = replace(old, trials=trials)
+
+    def _read_again(self, theirs: CaseSpec) -> bool:
+        """Take today's score from the files that the older release's runs left. False unless they all have it."""
+        old = self._old[theirs.name]
+        if not (read := self._from_files(theirs)):
             return False
         self._old[theirs.name] = replace(old, trials=[read.get(trial.index, trial) for trial in old.trials])
         note = f"The suite's `score` has changed, so the files of {old.code.tag} were read again for"

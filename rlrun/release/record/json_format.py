@@ -41,7 +41,9 @@ def _plain(value: Any) -> Any:
         item = getattr(value, field.name)
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
         if field.name in _CONFIRMING:
-            item = [dataclasses.replace(trial, curve=[], videos=[], machine=None) for trial in item]
+            item = [dataclasses.replace(trial, curve=[], metrics={}, videos=[], machine=None) for trial in item]
+        if field.name == "old_trials":
+            item = [dataclasses.replace(trial, metrics={}) for trial in item]
         if field.name in _ALWAYS or item != default:
             fields[field.name] = _plain(item)
     return fields
@@ -155,5 +157,7 @@ def _check_case(name: str, case: CaseResult) -> None:
             raise ValueError(f"the case {name!r} has a {trial.status} run with the score {trial.score}")
         if not 0 <= (trial.seconds or 0) < math.inf:
             raise ValueError(f"the case {name!r} has a run of {trial.seconds} seconds")
+        if empty := [metric for metric, parts in trial.metrics.items() if not parts]:
+            raise ValueError(f"the case {name!r} has a run with no value for the metric {empty[0]!r}")
     if case.criteria.tolerance <= 0 or (case.criteria.scale is not None and case.criteria.scale <= 0):
         raise ValueError(f"the tolerance and scale of the case {name!r} must be above 0")

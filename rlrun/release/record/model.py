@@ -22,6 +22,7 @@ CaseVerdict = Literal[
 TimeVerdict = Literal["same", "faster", "slower", "inconclusive", "not_comparable"]
 ReleaseVerdict = Literal["pass", "fail", "incomplete"]
 Curve = list[tuple[float, float]]  # (step, value), by rising step
+Band = list[tuple[float, float, float]]  # the lowest seed, the mean and the highest, in each part of a log
 
 CURVE_POINTS = 40
 SUITE_PREFIX = "suite."  # of the settings that the suite decides, and not the code
@@ -56,6 +57,8 @@ class Trial:
     crashes: list[str] = field(default_factory=list)  # the causes of earlier attempts at this run
     machine: str | None = None  # CPU and GPU model; times are compared only where these are equal
     curve: Curve = field(default_factory=list)  # see `thinned`
+    # By name, the means of equal parts of its log. Where there is only one, it is that of the last quarter.
+    metrics: dict[str, list[float]] = field(default_factory=dict)
     folder: str | None = None  # relative to `runs_home()`; absent in a fresh clone
     videos: list[str] = field(default_factory=list)  # relative to `runs_home()`
 
@@ -102,6 +105,18 @@ class Divergence:
     step: float
     metric: str
     exact: bool  # False: only the thinned curves were at hand, so it is at this step or before
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shift:
+    """A logged metric that settles at another value than in the baseline."""
+
+    metric: str
+    old: float  # the means over seeds of the log's last quarter
+    new: float
+    p: float  # corrected over all of the case's metrics
+    old_band: Band = field(default_factory=list)  # only the clearest few shifts have these
+    new_band: Band = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,6 +170,9 @@ class CaseResult:
     reason: str = ""  # whole sentences: why these verdicts, with any fix
     baseline: Comparison | None = None
     reference: Comparison | None = None
+    shifts: list[Shift] | None = None  # the clearest first; None: the metrics could not be tested
+    appeared: list[str] = field(default_factory=list)  # the metrics that only this release logs
+    vanished: list[str] = field(default_factory=list)  # those that only the baseline does
 
     @property
     def ran(self) -> bool:

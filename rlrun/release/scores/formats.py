@@ -1,13 +1,13 @@
 """The formats of logs, and which of them a file has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rlrun.release.scores.logs.csv_logs import read_csv
-from rlrun.release.scores.logs.events import read_events
-from rlrun.release.scores.logs.json_logs import read_json
-from rlrun.release.scores.logs.npz import read_npz
-from rlrun.release.scores.logs.series import NoScoreError, Series
+from rlrun.release.scores.logs.csv_logs import csv_scalars, read_csv
+from rlrun.release.scores.logs.events import event_scalars, read_events
+from rlrun.release.scores.logs.json_logs import json_scalars, read_json
+from rlrun.release.scores.logs.npz import npz_scalars, read_npz
+from rlrun.release.scores.logs.series import NoScoreError, Scalar, Series
 from rlrun.release.scores.scoring import Scoring
 
 FORMATS: dict[str, Callable[[Path, Scoring], Series]] = {
@@ -15,6 +15,12 @@ FORMATS: dict[str, Callable[[Path, Scoring], Series]] = {
     "csv": read_csv,
     "tensorboard": read_events,
     "npz": read_npz,
+}
+SCALARS: dict[str, Callable[[Path], Iterator[Scalar]]] = {  # every number in a file, in the order of writing
+    "jsonl": json_scalars,
+    "csv": csv_scalars,
+    "tensorboard": event_scalars,
+    "npz": npz_scalars,
 }
 _BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "csv", ".npz": "npz"}
 

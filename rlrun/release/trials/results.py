@@ -16,6 +16,8 @@ from rlrun.launch.jobs.state import FAILED, JobStatus, open_output
 from rlrun.probes.result import ProbeResult
 from rlrun.release.record.model import Curve, Trial, thinned
 from rlrun.release.scores.find import NoScoreError, Reading, find_files, read_score
+from rlrun.release.scores.logged_metrics import command_logs, read_metrics
+from rlrun.release.scores.logs.json_logs import json_scalars
 from rlrun.release.scores.scoring import Scoring
 from rlrun.release.scores.steps import is_short
 from rlrun.release.suite.cases import CaseSpec, seed_of
@@ -98,6 +100,7 @@ def _read_training(trial: Trial, status: JobStatus) -> TrialResult:
         score=result.score,
         seconds=round(result.seconds, 3),
         fingerprint=result.fingerprint,
+        metrics=read_metrics([json_scalars(folder.metrics_file)]),
         warning=result.warning,
         machine=machine(manifest.hardware) or None,
     )
@@ -125,6 +128,7 @@ def _read_command(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResul
         seconds=status.seconds,
         final_step=reading.final_step,
         fingerprint=json_digest(reading.curve) if telling else None,
+        metrics=read_metrics(command_logs(case.score, [status.out, status.view], lambda: open_output(status))),
     )
     return TrialResult(
         trial,

@@ -16,6 +16,7 @@ from rlrun.release.verdict.conclusion import conclude, conclude_case, judge_floo
 from rlrun.release.verdict.confirmation import confirm
 from rlrun.release.verdict.probes import conclude_probes
 from rlrun.release.verdict.protocol import Request, Runner
+from rlrun.release.verdict.shifts import with_shifts
 from rlrun.release.verdict.suspects import Against, Screening, confirming_requests, find_suspects
 from rlrun.release.verdict.timing import TimedRuns, TimingPair
 
@@ -89,7 +90,8 @@ def verdict(evidence: Evidence) -> Record:
         if case.probes:
             return conclude_probes(name, case, baseline.old)
         compared = replace(case, baseline=comparison(baseline, name), reference=comparison(reference, name))
-        return conclude_case(compared, missed.get(name))
+        judged = conclude_case(compared, missed.get(name))
+        return with_shifts(judged, baseline.matches[name].old) if name in baseline.matches else judged
 
     cases = {name: concluded(name, case) for name, case in new.cases.items()}
     return conclude(

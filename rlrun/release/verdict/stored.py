@@ -7,11 +7,12 @@ from rlrun.release.record.model import CaseResult, Record, Timing, finished_scor
 from rlrun.release.verdict import blame, pooling, rules, timing
 from rlrun.release.verdict.conclusion import conclude, conclude_case, judge_floors, removed_cases
 from rlrun.release.verdict.probes import conclude_probes
+from rlrun.release.verdict.shifts import with_shifts
 
 
 def compare(old: Record, new: Record) -> Record:
     """`new`, judged against `old`."""
-    cases = {name: case for name, case in new.cases.items() if case.trials}
+    cases = {name: replace(it, shifts=None, appeared=[], vanished=[]) for name, it in new.cases.items() if it.trials}
     olds = {name: case for name, case in old.cases.items() if case.trials and name in cases}
     # A CSV file has no criteria of its own.
     cases |= {name: replace(cases[name], criteria=olds[name].criteria) for name in olds if old.suite and not new.suite}
@@ -37,6 +38,7 @@ def compare(old: Record, new: Record) -> Record:
         name: conclude_case(replace(case, baseline=comparisons.get(name), reference=None), missed.get(name))
         for name, case in cases.items()
     }
+    judged |= {name: with_shifts(judged[name], olds[name]) for name in olds}
     judged |= {name: conclude_probes(name, case, old) for name, case in new.cases.items() if case.probes}
     record = Record(
         tag=new.tag,

@@ -35,6 +35,7 @@ def junit(record: Record, strict: bool = False) -> str:
                 add(f"{name}: {probe}", outcome, probe_label(case, probe), lines, result.seconds)
             continue
         lines = phrases.explanation(case) + [f"{c.title}: {c.cells[i]}" for c in columns if c.cells[i]]
+        lines += phrases.metric_lines(case)
         lines += [
             change.diff or phrases.change_text(change) for change in (case.baseline.changes if case.baseline else [])
         ]

@@ -5,13 +5,13 @@ import html
 import re
 
 from rlrun.release.record.bench_table import BenchTable
-from rlrun.release.record.model import Change, Record
+from rlrun.release.record.model import CaseResult, Change, Record
 from rlrun.report.formatting import TONES, Column, counted, first_lines, printable
 from rlrun.report.record import bench, phrases
 
 MAX_LENGTH = 65_000  # characters; GitHub refuses a comment over 65,536
 _MARKS = {"bad": "❌ ", "unsure": "⚠️ ", "good": "✅ ", "plain": ""}
-_MOST_CHANGES, _MOST_DIFF_LINES = 30, 80
+_MOST_CHANGES, _MOST_DIFF_LINES, _MOST_SHIFTS = 30, 80, 12
 # An underscore inside a word, as in most case names, is no emphasis. ":" and "." matter in emoji codes and links.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:|//)|(?<=www)\.|^[-+=]")
 
@@ -35,7 +35,7 @@ def markdown(record: Record) -> str:
     shared, own = phrases.changes(record)
     urgent, settled = [], []
     for name, case in phrases.ordered(record):
-        body = [*map(escaped, phrases.explanation(case)), *_changes(own.get(name, []))]
+        body = [*map(escaped, phrases.explanation(case)), *_metrics(case), *_changes(own.get(name, []))]
         if phrases.needs_attention(case):
             urgent.append("\n\n".join([f"### {escaped(name)}: {phrases.verdicts(case)}", *body]))
         elif body:
@@ -85,8 +85,13 @@ def _table(shown: list[Column]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
 
 
-def _list(lines: list[str]) -> str:
-    return "\n".join(f"- {escaped(line).replace(' -&gt; ', ' → ')}" for line in lines)
+def _list(lines: list[str], bullet: str = "-") -> str:
+    return "\n".join(f"{bullet} {escaped(line).replace(' -&gt; ', ' → ')}" for line in lines)
+
+
+def _metrics(case: CaseResult) -> list[str]:
+    lines = phrases.metric_lines(case, _MOST_SHIFTS)
+    return [f"{phrases.METRICS_TITLE}:", _list(lines, "*")] if lines else []  # a "-" would join the next list
 
 
 def _changes(changes: list[Change]) -> list[str]:

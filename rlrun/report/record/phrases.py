@@ -4,16 +4,18 @@ import json
 import math
 import shlex
 import statistics
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, finished_scores
+from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, Shift, finished_scores
 from rlrun.release.verdict.probes import KNOWN_FAILURE, probe_label
 from rlrun.release.verdict.rules import percent
 from rlrun.report.formatting import TONES, Column, Tone, command_text, counted, duration, first_lines, number
 from rlrun.runs.metrics import AXES
 
+METRICS_TITLE = "Logged metrics that changed"
 _LEGEND = (
     "Scores are the mean ± the standard deviation over seeds; 5+10 seeds means that 10 fresh ones were run to confirm. "
     "Change is positive when the score got better, as a share of the case's scale. "
@@ -185,7 +187,17 @@ def remarks(record: Record) -> list[str]:
     if record.baseline is None and record.verdict == "pass" and not _only_probes(record):
         probed = any(case.probes for case in record.cases.values())
         lines.append(f"There is no baseline, so only crashes{', probes' * probed} and floors were checked.")
+    if untested := [name for name, case in record.cases.items() if _has_untested_metrics(case)]:
+        lines.append(
+            f"The logged metrics of {', '.join(first_lines(untested, 5))} were not tested for shifts. That takes four "
+            "seeds a side, and a baseline whose record holds its metrics."
+        )
     return lines + record.notes
+
+
+def _has_untested_metrics(case: CaseResult) -> bool:
+    compared = comparison(case).verdict in ("pass", "improved", "inconclusive", "regressed")
+    return compared and case.shifts is None and any(trial.metrics for trial in case.trials)
 
 
 def explanation(case: CaseResult) -> list[str]:
@@ -218,6 +230,21 @@ def divergence(case: CaseResult) -> str:
     when = "at" if found.exact else "at or before"
     metric = "" if found.metric in AXES else f", in {'the score' if found.metric == 'score' else found.metric}"
     return f"The releases first differ {when} step {found.step:,.12g}{metric}."
+
+
+def shift_text(shift: Shift) -> str:
+    """With as many digits as it takes to tell the two values apart."""
+    new, old = number(shift.new), number(shift.old)
+    if new == old:
+        new, old = f"{shift.new:,.6g}", f"{shift.old:,.6g}"
+    return f"{shift.metric} settles at {new}, was {old}"
+
+
+def metric_lines(case: CaseResult, most: int = sys.maxsize) -> list[str]:
+    """The `most` clearest shifts, and the names of as many metrics that appeared, and that vanished."""
+    named = {"Newly logged": case.appeared, "No longer logged": case.vanished}
+    lines = first_lines(map(shift_text, case.shifts or ()), most)
+    return lines + [f"{title}: {', '.join(first_lines(names, most))}" for title, names in named.items() if names]
 
 
 def what_ran(case: CaseResult) -> list[tuple[str, str]]:

@@ -4,14 +4,14 @@ from rich.console import Console
 from rich.text import Text
 
 from rlrun.release.record import bench_table
-from rlrun.release.record.model import Change, Record
+from rlrun.release.record.model import CaseResult, Change, Record
 from rlrun.release.verdict.rules import sentences
 from rlrun.report.console import stdout
 from rlrun.report.formatting import first_lines
 from rlrun.report.layout import STYLES, Page
 from rlrun.report.record import bench, phrases
 
-_MOST_CHANGES, _MOST_COMMITS, _MOST_DIFF_LINES = 12, 10, 30
+_MOST_CHANGES, _MOST_COMMITS, _MOST_DIFF_LINES, _MOST_SHIFTS = 12, 10, 30, 8
 
 
 def show_record(record: Record, console: Console = stdout) -> None:
@@ -27,6 +27,7 @@ def show_record(record: Record, console: Console = stdout) -> None:
             page.say(f"{name}: {phrases.verdicts(case)}", STYLES["bad" if case.fails else "unsure"])
             for sentence in phrases.explanation(case):
                 page.say(sentence, indent=2)
+            _show_metrics(page, case)
             _show_changes(page, own.get(name, []))
     settled = {
         name: f"{name}: {phrases.verdicts(case)}. {differences}".strip()
@@ -34,6 +35,7 @@ def show_record(record: Record, console: Console = stdout) -> None:
         if not phrases.needs_attention(case)
         if (differences := sentences(phrases.final_steps(case), phrases.divergence(case)))
         or own.get(name)
+        or phrases.metric_lines(case)
         or (case.probes and case.reason)
     }
     console.line(bool(settled))
@@ -41,6 +43,7 @@ def show_record(record: Record, console: Console = stdout) -> None:
         page.say(line)
         for sentence in phrases.explanation(record.cases[name]) if record.cases[name].probes else ():
             page.say(sentence, indent=2)
+        _show_metrics(page, record.cases[name])
         _show_changes(page, own.get(name, []))
     if shared or record.commits:
         console.print()
@@ -68,6 +71,13 @@ def show_bench(table: bench_table.BenchTable, console: Console = stdout) -> None
     if table.against:
         page.say(bench.LEGEND, "dim")
         page.say(totals, "bold")
+
+
+def _show_metrics(page: Page, case: CaseResult) -> None:
+    if lines := phrases.metric_lines(case, _MOST_SHIFTS):
+        page.say(f"{phrases.METRICS_TITLE}:", indent=2)
+        for line in lines:
+            page.say(line, indent=4)
 
 
 def _show_changes(page: Page, changes: list[Change]) -> None:

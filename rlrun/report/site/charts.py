@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rlrun.release.record.model import NOT_STARTED, Criteria, Curve, Trial, finished_scores
+from rlrun.release.record.model import NOT_STARTED, Criteria, Curve, Shift, Trial, finished_scores
 from rlrun.report.formatting import TONES, number
 from rlrun.report.site.history import Point
 
@@ -14,6 +14,8 @@ WIDTH, HEIGHT = 360, 230
 LEFT, RIGHT, TOP, BOTTOM = 50, 348, 10, 194  # the plot's edges
 _BAND_POINTS = 60
 _CHARACTER = 6.2  # the width of a label's average character
+
+BandRow = tuple[float, float, float, float]  # x, and the lowest, the mean and the highest of the seeds
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,8 @@ class Chart:
         self.shapes.append(Shape("text", style, {"x": round(x, 1), "y": round(y, 1)}, shown, text * (shown != text)))
 
 
-def band(curves: Sequence[Curve]) -> list[tuple[float, float, float, float]]:
-    """(step, lowest, mean, highest) over seeds. Each curve is interpolated within its own span of steps."""
+def band(curves: Sequence[Curve]) -> list[BandRow]:
+    """Each curve is interpolated within its own span of steps."""
     steps = np.unique([step for curve in curves for step, _ in curve])
     steps = steps[np.unique(np.linspace(0, len(steps) - 1, _BAND_POINTS).round().astype(int))]
     values = np.array([np.interp(steps, xy[:, 0], xy[:, 1], np.nan, np.nan) for xy in map(np.array, curves)])
@@ -103,21 +105,40 @@ def curves_chart(old: Sequence[Trial], new: Sequence[Trial]) -> Chart | None:
         "new": [trial.curve for trial in new if trial.curve],
     }
     bands = {style: band(found) for style, found in curves.items() if found}
-    if not bands:
-        return None
+    return _bands_chart(bands, "steps", _tick, "step {:,.12g}".format) if bands else None
+
+
+def shift_chart(shift: Shift) -> Chart | None:
+    """Each part of a log is drawn at its middle. A single part is the last quarter."""
+    bands = {
+        style: [(1 - (len(parts) - i - 0.5) / max(len(parts), 4), *part) for i, part in enumerate(parts)]
+        for style, parts in (("old", shift.old_band), ("new", shift.new_band))
+        if parts
+    }
+    return _bands_chart(bands, "share of the log", percent_tick, percent_tick, end=1) if bands else None
+
+
+def _bands_chart(
+    bands: dict[str, list[BandRow]],
+    title: str,
+    label: Callable[[float], str],
+    place: Callable[[float], str],
+    end: float = 0,
+) -> Chart:
+    """`label` writes an x for the axis, which reaches at least from 0 to `end`, and `place` writes one for a tip."""
     rows = [row for found in bands.values() for row in found]
     chart = Chart.over([value for row in rows for value in row[1:]])
-    x = Axis.around([0, *(row[0] for row in rows)], LEFT, RIGHT, margin=0.01)
+    x = Axis.around([0, end, *(row[0] for row in rows)], LEFT, RIGHT, margin=0.01)
     for tick in x.ticks:
-        chart.label("middle", x(tick), BOTTOM + 16, _tick(tick))
-    chart.label("middle", (LEFT + RIGHT) / 2, BOTTOM + 31, "steps")
+        chart.label("middle", x(tick), BOTTOM + 16, label(tick))
+    chart.label("middle", (LEFT + RIGHT) / 2, BOTTOM + 31, title)
     for style, found in bands.items():
         outline = [(x(step), low) for step, low, _, _ in found] + [(x(step), high) for step, _, _, high in found[::-1]]
         chart.path("polygon", f"band {style}", outline)
     for style, found in bands.items():
         chart.path("polyline", f"curve {style}", [(x(step), mean) for step, _, mean, _ in found])
         step, _, mean, _ = found[-1]
-        chart.dot(style, x(step), mean, f"{number(mean)} at step {step:,.12g}")
+        chart.dot(style, x(step), mean, f"{number(mean)} at {place(step)}")
     return chart
 
 

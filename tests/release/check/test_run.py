@@ -45,6 +45,8 @@ def test_a_drop_is_confirmed_on_both_releases_and_repeating_the_check_runs_nothi
     shutil.rmtree(library.root / "runs")  # as in a fresh clone, where the baseline is rebuilt from its commit
     record = library.check("v0.2", expect=1)
     assert (record["cases"]["toy"]["verdict"], record["dirty"]) == ("regressed", True)
+    [shift] = record["cases"]["toy"]["shifts"]
+    assert (shift["metric"], [shift["old"], shift["new"]]) == ("eval/return", pytest.approx([100, 70], abs=3))
     calls = library.calls()
     old, new = ({call.split()[1] for call in calls if call.startswith(f"{mean} ")} for mean in (100, 70))
     assert old == new and len(new) > 10

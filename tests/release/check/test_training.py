@@ -26,6 +26,10 @@ def test_train_cases_record_their_runs_and_say_which_setting_changed(tmp_path):
     assert manifest["config"]["seed"] == trial["seed"]
     assert (first["scores"], trial["fingerprint"]) == ([result["score"]], result["fingerprint"])
     assert trial["curve"][-1] == [512, pytest.approx(result["score"])]
+    assert {name.partition("/")[0] for name in trial["metrics"]} & {"train", "loss", "time", "frames"} == {
+        "train",
+        "loss",
+    }
     assert first["criteria"]["random"] == pytest.approx(22, abs=12)  # a random policy on CartPole
 
     library.write("rlrun-suite.yaml", f"{SUITE}    random: -1e6\n")  # so wide a scale that one seed raises no suspicion

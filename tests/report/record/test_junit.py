@@ -27,6 +27,8 @@ def test_each_case_is_a_test_with_its_outcome_and_the_totals_add_up():
     assert "skipped" not in root.attrib  # Jenkins's schema refuses it there
     assert [root[0].get(total) for total in ("tests", "failures", "errors", "skipped")] == ["10", "3", "0", "3"]
     assert root.find(".//testcase[@name='dqn_acrobot']/failure").get("message").startswith("slower: ")
+    shown = root.find(".//testcase[@name='sac_pendulum']/system-out").text
+    assert "entropy <script>alert(1)</script>" in shown and "No longer logged: loss/critic" in shown
     assert "+lr: 0.01" in root.find(".//testcase[@name='their_td3']/system-out").text
 
 

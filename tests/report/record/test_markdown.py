@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 from hypothesis import example, given, strategies as st
@@ -35,6 +36,7 @@ def test_the_verdict_is_first_and_every_case_has_its_row_whatever_its_name():
     assert len(rows) == len(record.cases)
     assert rows[0] == [HOSTILE.replace("\x1b", "\\x1b").replace("@", "@\u200b"), "❌ failed"]
     page = GITHUB.render(text)
+    assert re.search(r"<li>entropy &lt;script.* settles at -[01][.\d]*, was -[56][.\d]*</li>", page)
     assert "<script" not in page
     assert "<a " not in page
 

@@ -88,3 +88,9 @@ def test_unsettled_cases_are_in_the_headline_which_is_then_not_green():
     assert markdown(record).startswith("## ⚠️ v2 against v1: pass, with 1 case unsettled\n")
     page = write_site([record], Path("site"), Path("runs")).read_text()
     assert '<span class="badge unsure">pass, with 1 case unsettled</span>' in page and "headline good" not in page
+
+
+def test_metrics_that_changed_are_listed_under_their_case():
+    lines = shown(showcase("[bold]")[-1]).partition("  Logged metrics that changed:\n")[2].splitlines()
+    assert re.fullmatch(r"    entropy \[bold\] settles at -[01][.\d]*, was -[56][.\d]*", lines[0])
+    assert lines[1:3] == ["    Newly logged: loss/q", "    No longer logged: loss/critic"]

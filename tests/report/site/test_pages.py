@@ -26,6 +26,8 @@ def test_the_command_reports_from_the_records_alone_and_again_with_videos(tmp_pa
     assert f"<title>{tmp_path.name} v0.10 against v0.9: fail</title>" in page
     assert ('class="band old"' in page, "<video" in page, "not on this machine" in page) == (True, False, True)
 
+    assert 'aria-label="entropy &lt;script&gt;' in page and "share of the log" in page and "<script" not in page
+
     write_clips(tmp_path / "runs", showcase())
     rlrun("report", "--out", "my site")
     shutil.rmtree(tmp_path / "runs")
@@ -66,6 +68,7 @@ def test_a_baseline_that_was_checked_again_does_not_lend_its_new_curves(tmp_path
     old, new = showcase()[1:]
     for name in old.cases:
         old = with_trials(old, name, score=1.0)
+    new = with_case(new, "sac_pendulum", shifts=[])  # whose plots come from the new record itself
     page = write_site([old, new], tmp_path, tmp_path).read_text()
     assert 'class="curve old"' not in page
     assert "no longer here" in page

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from rlrun.errors import UsageError
 from rlrun.release.scores.csv_table import CsvRow, CsvTable, read_table
 from rlrun.release.scores.logs.monitor import has_monitor_columns, read_monitors
-from rlrun.release.scores.logs.series import NoScoreError, Series, some_of, to_number, to_step, unwrapped
+from rlrun.release.scores.logs.series import NoScoreError, Scalar, Series, some_of, to_number, to_step, unwrapped
 from rlrun.release.scores.scoring import NO_STEP, Scoring
 
 _DOWNLOAD = ["wall time", "step", "value"]  # the columns of one series, downloaded from TensorBoard
@@ -17,7 +18,7 @@ def read_csv(path: Path, scoring: Scoring) -> Series:
     series = Series(path.name)
     table = read_table(path, header=False, name=path.name)
     first = next(iter(table)).cells
-    headerless = all(re.fullmatch(r"[-+\d.,eE]*|[-+]?(nan|inf)", unwrapped(cell)) for cell in first)
+    headerless = _are_numbers(first)
     if not headerless:
         table = table.with_header([] if scoring.key.isdecimal() else [scoring.key])
     if headerless or scoring.key.isdecimal():
@@ -27,9 +28,8 @@ def read_csv(path: Path, scoring: Scoring) -> Series:
         if scoring.step is None and has_monitor_columns(table) and (step is None or not series.counts_steps):
             return read_monitors([path], scoring)
     for row in _whole_rows(table):
-        text, where = table.text(row, value), f"{table.name}, line {row.line}"
-        score = to_number(text, where) if text.endswith((")", "]")) else table.number(row, value)
-        if score is None:
+        where = f"{table.name}, line {row.line}"
+        if (score := _number(table, row, value, where)) is None:
             series.add_blank()
             continue
         at = None
@@ -37,6 +37,33 @@ def read_csv(path: Path, scoring: Scoring) -> Series:
             at = to_step(table.number(row, step), where)
         series.add(at, score, None if run is None else table.text(row, run) or None)
     return series
+
+
+def csv_scalars(path: Path) -> Iterator[Scalar]:
+    """A column that holds text is read no further. A file of one series, as TorchRL writes, is named by its path."""
+    table = read_table(path, header=False, name=path.name)
+    if _are_numbers(first := next(iter(table)).cells):
+        name = str(path.with_suffix("")).rpartition("/scalars/")[2] if "scalars" in path.parts else path.stem
+        columns = {len(first) - 1: name} if len(first) <= 2 else {}
+    else:
+        table = table.with_header()
+        columns = {place: name for place, name in enumerate(table.header.cells if table.header else ()) if name}
+    for row in _whole_rows(table):
+        for place, name in list(columns.items()):
+            try:
+                if (value := _number(table, row, place, path.name)) is not None:
+                    yield name, value
+            except (NoScoreError, UsageError):
+                del columns[place]
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    return all(re.fullmatch(r"[-+\d.,eE]*|[-+]?(nan|inf)", unwrapped(cell)) for cell in cells)
+
+
+def _number(table: CsvTable, row: CsvRow, column: int, where: str) -> float | None:
+    text = table.text(row, column)
+    return to_number(text, where) if text.endswith((")", "]")) else table.number(row, column)
 
 
 def _numbered_columns(width: int, scoring: Scoring, path: Path) -> tuple[int, int | None]:

@@ -1,5 +1,6 @@
 """TensorBoard's event files, a record at a time."""
 
+import contextlib
 import importlib.util
 import os
 import struct
@@ -8,33 +9,49 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.errors import unknown
-from rlrun.release.scores.logs.series import NoScoreError, Series, several_matches, to_number
+from rlrun.release.scores.logs.series import NoScoreError, Scalar, Series, several_matches, to_number
 from rlrun.release.scores.scoring import NO_STEP, Scoring
 
 MAX_RECORD_BYTES = 16_000_000  # a larger one holds a video or a graph, and is skipped
 
 
 def read_events(folder: Path, scoring: Scoring) -> Series:
-    if importlib.util.find_spec("tensorboard") is None:
-        raise NoScoreError("Reading TensorBoard events needs a package. Install it with `pip install tensorboard`.")
-    from tensorboard.util.tensor_util import make_ndarray
-
+    _require_tensorboard()
     paths = sorted(path for path in folder.rglob("*tfevents*") if path.is_file())  # the names start with the time
     series, runs = Series("the TensorBoard events"), set()
     for path in paths:
         for step, item in _summary_values(path, scoring.key):
             if item.tag == scoring.key:
-                try:
-                    value = item.simple_value if item.HasField("simple_value") else make_ndarray(item.tensor).item()
-                except (TypeError, ValueError, struct.error):
-                    raise NoScoreError(f"{path.name} holds no readable scalar for {scoring.key!r}.") from None
-                series.add(None if scoring.step == NO_STEP else step, to_number(value, path.name))
+                series.add(None if scoring.step == NO_STEP else step, _scalar(item, path))
                 runs.add(path.parent)
     if len(runs) > 1:
         raise several_matches(scoring, [str(run.relative_to(folder.parent)) for run in runs])
     if not runs and (tags := {item.tag for path in paths for _, item in _summary_values(path)}):
         raise NoScoreError(f"{folder.name}: {unknown('tag', scoring.key, tags)}")
     return series
+
+
+def event_scalars(path: Path) -> Iterator[Scalar]:
+    _require_tensorboard()
+    for _, item in _summary_values(path):
+        with contextlib.suppress(NoScoreError):  # text, an image or a histogram
+            yield item.tag, _scalar(item, path)
+
+
+def _require_tensorboard() -> None:
+    if importlib.util.find_spec("tensorboard") is None:
+        raise NoScoreError("Reading TensorBoard events needs a package. Install it with `pip install tensorboard`.")
+
+
+def _scalar(item: Any, path: Path) -> float:
+    if item.HasField("simple_value"):
+        return float(item.simple_value)
+    from tensorboard.util.tensor_util import make_ndarray
+
+    try:
+        return to_number(make_ndarray(item.tensor).item(), path.name)
+    except (TypeError, ValueError, struct.error):
+        raise NoScoreError(f"{path.name} holds no readable scalar for {item.tag!r}.") from None
 
 
 def _summary_values(path: Path, containing: str = "") -> Iterator[tuple[int, Any]]:

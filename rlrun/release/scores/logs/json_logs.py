@@ -1,5 +1,6 @@
 """JSON Lines, a line at a time, and JSON files that hold rows or a list for each column."""
 
+import contextlib
 import dataclasses
 import json
 import statistics
@@ -11,7 +12,7 @@ from typing import Any
 
 from rlrun.config.flat import flatten
 from rlrun.errors import unknown
-from rlrun.release.scores.logs.series import STEP_NAMES, NoScoreError, Series, to_number, to_step
+from rlrun.release.scores.logs.series import STEP_NAMES, NoScoreError, Scalar, Series, to_number, to_step
 from rlrun.release.scores.scoring import NO_STEP, Scoring
 
 MAX_VALUE_BYTES = 100_000_000  # of a line, or of a file that is one value: each is parsed whole
@@ -47,6 +48,21 @@ def read_json(path: Path, scoring: Scoring) -> Series:
     if names and not found:
         raise NoScoreError(f"{path.name}: {unknown('key', scoring.key, names)}")
     return series
+
+
+def json_scalars(path: Path) -> Iterator[Scalar]:
+    """A list is a column in a file that is one object, and otherwise a row's episodes."""
+    for where, parsed in _values(path):
+        whole = where == path.name
+        alone = whole and isinstance(parsed, dict) and path.suffix.lower() == ".json"
+        for row in _rows(parsed, "", where) if whole else [_flat(parsed, where)]:
+            for name, value in row.items():
+                if isinstance(value, int | float):
+                    yield name, value
+                elif value and not (alone and name.endswith(("/steps", "_T"))):  # Sacred's and PyMARL's steps
+                    with contextlib.suppress(NoScoreError):
+                        values = value if alone and isinstance(value, list) else [value]
+                        yield from [(name, _mean(each, where)) for each in values if each not in (None, [])]
 
 
 def _step(row: dict[str, Any], name: str | None, series: Series, where: str) -> float | None:

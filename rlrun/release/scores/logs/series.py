@@ -9,6 +9,8 @@ from typing import Any
 from rlrun.errors import unknown
 from rlrun.release.scores.scoring import NO_STEP, Scoring
 
+Scalar = tuple[str, float]  # one logged value, with its name
+
 MAX_VALUES = 10_000_000
 ONE_SEED = "Let the command train only the seed that it is given"
 
@@ -87,6 +89,11 @@ class Series:
 
 def _first(wanted: Iterable[str], by_lower: dict[str, str]) -> str | None:
     return next((by_lower[name] for name in wanted if name in by_lower), None)
+
+
+def words(name: str) -> str:
+    """A metric's name as words in lower case: "eval/meanReward" gives "eval mean reward"."""
+    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
 
 
 def some_of(names: Collection[str]) -> str:

@@ -6,13 +6,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from rlrun.release.scores.logs.series import NoScoreError, Series, to_number, to_step
+from rlrun.release.scores.logs.series import NoScoreError, Scalar, Series, to_number, to_step
 from rlrun.release.scores.scoring import NO_STEP, Scoring
 
 WINDOW = 4_000_000  # characters read at a time
 MAX_MATCH = 100_000  # characters; a match this long is found even where it lies across two windows
 _CONTEXT = 300  # characters around a match that are looked at
 
+NUMBER = r"-?\d+\.?\d*(?:e[-+]?\d+)?"
+# A label of up to four words, what parts it from its value, the value, and any thousands that would be cut off.
+LABELLED = re.compile(
+    rf"(?<![\w/])([A-Za-z][\w/-]{{0,60}}(?: [A-Za-z][\w/-]{{0,30}}){{0,3}}(?: ?\([^()\n]{{1,30}}\))?)"
+    rf"(['\"]? *[:=|] *(?:[a-z.]+\d*\()?[\[ ]*| +)({NUMBER})(,\d\d\d)?"
+)
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _PRINTED_NUMBER = re.compile(r"((?<![\w-])-)?\d+(\.\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _NOT_FINITE = re.compile(r"-?\b(nan|inf|infinity)\b", re.IGNORECASE | re.ASCII)
@@ -23,6 +29,17 @@ _SEED = re.compile(r"\bseed[\"']?[ =:]{1,3}(\d+)", re.IGNORECASE)
 def read_text(path: Path, scoring: Scoring) -> Series:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return search(file, scoring, path.name)
+
+
+def text_scalars(path: Path) -> Iterator[Scalar]:
+    yield from printed_scalars(path.read_text(encoding="utf-8-sig", errors="replace"))
+
+
+def printed_scalars(text: str) -> Iterator[Scalar]:
+    """Each number that follows a label."""
+    for found in LABELLED.finditer(_COLOUR.sub("", text)):
+        if not found[4]:
+            yield found[1], float(found[3])
 
 
 def search(file: TextIO, scoring: Scoring, source: str) -> Series:
