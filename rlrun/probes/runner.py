@@ -1,8 +1,6 @@
 """Probe learners: make a job of each run that the verdicts ask for, and read what it leaves."""
 
 import logging
-import os
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -12,26 +10,25 @@ from typing import TypeVar
 
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
-from rlrun.launch.jobs.exit_status import crash_in_output
 from rlrun.launch.jobs.job import OUT, Job, fill
 from rlrun.launch.jobs.state import FAILED, JobStatus, log_tail
 from rlrun.launch.launcher import Display, run_jobs
 from rlrun.launch.snapshot.freeze import freeze_runner
+from rlrun.launch.watch.job import script_trouble, watched
+from rlrun.launch.watch.supervisor import HUNG_FILE, SCRIPT_FOLDER
 from rlrun.probes.catalog import PROBES
 from rlrun.probes.options import ENV_ID, ProbeOptions
 from rlrun.probes.probe import Probe, Reading
 from rlrun.probes.result import ProbeResult
 from rlrun.probes.trace import read_trace, trace_files
 from rlrun.probes.verdict import Attempt, Series, next_seeds, verdicts
-from rlrun.probes.watcher import ENDED_FILE, HUNG_FILE, SCRIPT_FOLDER, TRACE_FOLDER, Run
+from rlrun.probes.watcher import TRACE_FOLDER, Run
 from rlrun.runs.redaction import redact
 
 log = logging.getLogger(__name__)
 
 Key = TypeVar("Key")
 
-# The variables are the script's, so the watcher ignores them. It is handed its own path, with the frozen rlrun first.
-_WATCHER = "import sys; sys.path[:0] = sys.argv[1].split(':'); import rlrun.probes.watcher as w; w.main(*sys.argv[2:])"
 _SHORT_OF_BUDGET = 0.45  # a vector environment that resets on a step of its own takes half as many real ones
 
 
@@ -66,17 +63,14 @@ class Learner:
         values = {"env_id": ENV_ID, "seed": str(run.probe.seed(run.seed, run.index)), "steps": str(run.probe.budget)}
         values["out"] = f"{OUT}/{SCRIPT_FOLDER}"
         name = f"{run.name}-{run.actions}-seed{run.seed}{f'-run{run.index + 1}' if run.probe.runs > 1 else ''}"
-        script = [fill(part, values) for part in self.job.command]
-        path = ":".join(filter(None, [str(runner), os.environ.get("PYTHONPATH")]))
-        return replace(
+        job = replace(
             self.job,
             name=f"{self.job.name}/{name}",
             folder=self.job.folder / f"{name}-{json_digest([stored, runner.parent.name], 6)}",
-            command=[sys.executable, "-E", "-P", "-c", _WATCHER, path, stored, OUT, *script],
+            command=[fill(part, values) for part in self.job.command],
             variables={key: fill(value, values) for key, value in self.job.variables.items()},
-            private=True,
-            resumable=False,
         )
+        return watched(job, Run.__module__, runner, [stored])
 
 
 def first_jobs(learner: Learner) -> list[Job]:
@@ -125,7 +119,7 @@ def _attempt(probe: Probe, statuses: Sequence[JobStatus], shown: Callable[[Path]
             return replace(spent, reading=Reading("slow", text), trouble="lost")
         trace = read_trace(status.out / TRACE_FOLDER, probe.task(index).action_size)[: probe.budget]
         clear_at = probe.clear_at(trace)
-        if cause := _script_trouble(status, len(trace)):
+        if cause := script_trouble(status, len(trace)) or (not len(trace) and _why_no_step(status)):
             text = f"{redact(cause).rstrip('.')}. See: rlrun logs {shown(status.folder)}"
             refused = not (len(trace) or status.timed_out or (status.out / HUNG_FILE).exists())
             return replace(spent, reading=Reading("slow", text), trouble="script", refused=refused)
@@ -134,17 +128,7 @@ def _attempt(probe: Probe, statuses: Sequence[JobStatus], shown: Callable[[Path]
     return replace(spent, reading=probe.read(traces), ended_early=ended_early, steps=sum(map(len, traces)))
 
 
-def _script_trouble(status: JobStatus, steps: int) -> str | None:
-    if (hung := status.out / HUNG_FILE).exists():
-        return hung.read_text()
-    when = f"after step {steps:,}" if steps else "before its first step"
-    if status.state in FAILED:
-        return f"The script {'was stopped' if status.timed_out else 'crashed'} {when}: {status.cause}"
-    # A script that the watcher ended has a right to complain.
-    if not (status.out / ENDED_FILE).exists() and (crash := crash_in_output(status)):
-        return f"The script crashed {when}, although it exited with 0: {crash}"
-    if steps:
-        return None
+def _why_no_step(status: JobStatus) -> str:
     if trace_files(status.out / TRACE_FOLDER):
         return "The script opened the probe environment, and ended without a step in it"
     last_line = log_tail(status.log, lines=1, start=status.output_start)[:200]

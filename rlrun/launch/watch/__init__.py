@@ -1,0 +1,1 @@
+"""Run a script with code injected into its Python, and end it once it has shown enough."""
