@@ -1,6 +1,6 @@
 """Measure how often the probes are right: on right learners, on planted bugs, and on bugs that libraries shipped.
 
-Usage: python measurements/probes/run.py SCRATCH_FOLDER right|planted|shipped|time [NAME ...]
+Usage: python -m measurements.probes.run SCRATCH_FOLDER right|planted|shipped|time [NAME ...]
 
 It installs the other libraries into SCRATCH_FOLDER, on top of this environment's torch, and `shipped` needs
 $CLEANRL and $TORCHRL, clones of those repositories. What it has measured is kept there, and not measured again.
@@ -10,39 +10,24 @@ docs/probes.md has the results.
 import json
 import os
 import shutil
-import site
 import subprocess
 import sys
 import time
-import venv
 from collections import Counter
 from pathlib import Path
 
-from learners import CONTINUOUS, DISCRETE, PLACEHOLDERS, RIGHT, SOFT, VARIANTS, sb3
-from planted import BUGS
+from measurements.libraries import CLEANRL, SB3, SB3_NEEDS, python_with, site_packages
+from measurements.probes.learners import CONTINUOUS, DISCRETE, PLACEHOLDERS, RIGHT, SOFT, VARIANTS, sb3
+from measurements.probes.planted import BUGS
 
 HERE, CHECKOUT, SCRATCH = Path(__file__).parent, Path(__file__).parents[2], Path(sys.argv[1]).absolute()
-SB3 = ["stable-baselines3==2.9.2"]
-SB3_NEEDS = ["pandas", "python-dateutil"]
-
-
-def environment(packages: list[str]) -> Path:
-    """The `site-packages` of a Python that has these, and after them all of this one's."""
-    folder = SCRATCH / "environments" / "+".join(packages)
-    packages_folder = folder / "lib" / "python{}.{}".format(*sys.version_info) / "site-packages"
-    if not (link := packages_folder / "outer.pth").exists():
-        venv.create(folder, symlinks=True)
-        pip = [sys.executable, "-m", "pip", "install", "-qq", "--no-deps", "--target", packages_folder]
-        subprocess.run([*pip, *packages], check=True)
-        link.write_text(site.getsitepackages()[0])
-    return packages_folder
 
 
 def project(name: str) -> Path:
     folder = SCRATCH / "projects" / name.replace(" ", "_")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    shutil.copy(HERE / "sb3_train.py", folder)
+    shutil.copy(HERE.parent / "sb3_train.py", folder)
     return folder
 
 
@@ -50,7 +35,7 @@ def probe(name: str, folder: Path, arguments: list[str], packages: list[str] | N
     """The JSON of `rlrun probe` in that folder, with its wall time."""
     stored = SCRATCH / "results" / f"{name}.json"
     if not stored.exists():
-        python = environment(packages).parents[2] / "bin" / "python" if packages else sys.executable
+        python = python_with(SCRATCH, packages)
         variables = os.environ | {"RLRUN_PYTHON": str(python), "RLRUN_HOME": str(SCRATCH / "runs")}
         command, started = [sys.executable, "-m", "rlrun", "probe", "--json", *arguments], time.monotonic()
         done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
@@ -87,7 +72,7 @@ def planted() -> None:
     caught = []
     for bug in [bug for bug in BUGS if is_wanted(f"{bug.probe}: {bug.name}")]:
         folder, packages = project(bug.name), packages_of(bug.learner)
-        source = environment(packages) / "stable_baselines3" if packages else CHECKOUT / "rlrun"
+        source = site_packages(SCRATCH, packages) / "stable_baselines3" if packages else CHECKOUT / "rlrun"
         package = shutil.copytree(source, folder / source.name, ignore=shutil.ignore_patterns("__pycache__"))
         if not packages:
             shutil.copytree(CHECKOUT / "configs", folder / "configs")
@@ -127,9 +112,8 @@ def shipped() -> None:
             show(name, "bounds", project(name), arguments, packages)
     if is_wanted(name := "CleanRL"):
         command = ["python", "ppo.py", *PLACEHOLDERS[:4], "--total-timesteps", "{steps}"]
-        packages = ["gymnasium==0.29.1", "tyro", "docstring-parser", "typeguard"]
         folder = exported(name, "CLEANRL", "HEAD", "cleanrl/ppo.py")
-        show(name, "time_limit", folder, [*DISCRETE, "--", *command], packages)
+        show(name, "time_limit", folder, [*DISCRETE, "--", *command], CLEANRL)
     for version, tensordict in (("0.10.1", "0.10.0"), ("0.11.0", "0.11.0")):
         if is_wanted(name := f"TorchRL {version}"):
             files = [f"sota-implementations/sac/{file}" for file in ("sac.py", "utils.py", "config.yaml")]
