@@ -15,7 +15,7 @@ from rlrun.release.check.run import first_jobs, preparer_for, run_check, screen_
 from rlrun.release.record.json_format import to_json
 from rlrun.release.record.model import Record
 from rlrun.release.record.store import check_tag
-from rlrun.release.suite.load import find_suite, load_suite
+from rlrun.release.suite.load import case_names, find_suite, load_suite
 from rlrun.release.trials.curves import publish_curves
 from rlrun.release.trials.runner import JobRunner
 from rlrun.release.trials.workspace import open_workspace
@@ -79,8 +79,7 @@ def _plan(options: CheckOptions) -> Plan:
         raise UsageError("--detach leaves the check to Slurm. Add --partition P, or launcher=slurm.")
     if options.frozen:
         detach.thaw(workspace, options.frozen)
-    lists = ([given] if given in suite.cases else given.split(",") for given in options.only or ())
-    only = [name.strip() for names in lists for name in names] or None
+    only = case_names(suite, options.only)
     return make_plan(workspace, options.tag, ref=options.ref, baseline=options.baseline, only=only, seeds=options.seeds)
 
 

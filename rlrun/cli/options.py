@@ -21,6 +21,12 @@ Overrides = Annotated[
 ]
 ConfigDirs = Annotated[list[Path] | None, option("--config-dir", "DIR", "A folder with your own config groups.")]
 Partition = Annotated[str | None, option("--partition", "P", "Short for launcher=slurm launcher.partition=P.")]
+Updates = Annotated[
+    int | None, typer.Option(min=1, max=100_000, metavar="N", help="Compare up to this many updates. Default: 500.")
+]
+Steps = Annotated[
+    int | None, typer.Option(min=1, max=2_000_000, metavar="N", help="And this many steps. Default: 100,000.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 

@@ -11,7 +11,7 @@ from rlrun.release.record.model import NOT_STARTED, Criteria, Revision, Timing, 
 from rlrun.release.verdict import blame, rules, timing
 from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX, Request, Runner
 
-Measure = Literal["crash", "score", "time", "probe"]
+Measure = Literal["crash", "score", "time", "probe", "computation"]
 
 ENDS_ALPHA = 0.01  # for each look at the two ends
 ODDS = 200  # a commit is classified once one end explains its runs this much better than the other

@@ -12,8 +12,10 @@ from typing import Literal
 from rlrun import git
 from rlrun.errors import UsageError
 from rlrun.release.bisect.classify import Classification, Measure, Regression, TrialCache, diagnose
+from rlrun.release.bisect.computation import diagnose_computation
 from rlrun.release.bisect.probes import Prober, diagnose_probes
 from rlrun.release.record.model import Commit, Revision
+from rlrun.release.trials.diffs import Differ
 from rlrun.release.verdict.rules import sentences
 
 log = logging.getLogger(__name__)
@@ -126,6 +128,10 @@ def bisect_probes(span: Span, case: str, prober: Prober, known_failures: Collect
         if names := [name for name, it in worse.items() if it.verdict == "fail" and better[name].verdict == "pass"]:
             raise _swapped(span, f"only it passes {', '.join(names)}")
     return _locate(span, case, regression)
+
+
+def bisect_computation(span: Span, case: str, differ: Differ) -> Bisection:
+    return _locate(span, case, diagnose_computation(differ, case, *_ends(span)))
 
 
 def _ends(span: Span) -> tuple[Revision, Revision]:

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from rlrun.config.checking import name_problem
-from rlrun.config.schema import MAX_RELEASE_LENGTH
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError, unknown
 from rlrun.release.record.model import NO_BASELINE, Record, Revision
@@ -194,10 +192,10 @@ def _unsettled(baseline: Record, names: Sequence[str]) -> list[str]:
 def _older(workspace: Workspace, store: Store, name: str, role: str) -> Record | Revision:
     if record := store.find(name):
         return record
-    if (commit := workspace.commit_of(name)) is None:
+    if workspace.commit_of(name) is None:
         missing = f"{unknown(role, name, store.tags())} It has no record in {store.folder}, and is no git ref."
         raise UsageError(store.damaged.get(name, missing))
-    return workspace.freeze(commit[:12] if name_problem(name, MAX_RELEASE_LENGTH) else name, name)
+    return workspace.freeze_named(name)
 
 
 def _reference(workspace: Workspace, store: Store, tag: str, baseline: Older) -> Older:

@@ -66,6 +66,11 @@ def load_suite(path: Path) -> Suite:
     return Suite(path=path, text=text, cases=cases, **read_keys(keys, SUITE))
 
 
+def case_names(suite: Suite, given: Sequence[str] | None) -> list[str] | None:
+    """The names in options such as `--only a,b`. A case's own name may hold a comma."""
+    return [name.strip() for it in given or () for name in ([it] if it in suite.cases else it.split(","))] or None
+
+
 def select(suite: Suite, only: Sequence[str] | None = None, seeds: int | None = None) -> list[CaseSpec]:
     """The cases that `--only` names or matches, with the number of seeds that `--seeds` gives."""
     wanted: set[str] = set()

@@ -39,11 +39,23 @@ class Preparer:
     """Prepares any case of a suite in any release, once."""
 
     def __init__(
-        self, workspace: Workspace, overrides: Mapping[CaseKey, Sequence[str]] | None = None, dry: bool = False
+        self,
+        workspace: Workspace,
+        overrides: Mapping[CaseKey, Sequence[str]] | None = None,
+        dry: bool = False,
+        checks_configs: bool = True,
     ) -> None:
-        """`overrides` replace the command line's for those cases. If `dry`, no venv is built."""
+        """`overrides` replace the command line's for those cases. If `dry`, no venv is built.
+
+        Without `checks_configs`, a train case is ready seconds sooner, and its conditions lack its config.
+        """
         self.workspace, self._overrides, self._dry = workspace, overrides or {}, dry
+        self._checks_configs = checks_configs
         self._prepared: dict[CaseKey, PreparedCase | UsageError] = {}
+
+    @functools.cached_property
+    def checking_configs(self) -> "Preparer":
+        return self if self._checks_configs else Preparer(self.workspace, self._overrides, self._dry)
 
     def overrides_of(self, revision: Revision, name: str) -> Sequence[str]:
         overrides = self._overrides.get((revision, name), self.workspace.release_overrides)
@@ -58,7 +70,7 @@ class Preparer:
             else:
                 self._prepared[revision, name] = UsageError(f"{revision.tag} is older than the case {name!r}.")
         try:
-            answers = Release(self.workspace, revision).prepare(cases, self._dry) if cases else []
+            answers = Release(self.workspace, revision).prepare(cases, self._dry, self._checks_configs) if cases else []
         except UsageError as error:
             answers = [error] * len(cases)
         self._prepared |= {(revision, case.name): answer for (case, _), answer in zip(cases, answers, strict=True)}
@@ -80,14 +92,16 @@ class Release:
         assert setup
         return setup_job(setup, self._base_python, self.snapshot, self.workspace.launcher, self.revision.tag)
 
-    def prepare(self, cases: Sequence[tuple[CaseSpec, Sequence[str]]], dry: bool) -> "list[PreparedCase | UsageError]":
+    def prepare(
+        self, cases: Sequence[tuple[CaseSpec, Sequence[str]]], dry: bool, checks_configs: bool = True
+    ) -> "list[PreparedCase | UsageError]":
         """Each case with its overrides, ready to run, or why it cannot run. Raises if none can."""
         drafts = [PreparedCase(self, case, tuple(overrides)) for case, overrides in cases]
         if self.venv and dry:  # all that follows needs it built
             return list(drafts)
         if self.venv:
             ensure_built(self.venv, self.setup_job, self.revision.tag)
-        answers = self._preflight([prepared for prepared in drafts if prepared.case.train is not None])
+        answers = self._preflight([it for it in drafts if checks_configs and it.case.train is not None])
         return [self._checked(prepared, answers.get(prepared.case.name)) for prepared in drafts]
 
     def _preflight(self, trains: "Sequence[PreparedCase]") -> dict[str, Checked]:

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from rlrun.config.checking import name_problem
 from rlrun.config.compose import load_config
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.logger import LoggerSettings
 from rlrun.config.overrides import Assignment
+from rlrun.config.schema import MAX_RELEASE_LENGTH
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
-from rlrun.git import find_commit, merge_base, project_root
+from rlrun.git import find_commit, merge_base, project_root, resolve_commit
 from rlrun.launch.snapshot import freeze as snapshots
 from rlrun.launch.snapshot.freeze import Snapshot
 from rlrun.release.record.model import Revision
@@ -50,6 +52,11 @@ class Workspace:
         revision = Revision(tag=tag, commit=snapshot.version.commit, dirty=snapshot.version.dirty, snapshot=snapshot.id)
         self.taken[repr(revision)] = snapshot
         return revision
+
+    def freeze_named(self, ref: str) -> Revision:
+        """The code at a git ref, under that name if a release can have it, and else under its commit's."""
+        is_fit = name_problem(ref, MAX_RELEASE_LENGTH) is None
+        return self.freeze(ref if is_fit else resolve_commit(self.root, ref)[:12], ref)
 
     def is_frozen(self, ref: str) -> bool:
         return f"ref {ref}" in self.taken

@@ -1,0 +1,100 @@
+"""The recorder's files, read back and compared."""
+
+import importlib.util
+import itertools
+import json
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import rlrun.diff
+from rlrun.diff.compare import Rule, error, first_difference
+from rlrun.diff.recording import ACTION, GRADIENT, OBSERVATION, OPTIMISER_STEP, WEIGHTS, Limits, read_recording
+
+BEYOND_ROUNDING = Rule(beyond_rounding=True)
+LARGE = np.random.default_rng(0).normal(size=5000)
+
+
+@pytest.fixture
+def recorded(monkeypatch, tmp_path):
+    def recorded(events):
+        """Each is the name of a stream, a stage and a value."""
+        folder, owners = Path(tempfile.mkdtemp(dir=tmp_path)), {}
+        (folder / "settings.json").write_text(json.dumps({}))
+        monkeypatch.setenv("RLRUN_DIFF", str(folder))
+        file = Path(rlrun.diff.__file__).parent / "injected" / "rlrun_recorder.py"
+        spec = importlib.util.spec_from_file_location("recorder", file)
+        spec.loader.exec_module(recorder := importlib.util.module_from_spec(spec))
+        for name, stage, value in events:
+            if name in owners:
+                recorder._record(owners[name]._rlrun_stream, stage, value, steps=stage == ACTION)
+            else:
+                recorder._open_stream(owners.setdefault(name, SimpleNamespace()), stage, value)
+        return read_recording(folder)
+
+    return recorded
+
+
+def episode(name, first, *actions):
+    return [(name, OBSERVATION, first), *((name, ACTION, action) for action in actions)]
+
+
+def training(*gradients):
+    updates = ([("adam", GRADIENT, it), ("adam", OPTIMISER_STEP, 1.0)] for it in gradients)
+    return [("adam", WEIGHTS, 1.0), *itertools.chain(*updates)]
+
+
+def test_shapes_types_and_the_order_of_keys_make_no_difference(recorded):
+    old = episode("env", {"a": np.ones((2, 1), np.float32), "b": "text"}, 1, -0.0)
+    new = episode("env", {"b": "text", "a": (1, 1)}, np.array([1]), 0.0)
+    assert first_difference(recorded(old), recorded(new), Rule(), (True, True)) is None
+
+
+def test_streams_find_their_partners_in_any_order_and_an_unused_one_is_ignored(recorded):
+    first, second = episode("first", 0.1, 1, 2), episode("second", 0.2, 3, 4)
+    new = recorded([*episode("only reset", 0.3), *second, *first])
+    assert first_difference(recorded(first + second), new, Rule(), (True, True)) is None
+
+
+def test_the_earliest_difference_of_all_streams_is_the_first(recorded):
+    old, new = (recorded([*training(1.0, it), *episode("env", 0, it)]) for it in (1.0, 2.0))
+    found = first_difference(old, new, Rule())
+    assert (old[found.old].stage, found.place, new[found.new].values.tolist()) == (GRADIENT, 3, [2.0])
+
+
+def test_a_shorter_run_differs_only_if_it_ended_or_went_on_without_the_event(recorded):
+    long, short = recorded(episode("env", 0, 1, 1)), recorded(episode("env", 0, 1))
+    assert first_difference(long, short, Rule()) is None
+    assert first_difference(long, short, Rule(), (False, True)).new is None
+    evaluating = recorded([*episode("evaluation", 0, 1), *training(1, 2, 3)])
+    assert first_difference(recorded(training(1, 2, 3)), evaluating, Rule()).old is None
+
+
+@pytest.mark.parametrize("change", [LARGE * 1e-6, np.eye(1, 5000, 1234)[0] * 5, -2 * LARGE])
+def test_the_error_of_a_large_array_is_known_from_its_sketch(recorded, change):
+    old, new = (recorded(training(it))[1] for it in (LARGE, LARGE + change))
+    assert error(old, new) == pytest.approx(np.linalg.norm(change) / np.linalg.norm(LARGE), rel=0.5)
+
+
+@pytest.mark.parametrize(
+    ("factors", "update"),
+    [
+        ([1 + 1e-6] * 8, None),
+        ([1, 1.01, 1, 1.01, 1.01, 1, 1, 1], None),  # kinks
+        ([1, 1, *[1.001] * 6], 3),
+        ([1, 1.5, 1, 1, 1, 1, 1, 1], 2),
+        ([1, 1, 1, np.nan, 1, 1, 1, 1], 4),
+    ],
+)
+def test_a_gradient_is_beyond_rounding_if_its_error_is_large_or_lasts(recorded, factors, update):
+    old, new = (recorded(training(*(LARGE * it for it in each))) for each in ([1] * 8, factors))
+    found = first_difference(old, new, BEYOND_ROUNDING)
+    assert (found and old.updates_at[found.old] + 1) == update
+
+
+def test_a_recording_is_cut_at_its_limits(recorded):
+    whole = recorded([*episode("env", 0, 1, 1, 1), *training(1, 2, 3)])
+    assert [(it.steps, it.updates) for it in map(whole.until, (Limits(2, 9), Limits(9, 2)))] == [(3, 2), (2, 0)]
