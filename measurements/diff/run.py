@@ -1,6 +1,6 @@
 """Measure how often `rlrun diff` is right, and how long it takes.
 
-Usage: python -m measurements.diff.run SCRATCH_FOLDER refactored|bugs|reordered|shipped [NAME ...]
+Usage: python -m measurements.diff.run SCRATCH_FOLDER refactored|bugs|reordered|shipped|checked [NAME ...]
 
 Each trial is a repository of two commits. The second has many harmless edits, and perhaps one change of `planted.py`.
 Other libraries are installed into SCRATCH_FOLDER, and $CLEANRL names a clone of CleanRL. What has been measured is kept
@@ -26,6 +26,8 @@ from measurements.libraries import CLEANRL, SB3, SB3_NEEDS, python_with, site_pa
 
 CHECKOUT, SCRATCH = Path(__file__).parents[2], Path(sys.argv[1]).absolute()
 IGNORED = shutil.ignore_patterns("__pycache__")
+
+FAULTY, MENDED = ([f"stable-baselines3=={it}", "gymnasium==0.29.1", *SB3_NEEDS] for it in ("2.1.0", "2.2.1"))
 
 
 class Library(NamedTuple):
@@ -183,11 +185,30 @@ def bugs() -> None:
 
 
 def shipped() -> None:
-    versions = [[f"stable-baselines3=={it}", "gymnasium==0.29.1", *SB3_NEEDS] for it in ("2.1.0", "2.2.1")]
     case = sb3("Pendulum-v1", "PPO", "use_sde=true", 'policy_kwargs={"squash_output":true}')
-    found = diff("shipped", case, versions[1], *(lambda folder, it=it: copy_sb3(folder, it) for it in versions))
+    found = diff("shipped", case, MENDED, *(lambda folder, it=it: copy_sb3(folder, it) for it in (FAULTY, MENDED)))
     show("Stable-Baselines3 2.2.1 against 2.1.0", found)
     print(*(f"  {it['file']}:{it['line']}, in {it['function']}" for it in found["suspects"]), sep="\n")
 
 
-{"refactored": refactorings, "bugs": bugs, "reordered": reordered, "shipped": shipped}[sys.argv[2]]()
+def checked() -> None:
+    """The same bug as a regression, under the suite that `rlrun init` writes."""
+    folder, python = SCRATCH / "projects" / "checked", python_with(SCRATCH, MENDED)
+
+    def rlrun(*arguments: str) -> None:
+        subprocess.run([sys.executable, "-P", "-m", "rlrun", *arguments], cwd=folder)
+
+    if not folder.exists():
+        copy_sb3(folder, MENDED)
+        shutil.copy(Path(__file__).with_name("gsde_train.py"), folder)
+        commit(folder)
+        rlrun("init", "--script", "gsde_train.py", "--python", str(python))
+        commit(folder)
+        copy_sb3(folder, FAULTY)
+        commit(folder)
+    rlrun("release-check", "--tag", "faulty", "--baseline", "HEAD~", "logger=none")
+
+
+{"refactored": refactorings, "bugs": bugs, "reordered": reordered, "shipped": shipped, "checked": checked}[
+    sys.argv[2]
+]()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from rich.prompt import IntPrompt
 
 from rlrun.errors import install_line
+from rlrun.release.scores.scoring import Scoring
 from rlrun.release.verdict.rules import MIN_CONFIRM_SEEDS
 from rlrun.release.verdict.timing import ROUNDS
 from rlrun.report.console import stderr, stdout
@@ -65,6 +66,11 @@ def _minutes(seconds: float) -> str:
     return f"{math.ceil(seconds)} s" if seconds < 100 else f"{seconds / 60:.0f} min"
 
 
+def _score_text(score: Scoring) -> str:
+    values = "the last value" if score.last == 1 else f"the mean of the last {score.last} values"
+    return f"{values} of {score.pattern or score.key} in {score.file or 'its output'}"
+
+
 def _summary(result: "InitResult") -> Iterator[str]:
     draft, findings = result.draft, result.findings
     if draft.script is None:
@@ -74,10 +80,9 @@ def _summary(result: "InitResult") -> Iterator[str]:
     yield "Command  " + " ".join(shlex.quote(word) if " " in word else word for word in words)
     yield f"Python   {result.python.path}"
     if draft.score and not result.failed:
-        score = draft.score
-        source = f"{score.pattern or score.key} in {score.file or 'its output'}"
-        values = "the last value" if score.last == 1 else f"the mean of the last {score.last} values"
-        yield f"Score    {values} of {source}" + ("" if findings else " (a guess from the script's text)")
+        yield f"Score    {_score_text(draft.score)}" + ("" if findings else " (a guess from the script's text)")
+        if draft.training:
+            yield f"Training {_score_text(draft.training)}, which is judged too"
     if findings and findings.learning:
         yield f"Trial    The score went from {number(findings.learning.start)} to {number(findings.learning.end)}."
         if findings.seed == "works":

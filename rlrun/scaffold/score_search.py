@@ -1,5 +1,6 @@
 """Find the score among all that a trial run wrote and printed."""
 
+import contextlib
 import csv
 import glob
 import importlib.util
@@ -8,11 +9,14 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from rlrun.config.flat import flatten
 from rlrun.launch.jobs.state import JobStatus, open_output
-from rlrun.release.scores.find import NoScoreError
+from rlrun.release.scores.find import NoScoreError, Reading
 from rlrun.release.scores.logs.series import words
 from rlrun.release.scores.logs.text import LABELLED, NUMBER
 from rlrun.release.scores.scoring import Scoring
@@ -27,22 +31,53 @@ _NOT_SCORE = (
 _STEP = r"(?i)(^|[\W_])(time)?(steps?|frames?)$"
 
 
-def find_score(runs: Sequence[JobStatus]) -> Scoring | None:
-    """The likeliest source that gives a score in each of the runs."""
+@dataclass(frozen=True)
+class _Candidate:
+    name: str
+    scoring: Scoring
+    readings: list[Reading]  # one for each run
+
+    @property
+    def varies(self) -> bool:
+        """Unlike a setting."""
+        return len({value for reading in self.readings for _, value in reading.curve}) > 1
+
+    @property
+    def rank(self) -> tuple[bool, ...]:
+        whole = bool(re.search(r"ep|return|total|sum|^r$|^results$", words(self.name)))  # unlike one step's reward
+        stepped = self.readings[0].final_step is not None
+        return self.varies, _is_evaluation(self.name), whole, stepped, self.scoring.file is not None
+
+    def repeats(self, other: "_Candidate") -> bool:
+        """Whether this is the other under a second name, perhaps rounded for printing."""
+        ours, theirs = ([value for _, value in it.readings[0].curve] for it in (self, other))
+        return len(ours) == len(theirs) and np.allclose(ours, theirs, rtol=0.01, atol=0.006)
+
+
+def _candidates(runs: Sequence[JobStatus]) -> list[_Candidate]:
+    """The sources that give a score in each of the runs, the likeliest first."""
     named = [(name, ways) for name, ways in _sources(runs[0]) if _is_score(name)]
     found = []
     for name, ways in sorted(named, key=lambda source: _is_evaluation(source[0]), reverse=True)[:_MAX_TRIES]:
         for scoring in ways:
-            try:
-                readings = [read_job_score(scoring, run) for run in runs]
-            except NoScoreError:
-                continue
-            varies = len({value for reading in readings for _, value in reading.curve}) > 1  # unlike a setting
-            whole = bool(re.search(r"ep|return|total|sum|^r$|^results$", words(name)))  # unlike one step's reward
-            stepped = readings[0].final_step is not None
-            found.append(((varies, _is_evaluation(name), whole, stepped, scoring.file is not None), scoring))
-            break
-    return max(found, key=lambda each: each[0])[1] if found else None
+            with contextlib.suppress(NoScoreError):
+                found.append(_Candidate(name, scoring, [read_job_score(scoring, run) for run in runs]))
+                break
+    return sorted(found, key=lambda it: it.rank, reverse=True)
+
+
+def find_score(runs: Sequence[JobStatus]) -> Scoring | None:
+    return next((it.scoring for it in _candidates(runs)), None)
+
+
+def find_training_return(runs: Sequence[JobStatus]) -> Scoring | None:
+    """The likeliest return of the training episodes, where the score is an evaluation's."""
+    if not (found := _candidates(runs)) or _is_training(found[0].name):
+        return None
+    score = found[0]
+    others = [it for it in found if it.varies and not (_is_evaluation(it.name) or it.repeats(score))]
+    named = [it for it in others if _is_training(it.name)]
+    return next((it.scoring for it in named or (others if _is_evaluation(score.name) else ())), None)
 
 
 def why_unread(run: JobStatus) -> str:
@@ -67,6 +102,10 @@ def _is_score(name: str) -> bool:
 
 def _is_evaluation(name: str) -> bool:
     return bool(re.search(r"\b(eval|test|valid)|^results$", words(name)))
+
+
+def _is_training(name: str) -> bool:
+    return not _is_evaluation(name) and bool(re.search(r"\b(train|rollout|collect|ep rew)", words(name)))
 
 
 def _sources(run: JobStatus) -> Iterator[tuple[str, list[Scoring]]]:

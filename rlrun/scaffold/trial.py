@@ -27,7 +27,7 @@ from rlrun.scaffold import budget as budgets
 from rlrun.scaffold.calling import Script
 from rlrun.scaffold.hydra_options import options_in_config
 from rlrun.scaffold.options import options_in_help
-from rlrun.scaffold.score_search import find_score, values_seen, why_unread
+from rlrun.scaffold.score_search import find_score, find_training_return, values_seen, why_unread
 from rlrun.scaffold.writing import SUITE, Draft, suite_text
 
 log = logging.getLogger(__name__)
@@ -176,7 +176,9 @@ class _DraftRunner:
             last=budgets.values_to_average(reading.curve),
             expected_step=0 if _chooses_its_end(rounds) else None,
         )
-        draft = replace(last.draft, score=score, final_step=reading.final_step, start=learning.start)
+        if training := find_training_return(last.runs):
+            training = replace(training, last=budgets.values_to_average(read_job_score(training, last.runs[0]).curve))
+        draft = replace(last.draft, score=score, training=training, final_step=reading.final_step, start=learning.start)
         draft = replace(draft, timeout_min=max(draft.timeout_min, math.ceil(seconds / 6)))  # ten times a run
         return Findings(draft=draft, failure=failure, learning=learning, seed=seed, seconds=seconds)
 

@@ -32,6 +32,7 @@ class Draft:
     exclude: Sequence[str] = ()
     budget: int | None = None
     score: Scoring | None = None
+    training: Scoring | None = None  # the training return, where the score is an evaluation's
     final_step: float | None = None  # of the trial
     start: float | None = None  # the trial's score before it had learned
     timeout_min: float = 30

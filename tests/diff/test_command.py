@@ -1,7 +1,9 @@
 """`rlrun diff` and bisection by it, run as a user would."""
 
+import html
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -171,3 +173,21 @@ def test_bisection_finds_the_first_commit_that_computes_differently_with_one_run
 def test_bad_arguments_are_refused(arguments, words):
     start()
     assert words in rlrun("diff", *arguments, expect=2).stderr
+
+
+def test_a_check_names_the_line_of_a_regression_in_every_report():
+    scored = TABULAR + "print('score', 100 * target(0, 1, True) + rng.normal())\n"
+    case = {"command": ["{python}", "train.py", "{seed}"], "score": {"pattern": "score (.+)"}, "seeds": 3}
+    case |= {"lower_is_better": True, "scale": 100}
+    files = {"start.json": '{"value": 1.0}', "rlrun-suite.yaml": json.dumps({"cases": {"toy": case}})}
+    git("tag", "v1", commit({"train.py": scored, **files}))
+    write({"train.py": scored.replace("(1 - terminated) * future", "future + 0 * (reward < 1)")})
+    shown = rlrun("release-check", "--tag", "v2", "--baseline", "v1", "--junit", "junit.xml", "logger=none", expect=1)
+    found = json.loads(Path("releases/v2.json").read_text())["cases"]["toy"]["baseline"]["diff"]
+    assert (found["verdict"], found["suspects"][0]["function"], found["confirmed"]) == ("different", "target", True)
+
+    rlrun("report", "--out", "site")
+    page = html.unescape(Path("site/release-v2.html").read_text())
+    junit = "".join(ElementTree.parse("junit.xml").getroot().itertext())
+    for text in (shown.stdout, Path("releases/v2.md").read_text(), junit, page):
+        assert "Diff against v1: different." in text and "+ return reward + future + 0 * (reward < 1)" in text

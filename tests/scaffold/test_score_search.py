@@ -4,7 +4,7 @@ from tensorboardX import SummaryWriter
 
 from rlrun.launch.jobs.state import JobStatus
 from rlrun.release.trials.results import read_job_score
-from rlrun.scaffold.score_search import find_score
+from rlrun.scaffold.score_search import find_score, find_training_return
 from tests.support.projects import write
 
 
@@ -71,3 +71,18 @@ def test_an_evaluation_wins_over_events_and_events_win_over_the_output(tmp_path)
     assert curve(run) == [(10, 5), (20, 10)]
     np.savez(run.out / "evaluations", timesteps=[10, 20], results=[[1, 3], [5, 7]], ep_lengths=[[1, 1], [1, 1]])
     assert curve(run) == [(10, 2), (20, 6)]
+
+
+@pytest.mark.parametrize(
+    ("printed", "training"),
+    [
+        ("eval return: 3 episode return: 1\neval return: 4 episode return: 2", 2),
+        ("steps=1, episode_reward=3\n| ep_rew_mean | 8 |\nsteps=2, episode_reward=4\n| ep_rew_mean | 9 |", 9),
+        ("eval return: 3.141 mean reward: 3.14\neval return: 4.141 mean reward: 4.14", None),
+        ("train return: 1 train reward: 5\ntrain return: 2 train reward: 6", None),
+    ],
+)
+def test_a_training_return_is_found_only_beside_an_evaluation_that_it_does_not_repeat(printed, training, tmp_path):
+    run = run_in(tmp_path, printed)
+    found = find_training_return([run])
+    assert (found and read_job_score(found, run).score) == training

@@ -50,8 +50,11 @@ def init(capsys, monkeypatch, tmp_path_factory):
 
 
 def test_the_budget_grows_until_learning_shows_and_only_the_two_files_are_left(init):
-    commit(learner(LONG, gain=0.01, before="open('scratch', 'w')") | {"docs/film.gif": "x" * 2_000_000})
+    script = learner(LONG, gain=0.01, before="open('scratch', 'w')")["train.py"]
+    commit({"train.py": script.replace("return=", "return={step} eval_return="), "docs/film.gif": "x" * 2_000_000})
     result, case, said = init()
+    training = case.more_scores["training"].scoring
+    assert ("eval_return" in case.score.pattern, "eval_return" in training.pattern, training.last) == (True, False, 10)
     assert case.command[1:] == ("train.py", "--seed", "{seed}", "--steps", "16384")
     assert (case.score.last, case.score.expected_step, load_suite(Path(SUITE)).exclude) == (10, None, ("docs",))
     assert result.findings.seed == "works" and "a check of 10 runs takes" in said and "warning" not in said

@@ -18,6 +18,15 @@ def at_first(scores, then):
     return lambda rng, index: scores[index] if index < len(scores) else then(rng, index)
 
 
+def with_more(own, **more):
+    """A score function whose runs have further scores."""
+
+    def run(rng, index):
+        return own(rng, index), {name: draw(rng, index) for name, draw in more.items()}
+
+    return run
+
+
 def crash(rng, index):
     return Trial(index=index, seed=index, status="failed", error="ZeroDivisionError.")
 
@@ -54,9 +63,16 @@ class World:
         score = self.releases[request.revision.tag][request.case](random.Random(key), request.index)
         if isinstance(score, Trial):
             return score
+        score, more = score if isinstance(score, tuple) else (score, {})
         seconds = self.seconds(request, interleaved)
         return Trial(
-            index=request.index, seed=request.index, score=score, seconds=seconds, fingerprint=key, machine="a"
+            index=request.index,
+            seed=request.index,
+            score=score,
+            more_scores=more,
+            seconds=seconds,
+            fingerprint=key,
+            machine="a",
         )
 
     def run(self, requests):

@@ -74,8 +74,10 @@ def command(
         differ = Differ(preparer, fresh_path("diff"), Limits.of(updates, steps), job_progress)
         result = bisect_computation(span, case, differ)
     else:
-        cache = TrialCache(runner, case, prepared.criteria, chosen.seeds)
-        result = bisect(span, cache, chosen.seeds, measure.value if measure else None)
+        cache = TrialCache(runner, case, prepared.criteria, chosen.seeds, chosen.more_scores)
+        result = bisect(
+            span, cache, chosen.seeds, ("time" if measure == Measure.time else "score") if measure else None
+        )
     if as_json:
         show_json(bisection_json(result))
     else:

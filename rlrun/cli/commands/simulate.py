@@ -23,6 +23,9 @@ def command(
     releases: Annotated[int, typer.Option(min=1, max=100_000, help="Releases to simulate in each scenario.")] = 500,
     cases: Annotated[int, typer.Option(min=1, max=1000, help="Cases in the suite; the file's are repeated.")] = 25,
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Screening seeds a case.")] = 5,
+    more_scores: Annotated[
+        int, typer.Option(min=0, max=20, help="Further scores a case. One case's drop is then in the last alone.")
+    ] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Measure how often the verdict is wrong, on releases resampled from your own scores.
@@ -48,7 +51,7 @@ def command(
     outcomes = []
     for scenario in SCENARIOS:
         log.info("Simulating: %s", scenario.name)
-        outcomes.append(simulate(pools, scenario, releases=releases, cases=cases, seeds=seeds))
+        outcomes.append(simulate(pools, scenario, releases=releases, cases=cases, seeds=seeds, more_scores=more_scores))
     if as_json:
         show_json([dataclasses.asdict(outcome) for outcome in outcomes])
         return

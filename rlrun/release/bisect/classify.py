@@ -1,13 +1,16 @@
 """How a bad commit differs from a good one (a crash, its score or its time), and which of the two another resembles."""
 
+import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 from rlrun import stats
 from rlrun.errors import NoAnswerError, UsageError
 from rlrun.release.record.model import NOT_STARTED, Criteria, Revision, Timing, Trial, finished_scores
+from rlrun.release.record.views import trials_by
+from rlrun.release.suite.cases import ScoreSpec
 from rlrun.release.verdict import blame, rules, timing
 from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX, Request, Runner
 
@@ -34,9 +37,28 @@ class Regression(Protocol):
 class TrialCache:
     """The runs of one case, each asked for once."""
 
-    def __init__(self, runner: Runner, case: str, criteria: Criteria, screening_seeds: int = 5) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        case: str,
+        criteria: Criteria,
+        screening_seeds: int = 5,
+        more_scores: Mapping[str, ScoreSpec] | None = None,
+    ) -> None:
         self.runner, self.case, self.criteria, self._screening_seeds = runner, case, criteria, screening_seeds
         self._trials: dict[Request, Trial] = {}
+        self._more_scores = more_scores or {}
+        self.score: str | None = None  # which of the further scores its trials have as their own
+
+    def by_each_score(self, good: Sequence[Trial], bad: Sequence[Trial]) -> "Iterator[TrialCache]":
+        """Itself, and then the same runs by each further score that the good end has."""
+        yield self
+        for name, spec in self._more_scores.items():
+            if all(name in trial.more_scores for trial in ([*good, *bad] if spec.built_in else good)):
+                view = copy.copy(self)
+                view.score = name
+                view.criteria = rules.training_criteria(good, self.criteria) if spec.built_in else spec.criteria
+                yield view
 
     def trials(self, revisions: Sequence[Revision], positions: Sequence[int]) -> list[list[Trial]]:
         """The seeds come in a release check's order, screening and then fresh, so that its runs can be used."""
@@ -46,7 +68,7 @@ class TrialCache:
         wanted = [[Request(revision, self.case, index) for index in indices] for revision in revisions]
         if missing := [request for requests in wanted for request in requests if request not in self._trials]:
             self._trials.update(zip(missing, self.runner.run(missing), strict=True))
-        return [[self._trials[request] for request in requests] for requests in wanted]
+        return [trials_by([self._trials[request] for request in requests], self.score) for requests in wanted]
 
     def looks_swapped(self, good: Revision, bad: Revision) -> bool:
         """Whether the runs so far show `good` to be the worse one."""
@@ -191,24 +213,32 @@ def _diagnose_score(cache: TrialCache, good: Revision, bad: Revision, least_seed
             raise NoAnswerError(f"{bad.tag} fails: {new[0].error}\n{blame.shared_with(good.tag)}")
         if fault := _fault(old):
             raise UsageError(f"The good end, {good.tag}, fails: {fault.error}\nChoose a commit that runs.")
-        if fault := _fault(new):
-            whole = [new.index(max(new, key=lambda it: it.final_step or 0))] if fault.final_step else []
-            positions = list(dict.fromkeys([new.index(fault), *whole]))
-            return Crash(cache, positions, f"{bad.tag} fails where {good.tag} runs: {fault.error}")
-        if rules.identical(old, new):
+        views, effects = list(cache.by_each_score(old, new)), []
+        for view in views:
+            old, new = view.trials([good, bad], range(seeds))
+            if fault := _fault(new):
+                whole = [new.index(max(new, key=lambda it: it.final_step or 0))] if fault.final_step else []
+                positions = list(dict.fromkeys([new.index(fault), *whole]))
+                return Crash(view, positions, f"{bad.tag} fails where {good.tag} runs: {fault.error}")
+            if rules.identical(old, new):
+                continue
+            effects.append(effect := rules.measure(old, new, view.criteria))
+            if effect.above_min_effect and stats.permutation_p(effect.old, effect.new) <= ENDS_ALPHA / len(views):
+                before, after = (stats.mean(finished_scores(trials)) for trials in (old, new))
+                score = "The score" if view.score is None else f"The score {view.score!r}"
+                description = (
+                    f"{score} goes from {before:.6g} at {good.tag} to {after:.6g} at {bad.tag}, on {seeds} seeds."
+                )
+                return ScoreDrop(view, good, bad, seeds, description)
+        if not effects:
             return "Their results are identical."
-        effect = rules.measure(old, new, cache.criteria)
-        if effect.above_min_effect and stats.permutation_p(effect.old, effect.new) <= ENDS_ALPHA:
-            before, after = (stats.mean(finished_scores(trials)) for trials in (old, new))
-            description = (
-                f"The score goes from {before:.6g} at {good.tag} to {after:.6g} at {bad.tag}, on {seeds} seeds."
-            )
-            return ScoreDrop(cache, good, bad, seeds, description)
-        if not effect.above_min_effect and effect.bound is not None and effect.bound <= cache.criteria.tolerance:
+        if all(
+            not it.above_min_effect and it.bound is not None and it.bound <= it.criteria.tolerance for it in effects
+        ):
             break
-    if effect.bound is None:
+    if len(bounds := [effect.bound for effect in effects if effect.bound is not None]) < len(effects):
         return f"{seeds} seeds show no drop. {rules.NEEDS_SCALE}"
-    return f"{seeds} seeds show no drop, and rule out one of over {rules.percent(max(effect.bound, 0))}."
+    return f"{seeds} seeds show no drop, and rule out one of over {rules.percent(max(*bounds, 0))}."
 
 
 def _diagnose_time(cache: TrialCache, good: Revision, bad: Revision) -> Regression | str:

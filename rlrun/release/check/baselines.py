@@ -11,7 +11,7 @@ from dataclasses import replace
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.state import read_state
 from rlrun.release.check.plan import Plan, revision_of
-from rlrun.release.record.model import CaseResult, Record, Revision, Trial, finished_scores, suite_settings
+from rlrun.release.record.model import CaseResult, MoreScore, Record, Revision, Trial, finished_scores, suite_settings
 from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.trials import conditions
 from rlrun.release.trials.prepare import CaseKey, PreparedCase
@@ -115,8 +115,12 @@ class LineUp:
                 return f"{tag} was recorded on another task"
         elif old.conditions.task not in ({}, conditions.scoring_task(theirs)) and not self._read_again(theirs):
             return f"The score is now read in another way, and the files of {tag} do not have it"
-        if not any(trial.metrics for trial in self._old[case.name].trials):
-            self._read_metrics(theirs)
+        lacking = self._lacking_scores(theirs)
+        if (lacking or not any(trial.metrics for trial in old.trials)) and not self._read_the_rest(theirs):
+            # Metrics decide nothing, and the same weights need no training return, so no run is spent on those.
+            same = rules.identical(old.trials, ours.trials)
+            if needed := [name for name in lacking if not (same and ours.more_scores[name].built_in)]:
+                return f"The record of {tag} lacks the score {needed[0]!r}"
         self._call_it_one_case(case.name)
         return ""
 
@@ -128,6 +132,23 @@ class LineUp:
             task = ours.task if "suite.command" in theirs and "suite.command" in ours.settings else old.task
             lined_up = replace(old, task=task, settings=settings | suite_settings(ours.settings))
             self._old[name] = replace(self._old[name], conditions=lined_up)
+        case = self._workspace.case_in(self._old[name].code, name)
+        assert case
+        more = {
+            it: more if it in case.more_scores else MoreScore()
+            for it, more in self._new.cases[name].more_scores.items()
+        }
+        self._old[name] = replace(self._old[name], more_scores=more)
+
+    def _lacking_scores(self, theirs: CaseSpec) -> list[str]:
+        """Today's further scores that the older release should have, and that its record lacks or read otherwise."""
+        recorded = {name: it.source for name, it in self._old[theirs.name].more_scores.items()}
+        wanted = self._new.cases[theirs.name].more_scores
+        return [
+            name
+            for name, it in theirs.more_scores.items()
+            if name in wanted and recorded.get(name) != it.scoring.source
+        ]
 
     def _from_files(self, theirs: CaseSpec) -> dict[int, Trial]:
         """By index, the older release's scored runs as today's suite reads their files. Empty unless all have one."""
@@ -140,11 +161,13 @@ class LineUp:
         read = {it.trial.index: it.trial for it in unless_short(results, theirs.score.expected_step)}
         return {} if any(trial.score is None for trial in read.values()) else read
 
-    def _read_metrics(self, theirs: CaseSpec) -> None:
-        """For a record that has none. They decide nothing, so no run is spent on them."""
+    def _read_the_rest(self, theirs: CaseSpec) -> bool:
+        """Add the metrics and the further scores to the recorded runs. False if their files are gone."""
         old, read = self._old[theirs.name], self._from_files(theirs)
-        trials = [replace(trial, metrics=read.get(trial.index, trial).metrics) for trial in old.trials]
+        pairs = ((trial, read.get(trial.index, trial)) for trial in old.trials)
+        trials = [replace(a, metrics=b.metrics, more_scores=b.more_scores, more_errors=b.more_errors) for a, b in pairs]
         self._old[theirs.name] = replace(old, trials=trials)
+        return bool(read)
 
     def _read_again(self, theirs: CaseSpec) -> bool:
         """Take today's score from the files that the older release's runs left. False unless they all have it."""

@@ -35,10 +35,10 @@ def bisection(plan: Plan, record: Record, baseline: Record | None) -> Sequence[s
     if baseline is None or record.dirty or record.commit_count < 2:
         return []
     for name, case in record.cases.items():
-        if not (case.fails and (old := case.baseline)) or old.outside or (good := baseline.cases[name].code).dirty:
+        if not (case.fails and (old := case.baseline)) or (good := baseline.cases[name].code).dirty:
             continue
         crashes_anew = None in case.scores and None not in old.old_scores
-        if old.verdict == "regressed" or old.timing.verdict == "slower" or crashes_anew or newly_failing(case):
+        if case.regressed_since("baseline") or old.timing.verdict == "slower" or crashes_anew or newly_failing(case):
             suite = plan.workspace.suite.path
             command = ["rlrun", "bisect", "--good", f"{good.commit!s:.7}", "--bad", f"{record.commit!s:.7}"]
             command += ["--case", name, *["--suite", _suite_name(suite)] * (suite != DEFAULT_FILE)]

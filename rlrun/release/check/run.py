@@ -11,10 +11,12 @@ from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
 from rlrun.probes.runner import first_jobs as first_probe_jobs
 from rlrun.release.check import baselines, remarks
+from rlrun.release.check.diffs import with_diffs
 from rlrun.release.check.explain import explain
 from rlrun.release.check.plan import Older, Plan
 from rlrun.release.record.model import CaseResult, Record, Revision, finished_scores
 from rlrun.release.record.store import Store, can_name_release
+from rlrun.release.trials.diffs import Differ
 from rlrun.release.trials.prepare import PreparedCase, Preparer
 from rlrun.release.trials.runner import JobRunner, case_learner, trial_job
 from rlrun.release.trials.screening import probe_cases, screen
@@ -97,6 +99,9 @@ def run_check(
         judged.cases[name] = replace(case, verdict="new") if (case := judged.cases[name]).cleared else case
     judged = _with_old_trials(judged, baseline, plan.store)
     judged = explain(judged, olders, plan.workspace.root if plan.revision.commit else None)
+    judged = with_diffs(
+        judged, baseline, reference, Differ(runner.preparer, runner.folder / "diff", display=runner.display)
+    )
     return replace(judged, notes=[*judged.notes, *remarks.bisection(plan, judged, baseline)])
 
 

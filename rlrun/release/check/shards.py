@@ -97,7 +97,13 @@ def merge_shards(plan: Plan, preparer: Preparer, places: Sequence[Path]) -> Reco
             (ours.dirty or not ours.commit) and theirs.snapshot != ours.snapshot
         ):
             raise UsageError(f"{file} ran other code than is here. Run the shards and the merge on one commit.")
-        if as_asked(case.conditions) != as_asked(prepared.conditions) or len(case.trials) != wanted.seeds:
+        more = {
+            name: it.unjudged
+            for name, it in prepared.case.more_scores.items()
+            if name in case.more_scores or not it.built_in
+        }
+        asked = [as_asked(prepared.conditions), wanted.seeds, more]
+        if [as_asked(case.conditions), len(case.trials), case.more_scores] != asked:
             raise UsageError(f"{file} ran {wanted.name!r} differently. Give the shards and the merge the same options.")
         cases[wanted.name] = replace(case, code=ours, criteria=prepared.criteria)
     return record_of(plan, plan.revision, cases)

@@ -153,11 +153,14 @@ def _check_case(name: str, case: CaseResult) -> None:
     if repeated := [seed for seed, count in seeds.items() if count > 1]:
         raise ValueError(f"the case {name!r} has the seed {repeated[0]} twice")
     for trial in case.trials + case.fresh:
-        if not math.isfinite(trial.score or 0) or (trial.score is None) == (trial.status == "finished"):
+        if not all(map(math.isfinite, (trial.score or 0, *trial.more_scores.values()))) or (trial.score is None) == (
+            trial.status == "finished"
+        ):
             raise ValueError(f"the case {name!r} has a {trial.status} run with the score {trial.score}")
         if not 0 <= (trial.seconds or 0) < math.inf:
             raise ValueError(f"the case {name!r} has a run of {trial.seconds} seconds")
-        if empty := [metric for metric, parts in trial.metrics.items() if not parts]:
+        if empty := [metric for metric, parts in trial.metrics.items() if not parts or not math.isfinite(sum(parts))]:
             raise ValueError(f"the case {name!r} has a run with no value for the metric {empty[0]!r}")
-    if case.criteria.tolerance <= 0 or (case.criteria.scale is not None and case.criteria.scale <= 0):
-        raise ValueError(f"the tolerance and scale of the case {name!r} must be above 0")
+    for criteria in (case.criteria, *(it.criteria for it in case.more_scores.values())):
+        if criteria.tolerance <= 0 or (criteria.scale is not None and criteria.scale <= 0):
+            raise ValueError(f"the tolerance and scale of the case {name!r} must be above 0")

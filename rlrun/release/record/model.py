@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from rlrun.diff.result import CaseDiff
 from rlrun.probes.result import ProbeResult, ProbeVerdict
 from rlrun.release.record.bench_table import BenchTable
 
@@ -21,6 +22,7 @@ CaseVerdict = Literal[
 ]
 TimeVerdict = Literal["same", "faster", "slower", "inconclusive", "not_comparable"]
 ReleaseVerdict = Literal["pass", "fail", "incomplete"]
+Side = Literal["baseline", "reference"]  # the older releases that a case is compared with
 Curve = list[tuple[float, float]]  # (step, value), by rising step
 Band = list[tuple[float, float, float]]  # the lowest seed, the mean and the highest, in each part of a log
 
@@ -48,6 +50,8 @@ class Trial:
     seed: int | None = None  # None for a script that takes none
     status: Literal["finished", "failed", "lost"] = "finished"
     score: float | None = None  # finite if finished, else None
+    more_scores: dict[str, float] = field(default_factory=dict)
+    more_errors: dict[str, str] = field(default_factory=dict)  # why a finished run lacks a further score
     seconds: float | None = None
     final_step: float | None = None
     fingerprint: str | None = None  # of the final weights or, for a script, of every value that it reported
@@ -149,9 +153,23 @@ class Comparison:
     outside: bool = False  # the drop comes from outside the repository; the five figures are then against the record
     final_steps: tuple[float, float] | None = None  # the old runs' and the new, if they differ
     parting: Divergence | None = None
+    diff: CaseDiff | None = None  # of a case that regressed
     changes: list[Change] = field(default_factory=list)
     timing: Timing = Timing()
     old_probes: dict[str, ProbeVerdict] = field(default_factory=dict)  # of a probe case, in place of any figures
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoreScore:
+    """A further score of a case. Its values are in the case's trials: see `views.py`."""
+
+    source: dict[str, Any] = field(default_factory=dict)  # its file, key, pattern and `last`; empty before it existed
+    criteria: Criteria = Criteria()
+    built_in: bool = False  # a train case's mean training return, which has the criteria and the scale of the case
+    verdict: CaseVerdict = "new"
+    reason: str = ""
+    baseline: Comparison | None = None
+    reference: Comparison | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +182,7 @@ class CaseResult:
     trials: list[Trial] = field(default_factory=list)  # the screening seeds; none for a removed case
     probes: dict[str, ProbeResult] = field(default_factory=dict)  # what a probe case has in place of trials
     known_failures: list[str] = field(default_factory=list)  # the probes that fail nothing
+    more_scores: dict[str, MoreScore] = field(default_factory=dict)
     fresh: list[Trial] = field(default_factory=list)  # the confirming seeds
     verdict: CaseVerdict = "new"
     time_verdict: TimeVerdict = "not_comparable"
@@ -186,6 +205,11 @@ class CaseResult:
     def seconds(self) -> list[float | None]:
         return [trial.seconds for trial in self.trials]
 
+    def regressed_since(self, older: Side) -> bool:
+        """Whether any score did, through a change in the repository."""
+        comparisons = [getattr(it, older) for it in (self, *self.more_scores.values())]
+        return any(it and it.verdict == "regressed" and not it.outside for it in comparisons)
+
     @property
     def fails(self) -> bool:
         return self.verdict in ("regressed", "failed") or self.time_verdict == "slower"
@@ -197,10 +221,11 @@ class CaseResult:
     @property
     def unsettled(self) -> bool:
         """Whether some question about it has no answer, although nothing fails it."""
+        scores: list[CaseResult | MoreScore] = [self, *self.more_scores.values()]
         return not self.fails and (
-            self.verdict in ("inconclusive", "not_comparable", "incomplete")
+            any(it.verdict in ("inconclusive", "not_comparable", "incomplete") for it in scores)
             or self.time_verdict == "inconclusive"
-            or (self.reference is not None and self.reference.verdict in ("inconclusive", "not_comparable"))
+            or any(it.reference and it.reference.verdict in ("inconclusive", "not_comparable") for it in scores)
             or any(trial.traceback for trial in self.trials)
         )
 

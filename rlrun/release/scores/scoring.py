@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from rlrun.runs.metrics import EVAL_RETURN
 
 NO_STEP = "none"  # as `score.step`
+MAX_VALUES = 10_000_000  # of a log; as `score.last`, it stands for all of them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,3 +19,9 @@ class Scoring:
     step: str | None = None  # None: the first of the usual names that the file has; `NO_STEP`: no steps
     last: int = 1
     expected_step: float | None = None  # None: as far as the case's other seeds got
+
+    @property
+    def source(self) -> dict[str, str | int]:
+        """What decides the score's value. Scores of two releases are comparable only if this is equal."""
+        way = {"file": self.file, "key": None if self.pattern else self.key, "pattern": self.pattern}
+        return {**{name: value for name, value in way.items() if value is not None}, "last": self.last}

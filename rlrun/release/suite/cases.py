@@ -8,10 +8,12 @@ from pathlib import Path
 
 from rlrun.launch.jobs.job import fill
 from rlrun.probes.options import ProbeOptions
-from rlrun.release.record.model import Criteria
-from rlrun.release.scores.scoring import Scoring
+from rlrun.release.record.model import Criteria, MoreScore
+from rlrun.release.scores.scoring import MAX_VALUES, Scoring
+from rlrun.runs.metrics import TRAIN_RETURN
 
 MAX_SEEDS = 1000
+TRAINING = "training"  # the name of the further score that every train case has
 _SEED_RANGE = 1_000_000_007  # a prime that leaves room below 2**31 for scripts that add a rank
 
 
@@ -28,6 +30,22 @@ class ProbeSpec:
     known_failures: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class ScoreSpec:
+    """One of a case's `more_scores`."""
+
+    scoring: Scoring
+    criteria: Criteria = field(default_factory=Criteria)
+    built_in: bool = False
+
+    @property
+    def unjudged(self) -> MoreScore:
+        return MoreScore(source=self.scoring.source, criteria=self.criteria, built_in=self.built_in)
+
+
+MEAN_TRAINING_RETURN = ScoreSpec(Scoring(key=TRAIN_RETURN, last=MAX_VALUES), built_in=True)
+
+
 @dataclass(frozen=True, kw_only=True)
 class CaseSpec:
     """One thing to run: `train` overrides or a `command`. It is scored on several seeds or, with `probe`, probed."""
@@ -38,6 +56,7 @@ class CaseSpec:
     command: tuple[str, ...] | None = None
     probe: ProbeSpec | None = None
     score: Scoring = field(default_factory=Scoring)
+    more_scores: Mapping[str, ScoreSpec] = field(default_factory=dict)
     seeds: int = 5  # to score, so a probe case has none
     criteria: Criteria = field(default_factory=Criteria)
     timeout_min: float | None = None

@@ -17,8 +17,18 @@ from rlrun.config.yaml_file import read_yaml_text
 from rlrun.errors import UsageError, unknown
 from rlrun.launch.jobs.job import fill
 from rlrun.release.record.model import Criteria
-from rlrun.release.suite.cases import CaseSpec, Suite
-from rlrun.release.suite.schema import CASE, CRITERIA, MAX_SEEDS, SCORE_SOURCE, SCORED_ONLY, SUITE, Keys, read_keys
+from rlrun.release.suite.cases import MEAN_TRAINING_RETURN, TRAINING, CaseSpec, ScoreSpec, Suite
+from rlrun.release.suite.schema import (
+    CASE,
+    CRITERIA,
+    MAX_SEEDS,
+    SCORE_SOURCE,
+    SCORED_ONLY,
+    SUITE,
+    Keys,
+    read_keys,
+    read_more_scores,
+)
 from rlrun.release.suite.yaml_source import YamlValue, parse_yaml
 
 DEFAULT_FILE = Path("rlrun-suite.yaml")
@@ -26,7 +36,7 @@ MAX_RUNS = 10_000  # cases times seeds
 MAX_NAME_LENGTH = 200
 MAX_CASE_VALUES = 2_000_000  # over all cases, each with its own copy of the defaults
 # Groups of the defaults that a case adds to; it replaces all else.
-_MERGED = ("score", "probe", "variables", "resources")
+_MERGED = ("score", "more_scores", "probe", "variables", "resources")
 _KINDS = ("train", "command", "probe")
 
 
@@ -91,7 +101,7 @@ def _case_keys(node: YamlValue, also: Sequence[str] = ("matrix", "before")) -> K
     """The keys of a case. An empty value stays, because it takes back a default."""
     if node.value is None:
         return {}
-    node.mapping([*CASE, *CRITERIA, *also])
+    node.mapping([*CASE, "more_scores", *CRITERIA, *also])
     return node.mapping()
 
 
@@ -117,6 +127,8 @@ def _without_inherited_scoring(keys: Keys, defaults: Keys) -> Keys:
 
 
 def _merge(below: Keys, above: Keys) -> Keys:
+    if "train" in above and "train" not in below and "score" in below:  # these too are about a script's logs
+        below = _without(below, ["more_scores"])
     merged = below | above
     if above.keys() & _KINDS:
         merged = _without(merged, {*_KINDS} - above.keys())
@@ -214,12 +226,20 @@ def _case(name: str, node: YamlValue, keys: Keys) -> CaseSpec:
     with contextlib.suppress(InvalidVersion):  # commits have no order of their own, so the file's order holds
         variants = sorted(variants, key=lambda variant: Version(variant[0]))
     criteria = Criteria(**read_keys(keys, CRITERIA))
+    given["more_scores"] = _more_scores(keys, criteria, is_trained="train" in given and "probe" not in given)
     case = CaseSpec(name=name, place=node.place, criteria=criteria, before=tuple(variants), **given)
     if case.probe and not case.takes("env_id"):
         mistaken = " {env} is the folder of the Python environment." if case.takes("env") else ""
         fix = "Put that where the script takes its environment's id."
         raise keys["probe"].error(f"the command of {name!r} has no {{env_id}}. {fix}{mistaken}")
     return case
+
+
+def _more_scores(keys: Keys, criteria: Criteria, is_trained: bool) -> dict[str, ScoreSpec]:
+    scores: dict[str, ScoreSpec | None] = {TRAINING: MEAN_TRAINING_RETURN} if is_trained else {}
+    if (node := keys.get("more_scores")) and node.value is not None:
+        scores |= read_more_scores(node, criteria)
+    return {name: score for name, score in scores.items() if score}
 
 
 def _refuse_scoring(keys: Keys) -> None:

@@ -3,27 +3,33 @@
 import dataclasses
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, get_args
 
+from rlrun.config.checking import name_problem
 from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import Assignment
 from rlrun.errors import UsageError, unknown
 from rlrun.launch.jobs.resources import with_resources
 from rlrun.probes.options import NAMES, Actions, ProbeOptions
 from rlrun.probes.training import train_overrides
+from rlrun.release.record.model import Criteria
 from rlrun.release.scores.formats import FORMATS
-from rlrun.release.scores.scoring import NO_STEP, Scoring
-from rlrun.release.suite.cases import MAX_SEEDS, ProbeSpec, Setup
+from rlrun.release.scores.scoring import MAX_VALUES, NO_STEP, Scoring
+from rlrun.release.suite.cases import MAX_SEEDS, ProbeSpec, ScoreSpec, Setup
 from rlrun.release.suite.yaml_source import YamlValue
 from rlrun.runs.redaction import is_secret
 
 # A check sets these for each run.
 RESERVED_KEYS = ("seed", "run_dir", "release", "case")
+MAX_MORE_SCORES = 20
+_MAX_SCORE_NAME = 100
 
 _SHELL_OPERATORS = {"|", "||", "&&", ">", ">>", "<", "2>", "2>&1"}
 _RESOURCES = ("gpus", "cpus", "mem_gb", "runs_per_gpu", "partition", "account", "qos", "constraint")
+_SOURCES = ("key", "pattern", "file")
+_OWN_CRITERIA = ("tolerance", "random", "scale", "lower_is_better")  # that a further score may set
 
 Keys = dict[str, YamlValue]
 Readers = Mapping[str, Callable[[YamlValue], Any]]
@@ -93,14 +99,36 @@ def _pattern(node: YamlValue) -> str:
     return pattern.pattern
 
 
-def _scoring(node: YamlValue) -> Scoring:
-    given = read_keys(node.mapping(SCORE), SCORE)
+def _scoring(node: YamlValue, also: Collection[str] = ()) -> Scoring:
+    given = read_keys(node.mapping([*SCORE, *also]), SCORE)
     if "pattern" not in given:
         return Scoring(**given)
     unused = {"key", "format"} if given.get("step") == NO_STEP else {"key", "format", "step"}
     if extra := given.keys() & unused:
         raise node.error(f"a score with a pattern has no {min(extra)}. Name its groups (?P<score>...), (?P<step>...).")
     return Scoring(file=given.pop("file", None), **given)
+
+
+def read_more_scores(node: YamlValue, criteria: Criteria) -> dict[str, ScoreSpec | None]:
+    """None for a name that is taken back. Of the case's `criteria`, a score inherits those that have no unit."""
+    entries = node.mapping()
+    if len(entries) > MAX_MORE_SCORES:
+        raise node.error(f"a case may have {MAX_MORE_SCORES} further scores, and this one has {len(entries)}.")
+    inherited = dataclasses.replace(criteria, floor=None, random=None, scale=None)
+    scores: dict[str, ScoreSpec | None] = dict.fromkeys(entries)
+    for name, entry in entries.items():
+        if problem := name_problem(name, _MAX_SCORE_NAME):
+            raise entry.error(f"the name of a score {problem}.")
+        if entry.value is None:
+            continue
+        if not isinstance(entry.value, dict) or not entry.mapping([*SCORE, *_OWN_CRITERIA]).keys() & _SOURCES:
+            raise entry.error(
+                f"{name!r}, under more_scores, should name a score and hold its `key`, `pattern` or `file`, as in "
+                "training: {file: progress.csv, key: rollout/ep_rew_mean}."
+            )
+        own = read_keys(entry.mapping(), {key: CRITERIA[key] for key in _OWN_CRITERIA})
+        scores[name] = ScoreSpec(_scoring(entry, _OWN_CRITERIA), dataclasses.replace(inherited, **own))
+    return scores
 
 
 def _variables(node: YamlValue) -> dict[str, str]:
@@ -201,7 +229,7 @@ SCORE_SOURCE: Readers = {
 }
 SCORE: Readers = {
     **SCORE_SOURCE,
-    "last": lambda node: node.integer(1),
+    "last": lambda node: MAX_VALUES if node.value == "all" else node.integer(1),
     "expected_step": lambda node: node.integer(0),
 }
 CRITERIA: Readers = {
@@ -225,7 +253,7 @@ CASE: Readers = {
     "videos": _output_glob,
     "since": YamlValue.text,
 }
-SCORED_ONLY = ("score", "seeds", "videos", *CRITERIA)  # the keys that mean nothing to a probe case
+SCORED_ONLY = ("score", "more_scores", "seeds", "videos", *CRITERIA)  # the keys that mean nothing to a probe case
 _SETUP: Readers = {
     "inherit": YamlValue.flag,
     "in_job": YamlValue.flag,

@@ -50,14 +50,7 @@ def split_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
 
 
 def scoring_task(case: CaseSpec) -> dict[str, Any]:
-    score = case.score
-    way = {
-        "file": score.file,
-        "key": None if score.pattern else score.key,
-        "pattern": score.pattern,
-        "last": score.last,
-    }
-    task = {f"score.{name}": value for name, value in way.items() if value is not None}
+    task = {f"score.{name}": value for name, value in case.score.source.items()}
     return task | {"lower_is_better": case.criteria.lower_is_better}
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from rlrun.release.scores.logs.json_logs import json_scalars
 from rlrun.release.scores.scoring import Scoring
 from rlrun.release.scores.steps import is_short
 from rlrun.release.suite.cases import CaseSpec, seed_of
-from rlrun.release.suite.schema import with_suite_keys
+from rlrun.release.suite.schema import SCORE, with_suite_keys
 from rlrun.release.trials.conditions import split_config
 from rlrun.release.verdict.changes import machine
 from rlrun.release.verdict.early_stops import MAY_DIFFER, SHORT_BELOW
@@ -31,6 +31,8 @@ from rlrun.runs.folder import RunFolder, runs_home
 from rlrun.runs.redaction import redact
 
 MAX_VIDEOS = 3
+
+_SCORE_KEY = re.compile(rf"\bscore\.({'|'.join(SCORE)})\b")  # as the readers' advice names one
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def read_result(case: CaseSpec, index: int, status: JobStatus) -> TrialResult:
     )
     if exited_well(status):
         try:
-            return _read_training(trial, status) if case.command is None else _read_command(trial, case, status)
+            return _read_training(trial, case, status) if case.command is None else _read_command(trial, case, status)
         except (NoScoreError, UsageError) as error:
             crash = _portable(crash_in_output(status))
             return _failed(trial, f"{error} Its output ends with: {crash}" if crash else str(error))
@@ -83,7 +85,22 @@ def _finished(trial: Trial, curve: Curve, videos: Sequence[Path], **measured: An
     return replace(trial, status="finished", error=None, curve=thinned(curve), videos=paths, **measured)
 
 
-def _read_training(trial: Trial, status: JobStatus) -> TrialResult:
+def _with_more_scores(trial: Trial, case: CaseSpec, read: Callable[[Scoring], Reading]) -> Trial:
+    """A run that lacks one stays finished, so that its other scores still count."""
+    scores, errors = {}, {}
+    for name, spec in case.more_scores.items():
+        try:
+            reading, expected = read(spec.scoring), spec.scoring.expected_step
+            if expected and is_short(reading.final_step or 0, reading.unlogged, expected):
+                raise NoScoreError(f"It stops at step {reading.final_step:,.0f}, short of the expected {expected:,}.")
+            scores[name] = reading.score
+        except NoScoreError as error:
+            if not spec.built_in:  # offline, and before an episode has ended, there is no training return
+                errors[name] = _SCORE_KEY.sub(r"its `\1`", _portable(str(error)))
+    return replace(trial, more_scores=scores, more_errors=errors)
+
+
+def _read_training(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResult:
     folder = RunFolder(status.folder)
     result, manifest = folder.result(), folder.manifest()
     if result is None or result.score is None:
@@ -104,6 +121,7 @@ def _read_training(trial: Trial, status: JobStatus) -> TrialResult:
         warning=result.warning,
         machine=machine(manifest.hardware) or None,
     )
+    trial = _with_more_scores(trial, case, lambda it: read_score(it, [folder.path], lambda: open_output(status)))
     found = {"derived": flatten(manifest.derived), "packages": manifest.packages, "hardware": manifest.hardware}
     return TrialResult(trial, curve, found | {"task": split_config(manifest.config)[0]})
 
@@ -131,7 +149,7 @@ def _read_command(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResul
         metrics=read_metrics(command_logs(case.score, [status.out, status.view], lambda: open_output(status))),
     )
     return TrialResult(
-        trial,
+        _with_more_scores(trial, case, lambda scoring: read_job_score(scoring, status)),
         reading.curve,
         {"hardware": status.hardware},
         unlogged=reading.unlogged,

@@ -74,7 +74,7 @@ class JobRunner:
     ) -> None:
         """With `retry_failed`, runs that crashed under an earlier command are tried again."""
         self.preparer, self.folder, self._workspace = preparer, folder, preparer.workspace
-        self._display, self._retry_failed, self._borrow = display, retry_failed, borrow
+        self.display, self._retry_failed, self._borrow = display, retry_failed, borrow
         self.results: dict[Request, TrialResult] = {}  # all that is known of each trial that `run` has returned
         self.curves: list[Path] = []  # the folders that hold a curve for wandb
         self._read: dict[CaseKey, dict[Path, TrialResult]] = defaultdict(dict)  # so no crashed seed is tried twice
@@ -103,7 +103,7 @@ class JobRunner:
             else:
                 learners[name] = case_learner(self.folder, prepared, only, self._borrow)
         if learners:
-            results |= probe_learners(learners, self._display, retry_failed=self._retry_failed, shown=shown_folder)
+            results |= probe_learners(learners, self.display, retry_failed=self._retry_failed, shown=shown_folder)
         return {name: {probe: recorded_probe(it) for probe, it in results[name].items()} for name in names}
 
     def _run(self, requests: Sequence[Request], suffix: str, screening: bool) -> dict[Request, TrialResult]:
@@ -117,7 +117,7 @@ class JobRunner:
         if self._retry_failed:
             self._read_rejected(cases, self._unread(jobs))
         for wave in filter(None, self._waves(self._unread(jobs), bool(suffix), screening)):
-            with self._display() as progress:
+            with self.display() as progress:
                 batch = [jobs[request] for request in wave]
                 statuses = run_jobs(batch, serial=bool(suffix), retry_failed=self._retry_failed, progress=progress)
             for it, status in zip(wave, statuses, strict=True):

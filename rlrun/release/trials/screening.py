@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rlrun.release.record.model import CaseResult, Revision
+from rlrun.release.record.model import CaseResult, MoreScore, Revision, Trial
 from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.trials.prepare import PreparedCase
 from rlrun.release.trials.runner import JobRunner
@@ -35,5 +35,16 @@ def screen(runner: JobRunner, revision: Revision, cases: Sequence[CaseSpec]) -> 
             # The preflight's task stands. Where the preflight died, the runs say what they were given.
             task = prepared.conditions.task or found.get("task", {})
             conditions = replace(prepared.conditions, **found | {"task": task})
-            screened[case.name] = replace(screened[case.name], criteria=prepared.criteria, conditions=conditions)
+            more_scores = _more_scores(prepared.case, screened[case.name].trials)
+            screened[case.name] = replace(
+                screened[case.name], criteria=prepared.criteria, conditions=conditions, more_scores=more_scores
+            )
     return screened
+
+
+def _more_scores(case: CaseSpec, trials: Sequence[Trial]) -> dict[str, MoreScore]:
+    """The built-in score counts only if every run has it. Offline, none has."""
+    specs = case.more_scores.items()
+    return {
+        name: it.unjudged for name, it in specs if not it.built_in or all(name in trial.more_scores for trial in trials)
+    }

@@ -21,7 +21,8 @@ from rlrun.release.verdict.rules import FLOORS_ALPHA, floor_shortfall, higher_is
 
 Finding = tuple[CaseVerdict, str]
 
-_GRAVEST_FIRST = ("failed", "regressed", "incomplete", "inconclusive")
+_GRAVE = ("failed", "regressed", "incomplete")
+_WORST_FIRST = (*_GRAVE, "inconclusive", "not_comparable", "pass", "improved", "identical", "new")
 _NONE_CLEARED = "No case was cleared, so this check has no answer."
 _ONLY_PROBES_CLEARED = "No case with a score was cleared, and probes cannot show a drop, so this check has no answer."
 _COMPARED = ("identical", "pass", "improved", "inconclusive", "regressed")
@@ -72,8 +73,20 @@ def _doubt(case: CaseResult, comparison: Comparison) -> str:
     return ""
 
 
+def _with_more_scores(case: CaseResult, own: CaseVerdict, reasons: list[str]) -> tuple[CaseVerdict, list[str]]:
+    """The worst verdict of all scores, and the reasons for those that are worth a sentence."""
+    # Nobody asked for the built-in score, so a baseline that lacks it leaves the case unsettled and no more.
+    counted = [it.verdict for it in case.more_scores.values() if not (it.built_in and it.verdict == "not_comparable")]
+    verdict = min([own, *counted], key=_WORST_FIRST.index)
+    notable = {name: it for name, it in case.more_scores.items() if it.reason and it.verdict != "pass"}
+    further = [f"By the score {name!r}: {it.reason}" for name, it in notable.items()]
+    if own == verdict:
+        return verdict, reasons + further
+    return verdict, further + [f"By its own score: {reason}" for reason in reasons if reason]
+
+
 def conclude_case(case: CaseResult, floor: Finding | None = None) -> CaseResult:
-    """`case` with the verdicts that its trials, comparisons and `floor` add up to."""
+    """`case` with the verdicts that its trials, comparisons, further scores and `floor` add up to."""
     baseline, reference = case.baseline, case.reference
     comparisons = [comparison for comparison in (baseline, reference) if comparison]
     trials = case.trials + case.fresh + [trial for it in comparisons for trial in it.timing.new_in_turn]
@@ -89,9 +102,10 @@ def conclude_case(case: CaseResult, floor: Finding | None = None) -> CaseResult:
     findings.append((baseline.verdict, baseline.reason) if baseline else ("new", ""))
     if reference and reference.verdict in ("regressed", "incomplete"):
         findings.append((reference.verdict, reference.reason))
-    verdicts = [verdict for verdict, _ in findings]
-    verdict = next((found for grave in _GRAVEST_FIRST for found in verdicts if found == grave), verdicts[-1])
-    reasons = [reason for found, reason in findings if found == verdict or found in _GRAVEST_FIRST[:3]]
+    verdict = min((found for found, _ in findings), key=_WORST_FIRST.index)
+    reasons = [reason for found, reason in findings if found == verdict or found in _GRAVE]
+    if case.more_scores:
+        verdict, reasons = _with_more_scores(case, verdict, reasons)
 
     time = baseline.timing if baseline else None
     if reference and (reference.timing.verdict == "slower" or timing.unanswered(reference.timing)):

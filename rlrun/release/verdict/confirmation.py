@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from rlrun import stats
 from rlrun.release.record.model import CaseResult, Comparison, Pooled, Revision, Trial, finished_scores, suite_settings
+from rlrun.release.record.views import trials_by
 from rlrun.release.verdict import blame, pooling, rules
 from rlrun.release.verdict.changes import paired_trials
+from rlrun.release.verdict.matches import Match
 from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX, Request
 from rlrun.release.verdict.rules import Effect
-from rlrun.release.verdict.suspects import Against, Match, Screening
+from rlrun.release.verdict.suspects import Against, Screening
 
 _OUTSIDE = "{} no longer gives its recorded scores either, so the drop comes from outside the repository."
 
@@ -24,23 +26,28 @@ def confirm(screening: Screening, trials: Mapping[Request, Trial]) -> Screening:
         kind[request.revision, request.case].append(trials[request])
     cases = {name: replace(case, fresh=fresh[case.code, name]) for name, case in screening.new.cases.items()}
     matches = []
-    for match in screening.matches:
-        old = match.old.code, match.name
-        comparison = replace(match.comparison, old_fresh=fresh[old], old_replayed=replayed[old])
+    for match in screening.scores:
+        old_fresh, old_replayed = (trials_by(it[match.old.code, match.name], match.score) for it in (fresh, replayed))
+        comparison = replace(match.comparison, old_fresh=old_fresh, old_replayed=old_replayed)
         matches.append(replace(match, comparison=comparison))
-    cases = _without_shared_crashes(cases, matches)
-    matches = [replace(match, new=cases[match.name]) for match in matches]
+    cases = _without_shared_crashes(cases, [match for match in matches if match.score is None])
+    matches = [_with_runs(match, cases[match.name]) for match in matches]
     matches = [
         replace(match, comparison=_unless_other_command(comparison))
         for match, comparison in zip(matches, _confirm_suspects(matches), strict=True)
     ]
-    split = len(screening.baseline.matches)
+    split = len(screening.baseline.scores)
     return replace(
         screening,
         new=replace(screening.new, cases=cases),
         baseline=_with_matches(screening.baseline, matches[:split]),
         reference=_with_matches(screening.reference, matches[split:]),
     )
+
+
+def _with_runs(match: Match, case: CaseResult) -> Match:
+    trials, fresh = trials_by(case.trials, match.score), trials_by(case.fresh, match.score)
+    return replace(match, new=replace(match.new, trials=trials, fresh=fresh))
 
 
 def _without_shared_crashes(cases: dict[str, CaseResult], matches: list[Match]) -> dict[str, CaseResult]:
@@ -155,9 +162,9 @@ def _test_against_record(match: Match, comparison: Comparison, tested: int) -> C
 
 
 def _with_matches(against: Against, matches: list[Match]) -> Against:
-    shared = [match for match in matches if match.name in against.pooled_suspects]
+    shared = [match for match in matches if match.score is None and match.name in against.pooled_suspects]
     pooled = _confirm_pool(against.pooled, shared) if against.pooled and shared else against.pooled
-    return Against(against.old, {match.name: match for match in matches}, pooled)
+    return Against(against.old, matches, pooled)
 
 
 def _confirm_pool(screened: Pooled, matches: list[Match]) -> Pooled:

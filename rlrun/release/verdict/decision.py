@@ -14,6 +14,7 @@ from rlrun.release.record.model import CaseResult, Comparison, Record, Timing, T
 from rlrun.release.verdict import timing
 from rlrun.release.verdict.conclusion import conclude, conclude_case, judge_floors, removed_cases
 from rlrun.release.verdict.confirmation import confirm
+from rlrun.release.verdict.more_scores import conclude_scores
 from rlrun.release.verdict.probes import conclude_probes
 from rlrun.release.verdict.protocol import Request, Runner
 from rlrun.release.verdict.shifts import with_shifts
@@ -90,7 +91,7 @@ def verdict(evidence: Evidence) -> Record:
         if case.probes:
             return conclude_probes(name, case, baseline.old)
         compared = replace(case, baseline=comparison(baseline, name), reference=comparison(reference, name))
-        judged = conclude_case(compared, missed.get(name))
+        judged = conclude_case(conclude_scores(name, compared, baseline.scores, reference.scores), missed.get(name))
         return with_shifts(judged, baseline.matches[name].old) if name in baseline.matches else judged
 
     cases = {name: concluded(name, case) for name, case in new.cases.items()}
@@ -107,12 +108,13 @@ def verdict(evidence: Evidence) -> Record:
 
 
 def _timings(evidence: Evidence) -> dict[TimingPair, Timing]:
-    screened = {}
-    for match in evidence.scores.confirmed.matches:
+    screened, confirmed = {}, evidence.scores.confirmed
+    regressed = {match.timing_pair for match in confirmed.scores if match.comparison.verdict == "regressed"}
+    for match in confirmed.matches:
         unscored = any(trial.score is None for trial in match.new.trials + match.new.fresh)
         if unscored or match.comparison.verdict == "not_comparable":
             continue
         # A case that learns worse does other work, and fails already, so no runs are spent on its time.
-        moot = match.comparison.verdict == "regressed" and match.times.verdict != "same"
+        moot = match.timing_pair in regressed and match.times.verdict != "same"
         screened[match.timing_pair] = replace(match.times, verdict="not_comparable") if moot else match.times
     return timing.confirm(screened, evidence.timed)

@@ -1,7 +1,7 @@
 """The thresholds of a verdict, and what two lists of scores say about one case. See docs/statistics.md."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rlrun import stats
@@ -67,6 +67,14 @@ def _scale(old: Sequence[float], criteria: Criteria) -> float | None:
     centre = stats.mean(old)
     scale = abs(centre) if criteria.random is None else centre - higher_is_better([criteria.random], criteria)[0]
     return scale if scale > max(2 * stats.standard_error(old), 1e-12) else None
+
+
+def training_criteria(old: Iterable[Trial], criteria: Criteria) -> Criteria:
+    """For a train case's mean training return, which gets the scale of the case's own score in the `old` runs.
+
+    A mean over the whole run can lie near a random policy's, and would make a share of that distance mostly noise.
+    """
+    return replace(criteria, floor=None, scale=_scale(higher_is_better(finished_scores(old), criteria), criteria))
 
 
 def measure(old_trials: Iterable[Trial], new_trials: Iterable[Trial], criteria: Criteria) -> Effect:
@@ -162,19 +170,6 @@ def too_few_seeds(comparison: Comparison, effect: Effect, fix: str) -> Compariso
     seen = f"Every seed is worse than each of {comparison.against}'s, by {percent(effect.drop or 0)} on average"
     reason = f"{seen}, but {len(effect.new)} against {len(effect.old)} are too few to confirm any drop. {fix}"
     return replace(with_figures(comparison, effect), verdict="incomplete", reason=reason)
-
-
-def first_looks(cases: Mapping[str, tuple[CaseResult, CaseResult]]) -> tuple[dict[str, Comparison], dict[str, Effect]]:
-    """`first_look` at (old, new) cases, with `improved` for gains that are large and significant over all of them."""
-    looks = {name: first_look(old, new) for name, (old, new) in cases.items()}
-    comparisons = {name: comparison for name, (comparison, _) in looks.items()}
-    effects = {name: effect for name, (_, effect) in looks.items() if effect}
-    gained = stats.holm([1.0 if it.gain_p is None else it.gain_p for it in effects.values()], 1 - stats.CONFIDENCE)
-    for (name, effect), significant in zip(effects.items(), gained, strict=True):
-        if significant and effect.drop is not None and -effect.drop > effect.criteria.tolerance / 4:
-            reason = f"{percent(-effect.drop)} better than {comparisons[name].against}."
-            comparisons[name] = replace(comparisons[name], verdict="improved", reason=reason)
-    return comparisons, effects
 
 
 def first_look(old: CaseResult, new: CaseResult) -> tuple[Comparison, Effect | None]:

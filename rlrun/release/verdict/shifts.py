@@ -19,7 +19,7 @@ def with_shifts(case: CaseResult, old: CaseResult) -> CaseResult:
     if baseline is None or baseline.verdict == "not_comparable":
         return case
     before, after = old.trials, case.trials
-    if baseline.verdict == "regressed" and not baseline.outside:
+    if case.regressed_since("baseline"):
         before, after = before + baseline.old_fresh, after + case.fresh
     before, after = ([it for it in trials if it.metrics and it.score is not None] for trials in (before, after))
     if not (before and after):

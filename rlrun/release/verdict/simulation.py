@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlrun import stats
-from rlrun.release.record.model import CaseResult, Criteria, Record, Revision, Trial
+from rlrun.release.record.model import CaseResult, Criteria, MoreScore, Record, Revision, Trial
 from rlrun.release.verdict.decision import judge
 from rlrun.release.verdict.protocol import Request
 from rlrun.release.verdict.stored import compare
@@ -25,7 +25,7 @@ class Scenario:
     """What is true of the new release. A drop lowers each score by that share of its absolute value."""
 
     name: str
-    drop: float = 0.0  # in the first case
+    drop: float = 0.0  # in the first case, and only in the last of its scores
     shared_drop: float = 0.0  # in every case
     collapse: float = 0.0  # the share of the first case's seeds that lose everything
     outside: bool = False  # the drops hit every run made today, the old release's too
@@ -59,12 +59,15 @@ class ErrorRates:
 
 
 class Resampler:
-    """A `Runner` whose scores are drawn from pools. A seed has other luck in each release: the hardest case."""
+    """A `Runner` whose scores are drawn from pools. A seed has other luck in each release, and in each score."""
 
-    def __init__(self, pools: Mapping[str, Sequence[float]], scenario: Scenario, rng: np.random.Generator) -> None:
+    def __init__(
+        self, pools: Mapping[str, Sequence[float]], scenario: Scenario, rng: np.random.Generator, more_scores: int = 0
+    ) -> None:
+        self._more = {str(i): MoreScore(source={"key": str(i)}) for i in range(more_scores)}
         self._pools, self._scenario, self._rng = pools, scenario, rng
         self._first = next(iter(pools))
-        self._drawn: dict[Request, float] = {}
+        self._drawn: dict[Request, list[float]] = {}
         self.fresh_runs = self.timed_runs = 0
 
     def screened(self, revision: Revision, seeds: int) -> Record:
@@ -73,7 +76,9 @@ class Resampler:
         for name, pool in self._pools.items():
             trials = self._trials([Request(revision, name, index) for index in range(seeds)], revision == _NEW, load)
             floor = stats.mean(pool) if self._scenario.all_gates else None
-            cases[name] = CaseResult(code=revision, criteria=Criteria(floor=floor), trials=trials)
+            cases[name] = CaseResult(
+                code=revision, criteria=Criteria(floor=floor), trials=trials, more_scores=self._more
+            )
         return Record(tag=revision.tag, cases=cases)
 
     def run(self, requests: Sequence[Request]) -> list[Trial]:
@@ -86,18 +91,22 @@ class Resampler:
 
     def _trials(self, requests: Sequence[Request], today: bool, load: float) -> list[Trial]:
         truth, trials = self._scenario, []
-        picks, chances = self._rng.random((2, len(requests))).tolist()
+        draws = self._rng.random((2 + len(self._more), len(requests))).T.tolist()
         times = (SECONDS * self._rng.lognormal(load, TIME_NOISE, len(requests))).tolist()
-        for request, pick, chance, seconds in zip(requests, picks, chances, times, strict=True):
+        for request, (*picks, chance), seconds in zip(requests, draws, times, strict=True):
             pool, first = self._pools[request.case], request.case == self._first
-            score = pool[int(pick * len(pool))]
+            scores = [pool[int(pick * len(pool))] for pick in picks]
             if not truth.all_gates:
-                score = self._drawn.setdefault(request, score)
+                scores = self._drawn.setdefault(request, scores)
             if request.revision == _NEW or (truth.outside and today):
-                drop = truth.shared_drop + first * (truth.drop + (chance < truth.collapse))
-                score -= drop * abs(score)
+                drops = [truth.shared_drop] * len(scores)
+                drops[-1] += first * (truth.drop + (chance < truth.collapse))
+                scores = [score - drop * abs(score) for score, drop in zip(scores, drops, strict=True)]
                 seconds *= 1 + first * truth.slowdown
-            trials.append(Trial(index=request.index, score=score, seconds=seconds, fingerprint=request.revision.tag))
+            more, tag = dict(zip(self._more, scores[1:], strict=True)), request.revision.tag
+            trials.append(
+                Trial(index=request.index, score=scores[0], more_scores=more, seconds=seconds, fingerprint=tag)
+            )
         return trials
 
 
@@ -108,6 +117,7 @@ def simulate(
     releases: int,
     cases: int = 25,
     seeds: int = 5,
+    more_scores: int = 0,
     seed: int = 0,
 ) -> ErrorRates:
     """Judge `releases` releases whose cases draw from `pools` in turn. The first case draws from the first."""
@@ -115,7 +125,7 @@ def simulate(
     rng = np.random.default_rng(seed)
     counts: Counter[str] = Counter()
     for _ in range(releases):
-        runner = Resampler(named, scenario, rng)
+        runner = Resampler(named, scenario, rng, more_scores)
         old, new = runner.screened(_OLD, seeds), runner.screened(_NEW, seeds)
         checked = judge(new, old, runner, runner.screened(_REFERENCE, seeds) if scenario.all_gates else None)
         for method, record in (("check", checked), ("compare", compare(old, new))):

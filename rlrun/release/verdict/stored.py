@@ -6,6 +6,8 @@ from rlrun import stats
 from rlrun.release.record.model import CaseResult, Record, Timing, finished_scores
 from rlrun.release.verdict import blame, pooling, rules, timing
 from rlrun.release.verdict.conclusion import conclude, conclude_case, judge_floors, removed_cases
+from rlrun.release.verdict.matches import Match, match_cases, own_effects
+from rlrun.release.verdict.more_scores import conclude_scores
 from rlrun.release.verdict.probes import conclude_probes
 from rlrun.release.verdict.shifts import with_shifts
 
@@ -18,11 +20,9 @@ def compare(old: Record, new: Record) -> Record:
     cases |= {name: replace(cases[name], criteria=olds[name].criteria) for name in olds if old.suite and not new.suite}
     for name in [name for name in olds if blame.crash_alike(olds[name].trials, cases[name].trials)]:
         cases[name] = replace(cases[name], trials=blame.excused(cases[name].trials, blame.shared_with(old.tag)))
-    comparisons, effects = rules.first_looks({name: (olds[name], cases[name]) for name in olds})
-    p_values = [1.0 if effect.p is None else effect.p for effect in effects.values()]
-    for (name, effect), p, fell in zip(effects.items(), p_values, stats.holm(p_values, rules.CASES_ALPHA), strict=True):
-        if fell and effect.above_min_effect:
-            comparisons[name] = rules.regressed(comparisons[name], effect, p, "by the stored scores")
+    matches = _tested(match_cases({name: (olds[name], cases[name]) for name in olds}))
+    comparisons = {match.name: match.comparison for match in matches if match.score is None}
+    cases = {name: conclude_scores(name, case, matches) for name, case in cases.items()}
     timed = {
         name: (olds[name], cases[name])
         for name in olds
@@ -47,7 +47,7 @@ def compare(old: Record, new: Record) -> Record:
         suite=new.suite,
         created=new.created,
         baseline=old.tag,
-        pooled=pooling.pool(old.tag, effects, pooling.STORED_ALPHA),
+        pooled=pooling.pool(old.tag, own_effects(matches), pooling.STORED_ALPHA),
         unchecked=new.unchecked,
         cases=judged | removed_cases(replace(new, cases=judged), old),
     )
@@ -58,6 +58,16 @@ def compare(old: Record, new: Record) -> Record:
         note = f"The release check of {new.tag} could run fresh seeds, and its verdict was: {new.verdict}."
         record = replace(record, notes=[*record.notes, note])
     return record
+
+
+def _tested(matches: list[Match]) -> list[Match]:
+    matches, effects = list(matches), {i: match.effect for i, match in enumerate(matches) if match.effect}
+    p_values = [1.0 if effect.p is None else effect.p for effect in effects.values()]
+    for (i, effect), p, fell in zip(effects.items(), p_values, stats.holm(p_values, rules.CASES_ALPHA), strict=True):
+        if fell and effect.above_min_effect:
+            comparison = rules.regressed(matches[i].comparison, effect, p, "by the stored scores")
+            matches[i] = replace(matches[i], comparison=comparison)
+    return matches
 
 
 def _interleaved_timing(old: CaseResult, new: CaseResult) -> Timing | None:

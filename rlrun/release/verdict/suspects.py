@@ -2,36 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 from rlrun import stats
-from rlrun.release.record.model import CaseResult, Comparison, Pooled, Record, Revision, Timing, Trial, finished_scores
-from rlrun.release.verdict import pooling, rules, timing
+from rlrun.release.record.model import CaseResult, Pooled, Record, Revision, finished_scores
+from rlrun.release.verdict import pooling, rules
+from rlrun.release.verdict.matches import Match, match_cases, own_effects
 from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX, Request
-from rlrun.release.verdict.rules import Effect
-
-
-@dataclass(frozen=True)
-class Match:
-    """One case against one older release."""
-
-    name: str
-    old: CaseResult
-    new: CaseResult
-    comparison: Comparison  # what stands unless fresh runs say otherwise
-    effect: Effect | None  # None if the screening seeds leave nothing to test
-    times: Timing  # what the recorded times suggest
-
-    @property
-    def suspect(self) -> bool:
-        return self.effect is not None and self.effect.suspect
-
-    @property
-    def recorded(self) -> list[Trial]:
-        return [trial for trial in self.old.trials if trial.score is not None]
-
-    @property
-    def timing_pair(self) -> timing.TimingPair:
-        return timing.TimingPair(self.name, self.old.code, self.new.code)
 
 
 @dataclass(frozen=True)
@@ -39,8 +16,13 @@ class Against:
     """All cases against one older release, or against none."""
 
     old: Record | None
-    matches: dict[str, Match]
+    scores: list[Match]  # of every score of every case
     pooled: Pooled | None  # None if too few cases differ
+
+    @cached_property
+    def matches(self) -> dict[str, Match]:
+        """By case, that of its own score."""
+        return {match.name: match for match in self.scores if match.score is None}
 
     @property
     def pooled_suspects(self) -> list[str]:
@@ -61,6 +43,10 @@ class Screening:
     def matches(self) -> list[Match]:
         return [*self.baseline.matches.values(), *self.reference.matches.values()]
 
+    @property
+    def scores(self) -> list[Match]:
+        return [*self.baseline.scores, *self.reference.scores]
+
 
 def find_suspects(new: Record, baseline: Record | None, reference: Record | None = None) -> Screening:
     if reference and reference.tag in (new.tag, baseline and baseline.tag):
@@ -71,18 +57,14 @@ def find_suspects(new: Record, baseline: Record | None, reference: Record | None
 
 def _against(old: Record | None, new: Record) -> Against:
     if old is None:
-        return Against(None, {}, None)
+        return Against(None, [], None)
     cases = {
         name: (old.cases[name], case)
         for name, case in new.cases.items()
         if name in old.cases and old.cases[name].trials and not case.probes
     }
-    comparisons, effects = rules.first_looks(cases)
-    matches = {
-        name: Match(name, *both, comparisons[name], effects.get(name), timing.from_records(*both))
-        for name, both in cases.items()
-    }
-    return Against(old, matches, pooling.pool(old.tag, effects, pooling.SCREEN_ALPHA))
+    matches = match_cases(cases)
+    return Against(old, matches, pooling.pool(old.tag, own_effects(matches), pooling.SCREEN_ALPHA))
 
 
 def _seeds_for_floor(case: CaseResult) -> int:
@@ -102,7 +84,7 @@ def confirming_requests(screening: Screening) -> list[Request]:
         indices[match.new.code, match.name] += _fresh(seeds)
         indices[match.old.code, match.name] += _fresh(seeds) + [trial.index for trial in match.recorded[:replays]]
 
-    suspects = [(match, match.effect) for match in screening.matches if match.effect and match.suspect]
+    suspects = [(match, match.effect) for match in screening.scores if match.effect and match.suspect]
     for match, effect in suspects:
         rerun_both(match, rules.confirming_seeds(effect, len(suspects)), replays=len(match.recorded))
     for against in (screening.baseline, screening.reference):

@@ -1,5 +1,6 @@
 """A release's verdict as JUnit XML, for a CI service's test view."""
 
+from collections import defaultdict
 from xml.etree import ElementTree
 
 from rlrun.release.record.model import CaseResult, Record
@@ -28,14 +29,18 @@ def junit(record: Record, strict: bool = False) -> str:
         ElementTree.SubElement(test, "system-out").text = printable("\n".join(lines))
 
     columns = phrases.table(record)[1:]
-    for i, (name, case) in enumerate(phrases.ordered(record)):
+    figures: defaultdict[str, list[str]] = defaultdict(list)
+    for i, (name, score) in enumerate(phrases.table_rows(record)):
+        label = "" if score is None else f"{score}, "
+        figures[name] += [f"{label}{column.title}: {column.cells[i]}" for column in columns if column.cells[i]]
+    for name, case in phrases.ordered(record):
         if case.probes:
             for probe, result in case.probes.items():
                 outcome, lines = _probe_outcome(case, probe, strict), probe_reason(case, probe).splitlines()
                 add(f"{name}: {probe}", outcome, probe_label(case, probe), lines, result.seconds)
             continue
-        lines = phrases.explanation(case) + [f"{c.title}: {c.cells[i]}" for c in columns if c.cells[i]]
-        lines += phrases.metric_lines(case)
+        lines = phrases.explanation(case) + figures[name]
+        lines += phrases.diff_lines(case) + phrases.metric_lines(case)
         lines += [
             change.diff or phrases.change_text(change) for change in (case.baseline.changes if case.baseline else [])
         ]

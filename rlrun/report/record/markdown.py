@@ -6,6 +6,7 @@ import re
 
 from rlrun.release.record.bench_table import BenchTable
 from rlrun.release.record.model import CaseResult, Change, Record
+from rlrun.report.diff import evidence_lines
 from rlrun.report.formatting import TONES, Column, counted, first_lines, printable
 from rlrun.report.record import bench, phrases
 
@@ -35,7 +36,7 @@ def markdown(record: Record) -> str:
     shared, own = phrases.changes(record)
     urgent, settled = [], []
     for name, case in phrases.ordered(record):
-        body = [*map(escaped, phrases.explanation(case)), *_metrics(case), *_changes(own.get(name, []))]
+        body = [*map(escaped, phrases.explanation(case)), *_diffs(case), *_metrics(case), *_changes(own.get(name, []))]
         if phrases.needs_attention(case):
             urgent.append("\n\n".join([f"### {escaped(name)}: {phrases.verdicts(case)}", *body]))
         elif body:
@@ -99,10 +100,21 @@ def _changes(changes: list[Change]) -> list[str]:
     blocks = [_list(lines)] if lines else []
     for change in changes:
         if change.diff:
-            diff = printable("\n".join(first_lines(change.diff.splitlines(), _MOST_DIFF_LINES)))
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", diff))])
-            blocks += [f"{escaped(change.name)} changed:", f"{fence}diff\n{diff}\n{fence}"]
+            blocks += [f"{escaped(change.name)} changed:", _patch(change.diff.splitlines())]
     return blocks
+
+
+def _diffs(case: CaseResult) -> list[str]:
+    blocks = []
+    for text, diff in phrases.diffs(case):
+        blocks += [escaped(text), *([_patch(lines)] if (lines := evidence_lines(diff)) else [])]
+    return blocks
+
+
+def _patch(lines: list[str]) -> str:
+    text = printable("\n".join(first_lines(lines, _MOST_DIFF_LINES)))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    return f"{fence}diff\n{text}\n{fence}"
 
 
 def _folded(summary: str, blocks: list[str]) -> str:

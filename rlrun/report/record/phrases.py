@@ -9,9 +9,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from rlrun.diff.result import CaseDiff
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, Shift, finished_scores
+from rlrun.release.record.views import case_by
+from rlrun.release.scores.scoring import MAX_VALUES
 from rlrun.release.verdict.probes import KNOWN_FAILURE, probe_label
-from rlrun.release.verdict.rules import percent
+from rlrun.release.verdict.rules import percent, sentences
+from rlrun.report.diff import evidence_lines
 from rlrun.report.formatting import TONES, Column, Tone, command_text, counted, duration, first_lines, number
 from rlrun.runs.metrics import AXES
 
@@ -21,6 +25,9 @@ _LEGEND = (
     "Change is positive when the score got better, as a share of the case's scale. "
     "At worst is the largest drop that is still possible, at 95%."
 )
+_MORE_LEGEND = " A case's row has the figures of its own score, and the worst verdict of all its scores."
+_LATER = "The cause of the drop may come later: run `rlrun diff` with more --updates and --steps."
+_AFTER_DIFF = {"identical": _LATER, "rounding": _LATER, "different": "Later differences are not shown."}
 _LONGEST_VALUE = 100  # characters of a changed setting
 
 
@@ -103,9 +110,18 @@ def ordered(record: Record) -> list[tuple[str, CaseResult]]:
     return sorted(record.cases.items(), key=urgency)
 
 
+def table_rows(record: Record) -> list[tuple[str, str | None]]:
+    """Each of `ordered(record)` by name with None, followed by its name with each further score that is worth a row."""
+    return [(name, score) for name, case in ordered(record) for score in (None, *shown_scores(case))]
+
+
+def shown_scores(case: CaseResult) -> list[str]:
+    return [name for name, it in case.more_scores.items() if it.verdict != "identical" and finished_scores(case.trials)]
+
+
 def table(record: Record) -> list[Column]:
-    """The verdict table, a cell for each of `ordered(record)`. A column that would be empty is left out."""
-    rows = [_cells(name, case) for name, case in ordered(record)]
+    """The verdict table, a cell for each of `table_rows(record)`. A column that would be empty is left out."""
+    rows = [_cells(name, record.cases[name], score) for name, score in table_rows(record)]
     old, new = record.baseline or "", record.tag
     titles = ["Case", "Verdict", "Probes", "Seeds", old, new, "Change", "At worst"]
     titles += [f"Time {old}", f"Time {new}", "Time verdict"]
@@ -114,11 +130,17 @@ def table(record: Record) -> list[Column]:
     return [column for column in columns if any(column.cells)]
 
 
-def _cells(name: str, case: CaseResult) -> list[str]:
+def _cells(name: str, case: CaseResult, score: str | None) -> list[str]:
+    case = case_by(case, score)
     old = comparison(case)
+    times = [
+        duration(old.timing.old_seconds),
+        duration(median_seconds(case)),
+        case.time_verdict if case.baseline and case.trials else "",
+    ]
     old_scores, new_scores = deciding_scores(case)
     return [
-        name,
+        name if score is None else f"{name}: {score}",
         case.verdict,
         _probe_counts(case),
         "+".join(str(len(trials)) for trials in (case.trials, case.fresh) if trials),
@@ -127,9 +149,7 @@ def _cells(name: str, case: CaseResult) -> list[str]:
         "" if old.drop is None else percent(-old.drop, signed=True),
         # A crash may hide any drop.
         "" if old.bound is None or None in case.scores else percent(-old.bound, signed=True),
-        duration(old.timing.old_seconds),
-        duration(median_seconds(case)),
-        case.time_verdict if case.baseline and case.trials else "",
+        *(times if score is None else [""] * len(times)),
     ]
 
 
@@ -142,7 +162,7 @@ def _probe_counts(case: CaseResult) -> str:
 
 def legend(record: Record) -> str:
     """Empty for a table without scores."""
-    return "" if _only_probes(record) else _LEGEND
+    return "" if _only_probes(record) else _LEGEND + _MORE_LEGEND * any(map(shown_scores, record.cases.values()))
 
 
 def _only_probes(record: Record) -> bool:
@@ -205,6 +225,9 @@ def explanation(case: CaseResult) -> list[str]:
     lines = [line.strip() for line in case.reason.splitlines()]
     if (old := case.reference) and old.reason not in case.reason:
         lines.append(f"Against the reference {old.against}: {old.verdict}. {old.reason}")
+    for name, more in case.more_scores.items():
+        if (old := more.reference) and old.verdict in ("inconclusive", "not_comparable"):
+            lines.append(f"By the score {name!r}, against the reference {old.against}: {old.verdict}. {old.reason}")
     errors = dict.fromkeys(trial.error for trial in (*case.trials, *case.fresh) if trial.error != NOT_STARTED)
     lines += [
         f"A seed ended with: {error}" for error in errors if error and error.partition(" See: ")[0] not in case.reason
@@ -225,11 +248,25 @@ def final_steps(case: CaseResult) -> str:
 
 
 def divergence(case: CaseResult) -> str:
-    if not (found := comparison(case).parting):
+    old = comparison(case)
+    if not (found := old.parting) or (old.diff and old.diff.verdict == "different"):  # a diff sees it sooner
         return ""
     when = "at" if found.exact else "at or before"
     metric = "" if found.metric in AXES else f", in {'the score' if found.metric == 'score' else found.metric}"
     return f"The releases first differ {when} step {found.step:,.12g}{metric}."
+
+
+def diffs(case: CaseResult) -> list[tuple[str, CaseDiff]]:
+    """What `rlrun diff` found against each older release, in sentences and as it stands."""
+    found = [(old.against, old.diff) for old in (case.baseline, case.reference) if old and old.diff]
+    return [
+        (sentences(f"Diff against {tag}: {it.verdict}.", it.reason, _AFTER_DIFF.get(it.verdict, "")), it)
+        for tag, it in found
+    ]
+
+
+def diff_lines(case: CaseResult) -> list[str]:
+    return [line for text, diff in diffs(case) for line in (text, *evidence_lines(diff))]
 
 
 def shift_text(shift: Shift) -> str:
@@ -250,6 +287,7 @@ def metric_lines(case: CaseResult, most: int = sys.maxsize) -> list[str]:
 def what_ran(case: CaseResult) -> list[tuple[str, str]]:
     """The command of a case and the metric that scores it, each with its title."""
     settings, task = case.conditions.settings, case.conditions.task
+    more = [(name, _source_text(it.source)) for name, it in case.more_scores.items()]
     if train := settings.get("suite.probe.train"):
         return [("Command", shlex.join(map(str, ["rlrun", "probe", *train, *settings.get("overrides", ())])))]
     if arguments := settings.get("suite.probe.command"):
@@ -257,13 +295,18 @@ def what_ran(case: CaseResult) -> list[tuple[str, str]]:
     if train := settings.get("suite.train"):
         command = shlex.join(map(str, ["rlrun", "train", *train, *settings.get("overrides", ())]))
         episodes = f", the mean of {task['eval.episodes']} final episodes" if "eval.episodes" in task else ""
-        return [("Command", command), ("Score", f"eval/return{episodes}")]
+        return [("Command", command), ("Score", f"eval/return{episodes}"), *more]
     if not (arguments := settings.get("suite.command")):
         return []
-    metric = task.get("score.key") or f"the number in the pattern {task.get('score.pattern')}"
-    last = "the last value" if task.get("score.last", 1) == 1 else f"the mean of the last {task['score.last']} values"
-    source = task.get("score.file", "the output")
-    return [("Command", command_text(arguments)), ("Score", f"{metric} in {source}, {last}")]
+    source = {name.removeprefix("score."): value for name, value in task.items()}
+    return [("Command", command_text(arguments)), ("Score", _source_text(source)), *more]
+
+
+def _source_text(source: dict[str, Any]) -> str:
+    metric = source.get("key") or f"the number in the pattern {source.get('pattern')}"
+    last = source.get("last", 1)
+    values = "the mean over the run" if last == MAX_VALUES else f"the mean of the last {last} values"
+    return f"{metric} in {source.get('file', 'the output')}, {'the last value' if last == 1 else values}"
 
 
 def changes(record: Record) -> tuple[list[Change], dict[str, list[Change]]]:

@@ -7,6 +7,7 @@ from rlrun.release.record import bench_table
 from rlrun.release.record.model import CaseResult, Change, Record
 from rlrun.release.verdict.rules import sentences
 from rlrun.report.console import stdout
+from rlrun.report.diff import show_evidence
 from rlrun.report.formatting import first_lines
 from rlrun.report.layout import STYLES, Page
 from rlrun.report.record import bench, phrases
@@ -27,6 +28,7 @@ def show_record(record: Record, console: Console = stdout) -> None:
             page.say(f"{name}: {phrases.verdicts(case)}", STYLES["bad" if case.fails else "unsure"])
             for sentence in phrases.explanation(case):
                 page.say(sentence, indent=2)
+            _show_diffs(page, case)
             _show_metrics(page, case)
             _show_changes(page, own.get(name, []))
     settled = {
@@ -35,6 +37,7 @@ def show_record(record: Record, console: Console = stdout) -> None:
         if not phrases.needs_attention(case)
         if (differences := sentences(phrases.final_steps(case), phrases.divergence(case)))
         or own.get(name)
+        or phrases.diffs(case)
         or phrases.metric_lines(case)
         or (case.probes and case.reason)
     }
@@ -43,6 +46,7 @@ def show_record(record: Record, console: Console = stdout) -> None:
         page.say(line)
         for sentence in phrases.explanation(record.cases[name]) if record.cases[name].probes else ():
             page.say(sentence, indent=2)
+        _show_diffs(page, record.cases[name])
         _show_metrics(page, record.cases[name])
         _show_changes(page, own.get(name, []))
     if shared or record.commits:
@@ -71,6 +75,12 @@ def show_bench(table: bench_table.BenchTable, console: Console = stdout) -> None
     if table.against:
         page.say(bench.LEGEND, "dim")
         page.say(totals, "bold")
+
+
+def _show_diffs(page: Page, case: CaseResult) -> None:
+    for text, diff in phrases.diffs(case):
+        page.say(text, indent=2)
+        show_evidence(page, diff, indent=4)
 
 
 def _show_metrics(page: Page, case: CaseResult) -> None:

@@ -47,4 +47,5 @@ def _row(name: str, case: CaseResult) -> dict[str, Any]:
         "seconds": phrases.median_seconds(case),
         "time_verdict": case.time_verdict,
         "reason": case.reason,
+        "diff": "\n".join(phrases.diff_lines(case)),
     }

@@ -10,9 +10,11 @@ import jinja2
 
 from rlrun.digest import digest
 from rlrun.errors import UsageError
-from rlrun.release.record.model import NOT_STARTED, CaseResult, Record, Trial
+from rlrun.release.record.model import NOT_STARTED, CaseResult, Criteria, Record, Trial
+from rlrun.release.record.views import case_by
 from rlrun.release.verdict import probes
 from rlrun.report import formatting
+from rlrun.report.diff import evidence_lines
 from rlrun.report.record import bench, phrases
 from rlrun.report.record.junit import junit
 from rlrun.report.record.markdown import markdown
@@ -41,6 +43,7 @@ class Section:
     name: str
     case: CaseResult
     seeds: list[Seeds]
+    more_seeds: dict[str, tuple[list[Seeds], Criteria]]  # by further score
     curves: Chart | None
     old_record_missing: bool
     videos: list[SiteVideo]
@@ -99,6 +102,7 @@ def _environment() -> jinja2.Environment:
         "probes": probes,
         "bench": bench,
         "charts": charts,
+        "evidence_lines": evidence_lines,
         "not_started": NOT_STARTED,
         "share": "{:.0%}".format,
     }
@@ -108,12 +112,28 @@ def _environment() -> jinja2.Environment:
 def _section(
     name: str, record: Record, by_tag: dict[str, Record], history: list[Point], runs: Path, out: Path
 ) -> Section:
-    case = record.cases[name]
-    groups, old_trials = [Seeds(record.tag, "new", "", case.trials)], []
+    case, old_trials = record.cases[name], []
     if (old := case.baseline) and not case.probes:
         stored = by_tag[old.against].cases.get(name) if old.against in by_tag else None
         unchanged = stored and stored.scores == old.old_scores  # it may have been checked again since
         old_trials = old.old_trials or (stored.trials if stored and unchanged else [])
+    groups = _seeds(record.tag, case, old_trials)
+    views = {score: case_by(case, score) for score in phrases.shown_scores(case)}
+    return Section(
+        name=name,
+        case=case,
+        seeds=groups,
+        more_seeds={score: (_seeds(record.tag, view, []), view.criteria) for score, view in views.items()},
+        curves=charts.curves_chart(old_trials, case.trials),
+        old_record_missing=bool(case.baseline and not old_trials),
+        videos=_videos([group for group in groups if not group.kind], runs, out),
+        history=history,
+    )
+
+
+def _seeds(tag: str, case: CaseResult, old_trials: list[Trial]) -> list[Seeds]:
+    groups = [Seeds(tag, "new", "", case.trials)]
+    if (old := case.baseline) and not case.probes:
         recorded = [
             Trial(index=i, score=score, status="failed" if score is None else "finished")
             for i, score in enumerate(old.old_scores)
@@ -121,16 +141,8 @@ def _section(
         groups.insert(0, Seeds(old.against, "old", "", old_trials or recorded))
         groups.append(Seeds(old.against, "old", "run again", old.old_replayed))
         groups.append(Seeds(old.against, "old", "fresh", old.old_fresh))
-    groups.append(Seeds(record.tag, "new", "fresh", case.fresh))
-    return Section(
-        name=name,
-        case=case,
-        seeds=[group for group in groups if group.trials],
-        curves=charts.curves_chart(old_trials, case.trials),
-        old_record_missing=bool(case.baseline and not old_trials),
-        videos=_videos([group for group in groups if not group.kind], runs, out),
-        history=history,
-    )
+    groups.append(Seeds(tag, "new", "fresh", case.fresh))
+    return [group for group in groups if group.trials]
 
 
 def _videos(groups: list[Seeds], runs: Path, out: Path) -> list[SiteVideo]:

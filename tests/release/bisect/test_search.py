@@ -5,7 +5,9 @@ from rlrun.errors import NoAnswerError, UsageError
 from rlrun.release.bisect.classify import TrialCache
 from rlrun.release.bisect.search import Span, bisect, search
 from rlrun.release.record.model import Commit, Criteria
-from tests.support.releases import World, crash, lost, noisy
+from rlrun.release.scores.scoring import Scoring
+from rlrun.release.suite.cases import ScoreSpec
+from tests.support.releases import World, crash, lost, noisy, with_more
 
 NAMES = [f"c{number}" for number in range(17)]  # c0 is the good end
 SPAN = Span(
@@ -113,3 +115,13 @@ def test_ends_that_cannot_run_stop_the_search():
         run(history(crash, noisy(50)))
     with pytest.raises(NoAnswerError, match="git fetch"):
         run(history(noisy(100), lost))
+
+
+@pytest.mark.parametrize(
+    ("after", "words"),
+    [(with_more(noisy(100), training=noisy(30)), "The score 'training' goes from"), (noisy(100), "It was not logged")],
+)
+def test_the_search_follows_the_further_score_that_fell_or_went(after, words):
+    world = history(with_more(noisy(100), training=noisy(50)), after)
+    result = bisect(SPAN, TrialCache(world, "a", Criteria(), more_scores={"training": ScoreSpec(Scoring())}), 5)
+    assert result.commit == "c11" and words in result.reason

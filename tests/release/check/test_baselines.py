@@ -38,10 +38,26 @@ def test_a_drop_is_caught_although_the_pattern_changed(project, files_are_gone):
 
 def test_another_score_is_read_from_the_baselines_files_without_a_run(project):
     project.check("v1")
-    project.write("rlrun-suite.yaml", f"{SUITE}    score: {{last: 2}}\n")
+    suite = f"{SUITE}    score: {{last: 2}}\n    more_scores: {{whole: {{key: eval/return, last: all}}}}\n"
+    project.write("rlrun-suite.yaml", suite)
     case = project.check("v2")["cases"]["toy"]
     assert (case["verdict"], len(project.calls())) == ("identical", 6)
     assert case["baseline"]["old_scores"] == pytest.approx([87.5] * 3, abs=5)
+    assert case["more_scores"]["whole"]["baseline"]["old_scores"] == pytest.approx([62.5] * 3, abs=5)
+
+    project.write("rlrun-suite.yaml", suite.replace("eval/return", "eval/retrun"))
+    case = project.check("v3", expect=3)["cases"]["toy"]
+    assert case["verdict"] == "incomplete" and "Did you mean 'eval/return'" in case["reason"]
+
+
+def test_a_baseline_whose_record_and_files_lack_a_further_score_runs_again(project):
+    project.commit("v1")
+    project.check("v1", "--seeds", 1)
+    shutil.rmtree(project.root / "runs")
+    project.write("rlrun-suite.yaml", f"{SUITE}    more_scores: {{whole: {{key: eval/return, last: all}}}}\n")
+    record = project.check("v2", "--seeds", 1)
+    assert record["cases"]["toy"]["more_scores"]["whole"]["verdict"] == "identical"
+    assert record["notes"] == ["The record of v1 lacks the score 'whole', so it ran again for: toy."]
 
 
 def test_a_score_that_the_baseline_never_logged_is_not_comparable_and_names_the_fix(project):

@@ -30,6 +30,9 @@ def test_train_cases_record_their_runs_and_say_which_setting_changed(tmp_path):
         "train",
         "loss",
     }
+    returns = [json.loads(line)["train/return"] for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    assert trial["more_scores"] == {"training": pytest.approx(sum(returns) / len(returns))}
+    assert first["more_scores"]["training"]["built_in"]
     assert first["criteria"]["random"] == pytest.approx(22, abs=12)  # a random policy on CartPole
 
     library.write("rlrun-suite.yaml", f"{SUITE}    random: -1e6\n")  # so wide a scale that one seed raises no suspicion

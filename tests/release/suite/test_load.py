@@ -8,7 +8,9 @@ from hypothesis import given, strategies as st
 
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import fill
-from rlrun.release.suite.cases import seed_of
+from rlrun.release.record.model import Criteria
+from rlrun.release.scores.scoring import MAX_VALUES
+from rlrun.release.suite.cases import MEAN_TRAINING_RETURN, seed_of
 from rlrun.release.suite.load import find_suite, load_suite, select
 from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX
 
@@ -200,3 +202,42 @@ def test_only_and_seeds_are_checked():
         select(suite(PLAIN), ["b"])
     with pytest.raises(UsageError, match="--seeds 0"):
         select(suite(PLAIN), seeds=0)
+
+
+def test_more_scores_add_to_the_defaults_and_inherit_the_criteria_that_have_no_unit():
+    cases = suite("""
+        defaults:
+          score: {file: a.csv}
+          more_scores: {training: {file: a.csv, key: return, last: all}}
+        cases:
+          script:
+            command: [train]
+            random: -1200
+            tolerance: 0.1
+            more_scores: {cost: {pattern: 'cost (.+)', lower_is_better: true, scale: 5}}
+          trained: {train: [algo=ppo]}
+          plain: {train: [algo=ppo], more_scores: {training: null}}
+          probed: {probe: {train: [algo=ppo]}}
+    """).cases
+    training, cost = cases["script"].more_scores.values()
+    assert (training.scoring.last, training.criteria) == (MAX_VALUES, Criteria(tolerance=0.1))
+    assert (cost.scoring.file, cost.criteria) == (None, Criteria(tolerance=0.1, lower_is_better=True, scale=5))
+    assert cases["trained"].more_scores == {"training": MEAN_TRAINING_RETURN}
+    assert cases["plain"].more_scores == cases["probed"].more_scores == {}
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ("[training]", "more_scores should be a group"),
+        ("{file: a.csv, key: b}", "'file', under more_scores, should name a score"),
+        ("{training: {last: 5}}", "hold its `key`, `pattern` or `file`"),
+        ("{training: {kye: b}}", "Did you mean 'key'"),
+        ("{training: {key: b, last: 0}}", "last should be a whole number"),
+        ("{training: {key: b, scale: 0}}", "scale should be above 0"),
+        ("{' ': {key: b}}", "the name of a score"),
+    ],
+)
+def test_a_wrong_further_score_is_refused_with_its_line(entry, words):
+    with pytest.raises(UsageError, match=f"suite.yaml, line 6: .*{words}"):
+        suite(f"{PLAIN}    more_scores: {entry}\n")

@@ -26,3 +26,8 @@ def test_a_drop_of_a_fifth_in_one_case_is_caught_and_hardly_ever_passes():
     outcome = simulate([SAC_LIKE], ONE_DROPS, releases=200)
     assert outcome.check_catches >= 0.85
     assert outcome.first_case_passes <= 0.05
+
+
+def test_further_scores_share_the_false_alarms_and_a_drop_in_one_is_caught():
+    assert simulate([SAC_LIKE, NEGATIVE], HEALTHY, releases=200, cases=2, more_scores=3).check_fails <= 0.05
+    assert simulate([SAC_LIKE], ONE_DROPS, releases=50, cases=2, more_scores=1).check_catches >= 0.8

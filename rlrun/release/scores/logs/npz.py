@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlrun.errors import unknown
-from rlrun.release.scores.logs.series import MAX_VALUES, NoScoreError, Scalar, Series, to_step
-from rlrun.release.scores.scoring import Scoring
+from rlrun.release.scores.logs.series import NoScoreError, Scalar, Series, to_step
+from rlrun.release.scores.scoring import MAX_VALUES, Scoring
 
 _UNREADABLE = (ValueError, TypeError, KeyError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
 

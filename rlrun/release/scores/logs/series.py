@@ -7,11 +7,10 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from rlrun.errors import unknown
-from rlrun.release.scores.scoring import NO_STEP, Scoring
+from rlrun.release.scores.scoring import MAX_VALUES, NO_STEP, Scoring
 
 Scalar = tuple[str, float]  # one logged value, with its name
 
-MAX_VALUES = 10_000_000
 ONE_SEED = "Let the command train only the seed that it is given"
 
 # In lower case. Of each group, the first that a log has is used.
