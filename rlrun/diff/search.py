@@ -1,23 +1,25 @@
 """Find the edits that cause a difference, by undoing some of them and running again.
 
-This is group testing: a block of edits whose undoing changes nothing is cleared, and any other is split.
+This is group testing: a block of edits whose undoing changes nothing is cleared, and any other is split. It finds
+the guilty group of edits, then the function within that, and then the statement.
 """
 
 import itertools
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rlrun.diff.edits import Edit, Edits
+from rlrun.diff.groups import Grouping
 
 # What undoing some edits does to the value that differs. It `moves` if it is neither commit's, and the run is `spoiled`
 # if it crashes or differs earlier, as it does when the edits that are left depend on those that were undone.
 Effect = Literal["stays", "goes", "moves", "spoiled"]
 Coverage = Mapping[tuple[str, int], int]  # see `read_coverage`
 
-_ROUNDS, _ROUNDS_IN_A_GROUP = 10, 2  # of two runs
+_ROUNDS = 14  # of two runs
 
 
 @dataclass(frozen=True)
@@ -38,20 +40,28 @@ def find_culprits(edits: Edits, old: Coverage, new: Coverage) -> Generator[list[
     """Yields what to undo in the next runs, and is sent their effects. The coverages end at the difference."""
     first_run = {edit: max(_first_runs(edit, old, new), default=-1) for edit in edits.all}
     ran = {edit for edit, position in first_run.items() if position >= 0}
-    groups = [group for group in edits.groups() if not ran.isdisjoint(group)]
-    rearranging = {edit for group in groups for edit in edits.only_rearranges(group)}
+    grouping = Grouping(edits)
+    rearranging: set[Edit] = set()
 
     def unlikeliness(edit: Edit) -> tuple[bool, bool, int, bool]:
         """Code that had run long before has already given many right values."""
         return edit not in ran, edit in rearranging, -first_run[edit], not (edit.old and edit.new)
 
-    groups = sorted((sorted(group, key=unlikeliness) for group in groups), key=lambda it: unlikeliness(it[0]))
-    found, confirmed = yield from _narrow(groups, _ROUNDS)
-    suspects = [it for it in found if it in ran and it not in rearranging] or [it for it in found if it in ran]
-    if confirmed and len(suspects) > 1:
-        fewer, confirmed_alone = yield from _narrow([[it] for it in suspects], _ROUNDS_IN_A_GROUP)
-        suspects = fewer if confirmed_alone else suspects
-    return Culprits(suspects, confirmed, len(ran))
+    def likeliest_first(groups: list[list[Edit]]) -> list[list[Edit]]:
+        groups = [group for group in groups if not ran.isdisjoint(group)]
+        rearranging.update(*map(grouping.only_rearranges, groups))
+        return sorted((sorted(group, key=unlikeliness) for group in groups), key=lambda it: unlikeliness(it[0]))
+
+    def suspects(found: list[Edit]) -> list[Edit]:
+        return [it for it in found if it in ran and it not in rearranging] or [it for it in found if it in ran]
+
+    rounds = iter(range(_ROUNDS))
+    found, confirmed = yield from _narrow(likeliest_first(grouping.independent()), set, rounds)
+    for split in (grouping.by_function, grouping.by_statement):
+        if confirmed and len(suspects(found)) > 1 and len(groups := likeliest_first(split(found))) > 1:
+            fewer, is_enough = yield from _narrow(groups, grouping.without_new_helpers, rounds)
+            found = fewer if is_enough else list(dict.fromkeys(fewer + found))
+    return Culprits(suspects(found), confirmed, len(ran))
 
 
 def _first_runs(edit: Edit, old: Coverage, new: Coverage) -> list[int]:
@@ -59,22 +69,24 @@ def _first_runs(edit: Edit, old: Coverage, new: Coverage) -> list[int]:
     return [ran[edit.path, line] for it, ran in sides if it for line in (0, *it.lines) if (edit.path, line) in ran]
 
 
-def _narrow(groups: list[list[Edit]], rounds: int) -> Generator[list[set[Edit]], list[Effect], tuple[list[Edit], bool]]:
+def _narrow(
+    groups: list[list[Edit]], to_undo: Callable[[list[Edit]], set[Edit]], rounds: Iterator[int]
+) -> Generator[list[set[Edit]], list[Effect], tuple[list[Edit], bool]]:
     """The edits that were not cleared, the likeliest first, and whether undoing them makes the difference go."""
     pending = [[_Unit(group, 1 / (rank + 3)) for rank, group in enumerate(groups)]] if groups else []
     enough: list[_Unit] = []  # the smallest block so far whose undoing makes it go
     left: dict[Effect, list[_Unit]] = {"moves": [], "spoiled": []}
     most_together = 1
-    for _ in range(rounds):
+    while True:
         pending = _thirds(pending[0]) if len(pending) == 1 else pending
         # There may be several causes, or ones that depend on each other.
         together = left["moves"] + left["spoiled"] * (not pending)
         joint = [together] * (len(together) > most_together)
         most_together = max(most_together, len(together))
-        tries, pending = [*joint, *pending[: 2 - len(joint)]], pending[2 - len(joint) :]
-        if not tries:
+        if not (joint or pending) or next(rounds, None) is None:
             break
-        effects = yield [set(_edits(block)) for block in tries]
+        tries, pending = [*joint, *pending[: 2 - len(joint)]], pending[2 - len(joint) :]
+        effects = yield [to_undo(_edits(block)) for block in tries]
         if joint and effects[0] == "goes":
             return _edits(together), True
         if "goes" in effects:
@@ -92,7 +104,7 @@ def _narrow(groups: list[list[Edit]], rounds: int) -> Generator[list[set[Edit]],
 
 
 def _edits(block: Iterable[_Unit]) -> list[Edit]:
-    return [edit for unit in block for edit in unit.edits]
+    return list(dict.fromkeys(edit for unit in block for edit in unit.edits))
 
 
 def _thirds(block: list[_Unit]) -> list[list[_Unit]]:

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from rlrun.diff.edits import Edits, shown
+from rlrun.diff.groups import Grouping
 from rlrun.diff.statements import split_statements
 
 OLD = '''\
@@ -37,7 +38,7 @@ def edits_of(*replacements):
 
 
 def grouped(edits):
-    return sorted(sorted((it.path, it.line) for it in group) for group in edits.groups())
+    return sorted(sorted((it.path, it.line) for it in group) for group in Grouping(edits).independent())
 
 
 def test_comments_docstrings_and_layout_are_no_edits():
@@ -58,12 +59,12 @@ def test_a_removed_statement_is_placed_where_it_was():
 def test_the_edits_of_a_rename_go_together_and_a_bug_among_them_stands_out():
     edits = edits_of(("future", "onward"), ("(1 - done) * ", ""), ("max(q)", "min(q)"))
     assert grouped(edits) == [[("agent.py", 7), ("agent.py", 9)], [("agent.py", 13)]]
-    assert [it.line for group in edits.groups() for it in edits.only_rearranges(group)] == [7]
+    assert [it.line for group in Grouping(edits).independent() for it in Grouping(edits).only_rearranges(group)] == [7]
 
 
 def test_one_local_name_in_two_functions_ties_nothing():
     edits = edits_of(("scale = 1", "temp = 1"), ("self.count += 1", "temp = 2"))
-    assert len(edits.groups()) == 2
+    assert len(Grouping(edits).independent()) == 2
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ def test_one_local_name_in_two_functions_ties_nothing():
 )
 def test_edits_that_cannot_be_undone_apart_are_one_group(old, new):
     edits = Edits(old, new)
-    assert len(edits.all) > 1 and len(edits.groups()) == 1
+    assert len(edits.all) > 1 and len(Grouping(edits).independent()) == 1
 
 
 @given(*[st.lists(st.sampled_from(["a = 1", "a = 2", "b = a", "f(a)", "f(a, b)", "del b"]), max_size=8)] * 2)

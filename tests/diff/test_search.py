@@ -55,3 +55,62 @@ def test_a_cause_that_cannot_be_undone_is_an_unconfirmed_suspect():
 def test_no_edit_is_blamed_if_undoing_changes_nothing_or_none_ran():
     assert search(lambda undone: "stays")[:2] == ([], False)
     assert search(caused_by(5), coverage={}) == ([], False, 0)
+
+
+TANGLED = """\
+class Agent:
+    def value(self, x):
+        doubled = x * 2
+        return doubled + 1
+
+    def target(self, x):
+        reward = x + 3
+        future = self.value(x) * 9
+        return reward + future
+
+    def loss(self, x):
+        return self.target(x) - x * 2
+"""
+HELPERS = """\
+def twice(x):
+    return x * 2
+
+
+def paid(x):
+    return x + 3
+
+
+"""
+TIDIED = HELPERS + TANGLED.replace("x * 2", "twice(x)").replace("x + 3", "paid(x)").replace("doubled", "both")
+
+
+def searched_by_running(new):
+    """The suspects' code, where the difference is that of `Agent().loss(5)`."""
+
+    def loss(text):
+        exec(text, names := {})
+        return names["Agent"]().loss(5)
+
+    def effect_of(undone):
+        try:
+            found = loss(edits.undone(undone)["a.py"])
+        except NameError:
+            return "spoiled"
+        return "goes" if found == loss(TANGLED) else "stays" if found == loss(new) else "moves"
+
+    edits = Edits({"a.py": TANGLED}, {"a.py": new})
+    searching = find_culprits(edits, {}, {("a.py", line): 0 for line in range(1, 30)})
+    with pytest.raises(StopIteration) as stop:
+        tries = next(searching)
+        while True:
+            tries = searching.send(list(map(effect_of, tries)))
+    assert stop.value.value.confirmed
+    return {it.new.text.strip() for it in stop.value.value.edits}
+
+
+def test_a_bug_is_singled_out_of_edits_that_shared_helpers_tie_together():
+    assert searched_by_running(TIDIED.replace("* 9", "* 8")) == {"future = self.value(x) * 8"}
+
+
+def test_a_bug_in_an_extracted_function_is_shown_with_its_call():
+    assert searched_by_running(TIDIED.replace("+ 3", "+ 4")) == {"reward = paid(x)", "def paid(x):", "return x + 4"}
