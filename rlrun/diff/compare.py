@@ -1,6 +1,5 @@
 """Find the first event at which two recordings differ. It is all pure functions."""
 
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -59,20 +58,33 @@ def pair_streams(old: Recording, new: Recording) -> list[Pair]:
     """Those that start alike, and then the others of each kind in their order. So it matters little which was first."""
     pairs: list[Pair] = []
     for of_optimiser in (True, False):
-        alike: dict[int, tuple[list[Stream], list[Stream]]] = defaultdict(lambda: ([], []))
-        for side, recording in enumerate((old, new)):
-            for stream in sorted(recording.streams, key=lambda it: it[1:]):  # workers have no order in time
-                if (recording.events["stage"][recording.streams[stream][0]] in OF_OPTIMISERS) == of_optimiser:
-                    alike[stream[0]][side].append(stream)
-        left = [it for ours, theirs in alike.values() for it in itertools.zip_longest(ours, theirs)]
-        pairs += [it for it in left if None not in it]
-        # One that was only made, or only reset, takes no part in the computation. It comes last.
-        ours, theirs = (
-            sorted((it[side] for it in left if it[1 - side] is None), key=lambda it: (len(streams[it]) == 1, it[1:]))
-            for side, streams in enumerate((old.streams, new.streams))
-        )
-        pairs += itertools.zip_longest(ours, theirs)
+        ours, theirs = (_streams_of_kind(it, of_optimiser) for it in (old, new))
+        # Workers keep no pace with each other. So where both runs have the same ones, each is compared with itself.
+        by_process = {it.process for it in ours} == {it.process for it in theirs}
+        for by_start in (True, False):
+            matched = _matched(ours, theirs, by_start, by_process)
+            pairs += matched
+            taken = dict(matched), {it for _, it in matched}
+            ours, theirs = [it for it in ours if it not in taken[0]], [it for it in theirs if it not in taken[1]]
+        pairs += [*((it, None) for it in ours), *((None, it) for it in theirs)]
     return pairs
+
+
+def _streams_of_kind(recording: Recording, of_optimiser: bool) -> list[Stream]:
+    """An environment that was only reset takes no part in the computation. An optimiser without a step comes last."""
+    unused = {
+        it: len(own) == 1 for it, own in recording.streams.items() if recording.of_optimisers[own[0]] == of_optimiser
+    }
+    streams = [it for it in unused if of_optimiser or not unused[it]]
+    return sorted(streams, key=lambda it: (unused[it], it.process, it.number))
+
+
+def _matched(ours: list[Stream], theirs: list[Stream], by_start: bool, by_process: bool) -> list[Pair]:
+    alike: dict[tuple[int, int], tuple[list[Stream], list[Stream]]] = defaultdict(lambda: ([], []))
+    for side, streams in enumerate((ours, theirs)):
+        for stream in streams:
+            alike[stream.start * by_start, stream.process * by_process][side].append(stream)
+    return [pair for sides in alike.values() for pair in zip(*sides, strict=False)]
 
 
 def events_of(recording: Recording, stream: Stream | None) -> Indices:
@@ -92,9 +104,9 @@ def first_difference(
         shared = min(len(ours), len(theirs))
         if (place := next(_differing(old, new, ours[:shared], theirs[:shared], rule), None)) is not None:
             found.append(Difference(streams, place, int(ours[place]), int(theirs[place])))
-        elif len(ours) > max(shared, 1) and (ended[1] or _is_passed(old, ours[shared], new)):
+        elif len(ours) > max(shared, 1) and (ended[1] or _is_passed(old, ours[shared], new, streams[1])):
             found.append(Difference(streams, shared, int(ours[shared]), None))
-        elif len(theirs) > max(shared, 1) and (ended[0] or _is_passed(new, theirs[shared], old)):
+        elif len(theirs) > max(shared, 1) and (ended[0] or _is_passed(new, theirs[shared], old, streams[0])):
             found.append(Difference(streams, shared, None, int(theirs[shared])))
     return min(found, key=lambda it: it.position, default=None)
 
@@ -115,7 +127,7 @@ def _differing(old: Recording, new: Recording, ours: Indices, theirs: Indices, r
     return filter(is_beyond_rounding, places) if rule.beyond_rounding else iter(places)
 
 
-def _is_passed(recording: Recording, index: int, other: Recording) -> bool:
-    """Whether `other` went on to later updates without this event. A worker may lag behind those, and so never is."""
-    learners = recording.source[recording.of_optimisers]
-    return other.updates > recording.updates_at[index] + 1 and recording.source[index] in learners
+def _is_passed(recording: Recording, index: int, other: Recording, partner: Stream | None) -> bool:
+    """Whether `other` went on without this event: to another seed, or to later updates. A worker may lag those."""
+    is_overtaken = other.updates > recording.updates_at[index] + 1 and recording.source[index] in recording.learners
+    return is_overtaken or partner in other.closed

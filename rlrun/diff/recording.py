@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ SAMPLES = 32  # of an array of more than twice as many values; a sketch of as ma
 _EVENT = np.dtype(
     [
         ("time", "<f8"),
-        ("stream", "<u4", 3),  # a hash of how it starts, the number of its process, and its own number there
+        ("stream", "<u4", 4),
         ("stage", "<u4"),
         ("steps", "<u4"),  # of the environment
         ("digest", "<u4"),
@@ -29,7 +29,15 @@ _EVENT = np.dtype(
 )
 
 Indices = NDArray[np.int64]
-Stream = tuple[int, int, int]
+
+
+class Stream(NamedTuple):
+    """The events of one optimiser, or those of one environment from one seed to the next."""
+
+    start: int  # a hash of its first value
+    process: int
+    number: int  # within its process, in the order of time
+    owner: int  # the number of the first stream of its environment or optimiser
 
 
 @dataclass(frozen=True)
@@ -81,15 +89,21 @@ class Recording:
 
     @cached_property
     def streams(self) -> dict[Stream, Indices]:
-        """The events of each environment and each optimiser, in the order in which those began."""
+        """The events of each, in the order in which they began."""
         order = np.lexsort(self.events["stream"].T)
         ends = np.flatnonzero(np.diff(self.events["stream"][order], axis=0).any(axis=1)) + 1
         parts = sorted(np.split(order, ends) if len(self) else [], key=lambda it: it[0])
-        return {self.stream_of(it[0]): it for it in parts}
+        return {Stream(*self.events["stream"][it[0]].tolist()): it for it in parts}
 
-    def stream_of(self, index: int) -> Stream:
-        start, process, number = self.events["stream"][index].tolist()
-        return start, process, number
+    @cached_property
+    def closed(self) -> set[Stream]:
+        """The streams whose environments have gone on to another seed."""
+        return self.streams.keys() - {(it.process, it.owner): it for it in self.streams}.values()
+
+    @cached_property
+    def learners(self) -> set[int]:
+        """Those of `files` whose processes have an optimiser."""
+        return set(self.source[self.of_optimisers].tolist())
 
     @cached_property
     def steps_at(self) -> Indices:
@@ -100,7 +114,7 @@ class Recording:
     def updates_at(self) -> Indices:
         """For each event, the steps that the busiest optimiser had made by then."""
         counts = np.zeros(len(self), np.int64)
-        for indices in self.streams.values():
+        for indices in (it for it in self.streams.values() if self.of_optimisers[it[0]]):
             counts[indices] = np.cumsum(self.events["stage"][indices] == OPTIMISER_STEP)
         return np.maximum.accumulate(counts)
 
@@ -108,7 +122,7 @@ class Recording:
     def steps(self) -> int:
         return int(self.steps_at.max(initial=0))
 
-    @property
+    @cached_property
     def updates(self) -> int:
         return int(self.updates_at.max(initial=0))
 
@@ -119,7 +133,7 @@ class Recording:
         end = min(self.updates_at.searchsorted(limits.updates), self.steps_at.searchsorted(limits.steps))
         return self._part(slice(end + 1))
 
-    @property
+    @cached_property
     def of_optimisers(self) -> NDArray[np.bool_]:
         return np.isin(self.events["stage"], OF_OPTIMISERS)
 

@@ -3,6 +3,7 @@
 import importlib.util
 import itertools
 import json
+import multiprocessing
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ import rlrun.diff
 from rlrun.diff.compare import Rule, error, first_difference
 from rlrun.diff.recording import ACTION, GRADIENT, OBSERVATION, OPTIMISER_STEP, WEIGHTS, Limits, read_recording
 
+SEEDED = object()  # in place of a stage: the observation of a reset with a seed
 BEYOND_ROUNDING = Rule(beyond_rounding=True)
 LARGE = np.random.default_rng(0).normal(size=5000)
 
@@ -21,7 +23,7 @@ LARGE = np.random.default_rng(0).normal(size=5000)
 @pytest.fixture
 def recorded(monkeypatch, tmp_path):
     def recorded(events):
-        """Each is the name of a stream, a stage and a value."""
+        """Each is the name of a stream, a stage and a value. `worker/env` is in another process."""
         folder, owners = Path(tempfile.mkdtemp(dir=tmp_path)), {}
         (folder / "settings.json").write_text(json.dumps({}))
         monkeypatch.setenv("RLRUN_DIFF", str(folder))
@@ -29,7 +31,10 @@ def recorded(monkeypatch, tmp_path):
         spec = importlib.util.spec_from_file_location("recorder", file)
         spec.loader.exec_module(recorder := importlib.util.module_from_spec(spec))
         for name, stage, value in events:
-            if name in owners:
+            monkeypatch.setattr(multiprocessing.current_process(), "name", name.rpartition("/")[0])
+            if stage is SEEDED:
+                recorder._open_stream(owners.setdefault(name, SimpleNamespace()), OBSERVATION, value)
+            elif name in owners:
                 recorder._record(owners[name]._rlrun_stream, stage, value, steps=stage == ACTION)
             else:
                 recorder._open_stream(owners.setdefault(name, SimpleNamespace()), stage, value)
@@ -39,7 +44,7 @@ def recorded(monkeypatch, tmp_path):
 
 
 def episode(name, first, *actions):
-    return [(name, OBSERVATION, first), *((name, ACTION, action) for action in actions)]
+    return [(name, SEEDED, first), *((name, ACTION, action) for action in actions)]
 
 
 def training(*gradients):
@@ -55,8 +60,27 @@ def test_shapes_types_and_the_order_of_keys_make_no_difference(recorded):
 
 def test_streams_find_their_partners_in_any_order_and_an_unused_one_is_ignored(recorded):
     first, second = episode("first", 0.1, 1, 2), episode("second", 0.2, 3, 4)
-    new = recorded([*episode("only reset", 0.3), *second, *first])
+    new = recorded([*episode("only reset", 0.3), *episode("first", 0.1), *second, *first])
     assert first_difference(recorded(first + second), new, Rule(), (True, True)) is None
+
+
+def test_an_environment_that_is_seeded_again_is_like_a_new_one(recorded):
+    kept, anew = (recorded([*episode("env", 0.1, 1), *episode(it, 0.2, 2)]) for it in ("env", "another"))
+    assert first_difference(kept, anew, Rule(), (True, True)) is None
+
+
+def test_a_seed_where_there_was_none_is_a_difference_before_either_run_ends(recorded):
+    old, new = (
+        recorded([*episode("env", 0.1, 1), ("env", it, 0.1), ("env", ACTION, 1)]) for it in (OBSERVATION, SEEDED)
+    )
+    assert first_difference(old, new, Rule()).position == 2
+
+
+@pytest.mark.parametrize("later", [0.1, 0.2])
+def test_workers_that_are_ahead_in_turn_are_not_compared_with_each_other(recorded, later):
+    both = [*episode("a/env", 0.1, 1), *episode("b/env", 0.1, 2)]
+    old, new = (recorded([*both, *episode(name, later, action)]) for name, action in [("a/env", 3), ("b/env", 4)])
+    assert first_difference(old, new, Rule()) is None
 
 
 def test_the_earliest_difference_of_all_streams_is_the_first(recorded):

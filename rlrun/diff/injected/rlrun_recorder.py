@@ -1,7 +1,8 @@
 """Record what a script hands to Gymnasium and to torch's optimisers, and what comes back.
 
 It runs in the script's own Python, which may be 3.9 and has no rlrun. Each environment and each optimiser makes a
-*stream* of *events*. `recording.py`, in rlrun's `diff` package, reads the files.
+*stream* of *events*. A reset with a seed starts a new one, so that it is all the same whether an environment is kept or
+made anew. `recording.py`, in rlrun's `diff` package, reads the files.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from typing import Any
 import numpy as np
 
 Array = Any  # NumPy 1.x and 2.x spell its type differently
-Stream = tuple[int, int, int]  # a hash of how it starts, the number of its process, and its own number there
+Stream = tuple[int, int, int, int]  # see `Stream` in `recording.py`
 
 WEIGHTS, OBSERVATION, ACTION, REWARD, GRADIENT, OPTIMISER_STEP = range(6)
 _SAMPLES = 32
@@ -78,12 +79,14 @@ def _record(stream: Stream, stage: int, value: Any, steps: int = 0) -> None:
     os.write(values_file, summary)
     start = (os.lseek(values_file, 0, os.SEEK_CUR) - len(summary)) // 8
     event = time.time(), *stream, stage, steps, zlib.crc32(values), len(values), start, norm
-    os.write(events_file, struct.pack("<d6I2Qd", *event))
+    os.write(events_file, struct.pack("<d7I2Qd", *event))
 
 
 def _open_stream(owner: Any, stage: int, value: Any, seed: Any = None) -> None:
     process = zlib.crc32(multiprocessing.current_process().name.encode())
-    owner._rlrun_stream = zlib.crc32(_flat([value, seed])), process, next(_numbers)
+    number = next(_numbers)
+    first = owner._rlrun_stream[3] if vars(owner).get("_rlrun_id") == id(owner) else number  # unless it is a copy
+    owner._rlrun_stream, owner._rlrun_id = (zlib.crc32(_flat([value, seed])), process, number, first), id(owner)
     _record(owner._rlrun_stream, stage, value)
 
 
@@ -127,7 +130,7 @@ def _intercept(cls: type, name: str, around: Callable[..., Any]) -> None:
 
 def _env_reset(reset: Any, env: Any, *args: Any, **kwargs: Any) -> Any:
     outcome = reset(env, *args, **kwargs)
-    if "_rlrun_stream" in vars(env):
+    if "_rlrun_stream" in vars(env) and kwargs.get("seed") is None:
         _record(env._rlrun_stream, OBSERVATION, outcome[0])
     else:
         _open_stream(env, OBSERVATION, outcome[0], kwargs.get("seed"))
