@@ -22,10 +22,12 @@ from rlrun.launch.slurm.client import Slurm
 from rlrun.launch.snapshot.freeze import take_snapshot
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import last_row, read_rows, without_time
+from tests.support import toy_learner
 from tests.support.cluster import ARRAY_LIMIT, ON_THE_CLUSTER, running_cluster, wait_until
 from tests.support.jobs import GATED, commit_files, notes, open_gate, script_jobs, states, wait_for_start
 from tests.support.library import Library
 from tests.support.program import CHECKOUT, TINY_RUN, rlrun
+from tests.support.projects import commit
 
 pytestmark = [ON_THE_CLUSTER, pytest.mark.usefixtures("cluster")]
 
@@ -285,6 +287,19 @@ def test_the_sbatch_entry_point_checks_a_release(cluster, tmp_path, monkeypatch)
     cluster.run("sbatch", "--wait", CHECKOUT / "slurm/release-check.sbatch", "--tag", "v1", "logger=none")
     assert len(library.record("v1")["cases"]["toy"]["scores"]) == 3
     assert all(run["slurm_id"] for run in json.loads(rlrun("status", "--json").stdout)["runs"])
+
+
+@pytest.mark.slow
+def test_probes_and_a_diff_find_a_bug_on_the_cluster():
+    script, placeholders = Path(toy_learner.__file__).read_text(), ["--seed", "{seed}", "--steps", "5000", "--env-id"]
+    suite = {"cases": {"toy": {"command": ["{python}", "train.py", *placeholders, "CartPole-v1"]}}}
+    commit({"train.py": script, "rlrun-suite.yaml": json.dumps(suite)})
+    commit({"train.py": script.replace("else values.argmax()", "else values.argmin()")})
+    on_slurm = ["--partition", "gpu", "launcher.mem_gb=1"]
+    assert "train.py:18, in act" in rlrun("diff", "HEAD~", "HEAD", *on_slurm, expect=1).stdout
+    command = [sys.executable, "train.py", *placeholders, "{env_id}"]
+    assert "learns: fail" in rlrun("probe", *on_slurm, "--actions", "discrete", "--", *command, expect=1).stdout
+    assert {bool(run["slurm_id"]) for run in json.loads(rlrun("status", "--json").stdout)["runs"]} == {True}
 
 
 def test_the_time_limit_warns_in_time_to_save(cluster):
