@@ -1,3 +1,5 @@
+from collections import Counter
+
 from tests.support.library import TWO_CASES, Library
 
 
@@ -21,5 +23,6 @@ def test_shards_merge_into_the_verdict_of_the_whole_suite(tmp_path):
     merged = library.check("v0.2", "--merge", artifacts, expect=1)
     assert [case["verdict"] for case in merged["cases"].values()] == ["regressed"] * 2
     assert not merged["partial"]
-    new_runs = [call for call in library.calls() if call.startswith("70 ")]
-    assert len(new_runs) == len(set(new_runs))
+    new_runs = Counter(call for call in library.calls() if call.startswith("70 "))
+    diffed = [f"70 {case['trials'][0]['seed']}" for case in merged["cases"].values()]
+    assert new_runs - Counter(set(new_runs)) == Counter(diffed)  # nothing else ran twice

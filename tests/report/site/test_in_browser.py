@@ -72,7 +72,7 @@ def test_verdicts_come_first_and_nothing_sticks_out(page):
 
 
 def test_a_case_shows_both_curves_with_bands_every_seed_and_its_history(page):
-    curves, seeds, history = find(case(page, "sac_pendulum"), "svg")
+    curves, seeds, history, _ = find(case(page, "sac_pendulum"), "svg")
     old, new = (find(curves, f".curve.{release}")[0] for release in ("old", "new"))
     assert old.value_of_css_property("stroke") != new.value_of_css_property("stroke")
     assert old.rect["y"] < new.rect["y"]  # the old release is the better one
@@ -82,6 +82,12 @@ def test_a_case_shows_both_curves_with_bands_every_seed_and_its_history(page):
     assert tips == [f"seed {trial.seed}: {trial.score:.6g}" for trial in judged.trials + judged.fresh]
     assert len(find(history, ".dot")) == 3
     assert "Probability of improvement on the release before: 0%" in find(page, ":target")[0].text
+
+
+def test_a_metric_that_shifted_is_plotted_for_both_releases(page):
+    entropy = find(case(page, "sac_pendulum"), "svg")[-1]
+    old, new = (find(entropy, f".curve.{release}")[0].rect for release in ("old", "new"))
+    assert old["height"] == pytest.approx(6 * new["height"], rel=0.25)  # it falls from 0 to -1, and fell to -6
 
 
 def test_the_videos_stand_side_by_side_and_play(page):
