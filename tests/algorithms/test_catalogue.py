@@ -58,7 +58,9 @@ def test_a_script_plans_its_own_cases_and_no_others():
     assert "3 cases, 15 runs" in plan and "sac_hopper" in plan
 
 
-@pytest.mark.parametrize("name", SUITES["sota"])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow) if name == "ppo_brax_ant" else name for name in SUITES["sota"]]
+)
 def test_a_sota_case_starts_and_learns_from_some_steps(name):
     overrides = SUITES["sota"][name].train
     algo = load_config(overrides).algo

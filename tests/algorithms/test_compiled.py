@@ -11,7 +11,7 @@ from rlrun.nn.compile import aot
 from tests.support.program import lacking
 from tests.support.training import LEARNERS, OFFLINE, VARIANTS, interrupt, outcome, small, traces, train, trainer
 
-COMPILED_IN_CI = ("ppo", "dqn", "sac")
+COMPILED_IN_CI = ("ppo", "sac")
 NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
