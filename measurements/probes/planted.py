@@ -71,7 +71,7 @@ BUGS = [
     Bug("the action space is not seeded", "seeding", "sb3 dqn", "common/base_class.py",
         "self.action_space.seed(seed)", "pass"),
     Bug("batches are drawn without a seed", "seeding", "rlrun ppo", "training/core/trainer.py",
-        'batches, generator(config.seed, "learning")', "batches, np.random.default_rng()"),
+        'batches, generator(config.seed, "learning")', "batches, __import__('numpy').random.default_rng()"),
     Bug("the seed is a constant", "seeding", "sb3 a2c", "common/base_class.py",
         "self.seed = seed", "self.seed = 0"),
 

@@ -105,7 +105,9 @@ def test_actions_that_reach_their_bounds_pass():
     assert reading("bounds", "continuous").outcome == "right"
 
 
-@pytest.mark.parametrize(("bug", "findings"), [("", ()), ("remembers", ("leaks",)), ("forgets", ("forgets",))])
+@pytest.mark.parametrize(
+    ("bug", "findings"), [("", ()), ("remembers", ("leaks",)), ("keeps_frames", ("leaks",)), ("forgets", ("forgets",))]
+)
 def test_memory_has_to_last_for_an_episode_and_no_longer(bug, findings):
     found = reading("memory", "continuous", memory=True, bug=bug, rate=0.02)
     assert (found.outcome, found.findings) == ("wrong" if findings else "right", findings)

@@ -69,7 +69,7 @@ def train(env, seed, steps, bug="", gamma=0.99, rate=0.2, memory=False):
         last = start = features(observation, x)
         if terminated or truncated:
             observation, _ = env.reset(seed=seed if bug == "reseeds" else None)
-            start = features(observation, x if bug == "remembers" else None)
+            start = features(observation, {"remembers": x, "keeps_frames": last}.get(bug))
         stops = {"ignores_termination": False, "truncation_ends": terminated or truncated}.get(bug, terminated)
         stops = terminated and not truncated if bug == "limit_wins" else stops
         reward = np.clip(reward, -0.5, 0.5) if bug == "clips_rewards" else reward

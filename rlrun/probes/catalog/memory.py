@@ -20,7 +20,9 @@ class Memory(ChoiceProbe):
         return None if self.options.memory else "The learner is not said to have memory."
 
     def choices(self) -> Choices:
-        within, across = Episode([_CUE, _blind("recalls")]), Episode([_CUE], then=Episode([_blind("leaks")]))
+        within = Episode([_CUE, _blind("recalls")])
+        # The last observation is a cue too: a stack of frames takes that one in, and a recurrent policy does not.
+        across = Episode([_CUE], last=_CUE, then=Episode([_blind("leaks")]))
         return Choices(actions=self.actions, episodes=[within, within, across, Episode([ask("notices", 0.2)])])
 
     def judge(self, answers: Answers) -> Reading:
