@@ -165,7 +165,8 @@ class LineUp:
         """Add the metrics and the further scores to the recorded runs. False if their files are gone."""
         old, read = self._old[theirs.name], self._from_files(theirs)
         pairs = ((trial, read.get(trial.index, trial)) for trial in old.trials)
-        trials = [replace(a, metrics=b.metrics, more_scores=b.more_scores, more_errors=b.more_errors) for a, b in pairs]
+        fields = ("metrics", "not_finite", "more_scores", "more_errors")
+        trials = [replace(recorded, **{it: getattr(anew, it) for it in fields}) for recorded, anew in pairs]
         self._old[theirs.name] = replace(old, trials=trials)
         return bool(read)
 

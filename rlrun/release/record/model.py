@@ -63,6 +63,7 @@ class Trial:
     curve: Curve = field(default_factory=list)  # see `thinned`
     # By name, the means of equal parts of its log. Where there is only one, it is that of the last quarter.
     metrics: dict[str, list[float]] = field(default_factory=dict)
+    not_finite: list[str] = field(default_factory=list)  # the metrics whose last value is NaN or infinite
     folder: str | None = None  # relative to `runs_home()`; absent in a fresh clone
     videos: list[str] = field(default_factory=list)  # relative to `runs_home()`
 
@@ -192,6 +193,7 @@ class CaseResult:
     shifts: list[Shift] | None = None  # the clearest first; None: the metrics could not be tested
     appeared: list[str] = field(default_factory=list)  # the metrics that only this release logs
     vanished: list[str] = field(default_factory=list)  # those that only the baseline does
+    not_finite: list[str] = field(default_factory=list)  # those that end as NaN or infinite in this release alone
 
     @property
     def ran(self) -> bool:

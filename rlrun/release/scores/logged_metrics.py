@@ -6,9 +6,10 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlrun.errors import UsageError
 from rlrun.release.scores.find import find_files
@@ -27,9 +28,16 @@ _LOG = re.compile(r".*\.(jsonl|ndjson|csv|tsv)|.*tfevents.*|progress\.(json|txt)
 _CLOCK = re.compile(
     r"\b(time(?! (limit|out|step))|times|timers?|timings?|timestamp|(run|wall|date) ?time|wall ?clock|elapsed|duration"
     r"|date|eta|s?[fsu]ps|secs?|seconds|per second|ms|minutes|hours|throughput|latency|(per|it|steps|frames) s"
-    r"|perf|cpu|gpu|ram|rss|pid)\b|^t$|(^|(train|training|charts) )speed$"
+    r"|perf|cpu|gpu|ram|rss|pid)\b|^t$|(^| )(wall|clock)$|^wall s$|(^|(train|training|charts) )speed$"
 )
 _AXES = {*STEP_NAMES, *COUNTER_NAMES, *RUN_NAMES}
+
+
+class Logged(TypedDict):
+    """These fields of a `Trial`."""
+
+    metrics: dict[str, list[float]]
+    not_finite: list[str]
 
 
 def is_clock(name: str) -> bool:
@@ -43,24 +51,27 @@ def part_means(values: Sequence[float], parts: int) -> list[float]:
     return [float(f"{mean:.5g}") for mean in means]
 
 
-def read_metrics(logs: Iterable[Iterator[Scalar]]) -> dict[str, list[float]]:
-    """`Trial.metrics`. Of several logs with one name, the first counts. A damaged log is left out."""
-    found: dict[str, Sequence[float]] = {}
+def read_metrics(logs: Iterable[Iterator[Scalar]]) -> Logged:
+    """Of several logs with one name, the first counts. A damaged log is left out."""
+    found: dict[str, NDArray[np.float64]] = {}
     for log in logs:
         with contextlib.suppress(NoScoreError, UsageError, OSError):
-            found = _finite_columns(log) | found
+            found = _columns(log) | found
     names = sorted(name for name in found if name.lower() not in _AXES and not is_clock(name))[:MAX_METRICS]
     # The more metrics, the less is kept of each.
     parts, first = (8, 0) if len(names) <= 50 else (4, 0) if len(names) <= 200 else (4, -1)
-    return {name: part_means(found[name], parts)[first:] for name in names}
+    finite = {name: found[name][np.isfinite(found[name])].tolist() for name in names}
+    return {
+        "metrics": {name: part_means(values, parts)[first:] for name, values in finite.items() if values},
+        "not_finite": [name for name in names if not np.isfinite(found[name][-1])],
+    }
 
 
-def _finite_columns(log: Iterator[Scalar]) -> dict[str, Sequence[float]]:
+def _columns(log: Iterator[Scalar]) -> dict[str, NDArray[np.float64]]:
     columns: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
     for name, value in log:
-        if abs(value) < 1e308:
-            columns[name].append(value)
-    return {name[:MAX_NAME_LENGTH].encode(errors="replace").decode(): values for name, values in columns.items()}
+        columns[name].append(value if abs(value) < 1e308 else np.nan)
+    return {name[:MAX_NAME_LENGTH].encode(errors="replace").decode(): np.array(it) for name, it in columns.items()}
 
 
 def command_logs(scoring: Scoring, folders: Sequence[Path], output: Callable[[], TextIO]) -> Iterator[Iterator[Scalar]]:

@@ -117,9 +117,9 @@ def _read_training(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResu
         score=result.score,
         seconds=round(result.seconds, 3),
         fingerprint=result.fingerprint,
-        metrics=read_metrics([json_scalars(folder.metrics_file)]),
         warning=result.warning,
         machine=machine(manifest.hardware) or None,
+        **read_metrics([json_scalars(folder.metrics_file)]),
     )
     trial = _with_more_scores(trial, case, lambda it: read_score(it, [folder.path], lambda: open_output(status)))
     found = {"derived": flatten(manifest.derived), "packages": manifest.packages, "hardware": manifest.hardware}
@@ -146,7 +146,7 @@ def _read_command(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResul
         seconds=status.seconds,
         final_step=reading.final_step,
         fingerprint=json_digest(reading.curve) if telling else None,
-        metrics=read_metrics(command_logs(case.score, [status.out, status.view], lambda: open_output(status))),
+        **read_metrics(command_logs(case.score, [status.out, status.view], lambda: open_output(status))),
     )
     return TrialResult(
         _with_more_scores(trial, case, lambda scoring: read_job_score(scoring, status)),

@@ -25,12 +25,22 @@ def with_shifts(case: CaseResult, old: CaseResult) -> CaseResult:
     if not (before and after):
         return case
     enough = stats.smallest_max_t_p(len(before), len(after)) <= SHIFTS_ALPHA
+    not_finite = [
+        name
+        for name in after[0].not_finite
+        if all(name in it.not_finite for it in after) and not any(name in it.not_finite for it in before)
+    ]
     return replace(
         case,
         shifts=find_shifts(before, after) if enough else None,
         appeared=_only_in(after, before),
-        vanished=_only_in(before, after),
+        vanished=[name for name in _only_in(before, after) if name not in not_finite],
+        not_finite=not_finite,
     )
+
+
+def without_shifts(case: CaseResult) -> CaseResult:
+    return replace(case, shifts=None, appeared=[], vanished=[], not_finite=[])
 
 
 def _in_every(trials: Sequence[Trial]) -> list[str]:

@@ -9,12 +9,12 @@ from rlrun.release.verdict.conclusion import conclude, conclude_case, judge_floo
 from rlrun.release.verdict.matches import Match, match_cases, own_effects
 from rlrun.release.verdict.more_scores import conclude_scores
 from rlrun.release.verdict.probes import conclude_probes
-from rlrun.release.verdict.shifts import with_shifts
+from rlrun.release.verdict.shifts import with_shifts, without_shifts
 
 
 def compare(old: Record, new: Record) -> Record:
     """`new`, judged against `old`."""
-    cases = {name: replace(it, shifts=None, appeared=[], vanished=[]) for name, it in new.cases.items() if it.trials}
+    cases = {name: without_shifts(it) for name, it in new.cases.items() if it.trials}
     olds = {name: case for name, case in old.cases.items() if case.trials and name in cases}
     # A CSV file has no criteria of its own.
     cases |= {name: replace(cases[name], criteria=olds[name].criteria) for name in olds if old.suite and not new.suite}

@@ -278,8 +278,8 @@ def shift_text(shift: Shift) -> str:
 
 
 def metric_lines(case: CaseResult, most: int = sys.maxsize) -> list[str]:
-    """The `most` clearest shifts, and the names of as many metrics that appeared, and that vanished."""
-    named = {"Newly logged": case.appeared, "No longer logged": case.vanished}
+    """The `most` clearest shifts, and the names of as many metrics that broke, appeared or vanished."""
+    named = {"Now NaN or infinite": case.not_finite, "Newly logged": case.appeared, "No longer logged": case.vanished}
     lines = first_lines(map(shift_text, case.shifts or ()), most)
     return lines + [f"{title}: {', '.join(first_lines(names, most))}" for title, names in named.items() if names]
 

@@ -10,8 +10,12 @@ from rlrun.release.scores.scoring import Scoring
 from tests.support.logs import write, write_events
 
 
-def metrics(printed="", **scoring):
+def logged(printed="", **scoring):
     return read_metrics(command_logs(Scoring(**scoring), [Path("out"), Path("view")], lambda: io.StringIO(printed)))
+
+
+def metrics(printed="", **scoring):
+    return logged(printed, **scoring)["metrics"]
 
 
 def halves(first, second):
@@ -58,9 +62,18 @@ def test_the_scores_file_wins_and_other_files_can_fail_nothing():
     assert metrics(file="z.*") == {"loss": [1] * 8}
 
 
+def test_a_metric_that_ends_as_nan_is_named_and_one_that_only_starts_so_is_not():
+    write("out/a.csv", "early,late,never\nnan,1,inf\n2,nan,inf\n")
+    found = logged("kl: 3\nkl: -nan", file=None, pattern="(x)")
+    assert found["not_finite"] == ["kl", "late", "never"]
+    assert found["metrics"] == {"early": [2] * 8, "kl": [3] * 8, "late": [1] * 8}
+
+
 def test_clocks_are_told_from_metrics():
     clocks = ["time/fps", "charts/SPS", "_runtime", "wall_time", "EpochTime", "steps_per_second", "elapsed_s", "t"]
+    clocks += ["wall", "train/clock"]
     others = ["time_limit_hits", "lifetime", "eps", "reward/forward_speed", "adam/second_moment", "train/n_updates"]
+    others += ["wall_hits"]
     assert [name for name in clocks + others if is_clock(name)] == clocks
 
 

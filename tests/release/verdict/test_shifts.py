@@ -32,6 +32,14 @@ def test_shifts_come_clearest_first_with_what_came_and_went_and_fail_nothing():
     assert phrases.metric_lines(compare(record, record).cases["a"]) == []
 
 
+def test_a_metric_that_now_ends_as_nan_in_every_run_is_named():
+    def broken(rng, index):
+        return replace(logging(kl=2, rare=1)(rng, index), not_finite=["kl", "loss", *["rare"] * (index == 0)])
+
+    case = World(v1={"a": logging(kl=2, loss=1, rare=1)}, v2={"a": broken}).check().cases["a"]
+    assert phrases.metric_lines(case) == ["Now NaN or infinite: kl, loss"]
+
+
 def test_too_few_seeds_or_a_baseline_without_metrics_is_said_and_not_taken_for_no_shift():
     world = World(v1={"a": logging(entropy=-6)}, v2={"a": logging(entropy=-1)})
     bare = with_trials(world.screened("v1"), "a", metrics={})

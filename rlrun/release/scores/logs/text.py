@@ -36,8 +36,8 @@ def text_scalars(path: Path) -> Iterator[Scalar]:
 
 
 def printed_scalars(text: str) -> Iterator[Scalar]:
-    """Each number that follows a label."""
-    for found in LABELLED.finditer(_COLOUR.sub("", text)):
+    """Each number that follows a label. A "nan" counts as infinite."""
+    for found in LABELLED.finditer(_NOT_FINITE.sub("1e999", _COLOUR.sub("", text))):
         if not found[4]:
             yield found[1], float(found[3])
 
