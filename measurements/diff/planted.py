@@ -40,6 +40,8 @@ BUGS = [
     Change("the mask of the wrong step", "cleanrl ppo", "ppo.py", "1.0 - dones[t + 1]", "1.0 - dones[t]"),
     Change("annealing is a step ahead", "cleanrl ppo", "ppo.py", "(iteration - 1.0) /", "iteration /"),
     Change("gradients are never cleared", "cleanrl ppo", "ppo.py", "optimizer.zero_grad()", "pass"),
+    Change("the entropy bonus is dropped", "cleanrl ppo", "ppo.py",
+           "loss = pg_loss - args.ent_coef * entropy_loss + v_loss", "loss = pg_loss + v_loss"),
     Change("biases start at the gain", "cleanrl ppo", "ppo.py", "(layer.bias, bias_const)", "(layer.bias, std)"),
     Change("the target is the online network", "cleanrl dqn", "dqn.py",
            "target_network(data.next_observations)", "q_network(data.next_observations)"),

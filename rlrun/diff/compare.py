@@ -1,17 +1,17 @@
 """Find the first event at which two recordings differ. It is all pure functions."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from rlrun.diff.recording import GRADIENT, OF_OPTIMISERS, SAMPLES, Event, Indices, Recording, Stream
+from rlrun.diff.distance import ROUNDING, error, overall_error
+from rlrun.diff.recording import GRADIENT, OF_OPTIMISERS, Indices, Recording, Stream
 
-ROUNDING = 1e-4  # the largest relative error that another order of float32 operations may cause
-# A rounding error can tip one sample over a kink, such as a ReLU's or a clip's, and so move one gradient further.
-KINK, KINKS_IN_A_ROW = 0.05, 3
+_LARGEST_KINK, _KINKS_IN_A_ROW, _RECENT_LOSSES = 0.05, 3, 8
+# The second allows for parts in another order, and the first for parts that were joined or split.
+_EQUAL_BY = (["stage", "size", "digest"], ["stage", "size", "parts_digest"])
 
 _NO_EVENTS: Indices = np.zeros(0, np.int64)
 
@@ -38,20 +38,6 @@ class Difference:
     @property
     def position(self) -> int:
         return (self.new or 0) if self.old is None else self.old
-
-
-def error(old: Event | None, new: Event | None) -> float:
-    """Relative to the larger array. An environment's values count as at least 1, since many are near 0 by chance."""
-    if old is None or new is None:
-        return 0.0 if old is new else math.inf
-    if (old.stage, old.size) != (new.stage, new.size):
-        return math.inf
-    if old.digest == new.digest:
-        return 0.0
-    ours, theirs = (it.values if it.is_whole else it.values[SAMPLES:] for it in (old, new))
-    distance = math.dist(ours, theirs)
-    scale = max(old.norm, new.norm, 1e-30 if old.stage in OF_OPTIMISERS else 1.0)
-    return distance / scale if math.isfinite(distance) else math.inf
 
 
 def pair_streams(old: Recording, new: Recording) -> list[Pair]:
@@ -112,19 +98,45 @@ def first_difference(
 
 
 def _differing(old: Recording, new: Recording, ours: Indices, theirs: Indices, rule: Rule) -> Iterator[int]:
-    fields = ["stage", "digest", "size"]
-    places = np.flatnonzero(old.events[fields][ours] != new.events[fields][theirs]).tolist()
+    """The places of a pair of streams that break the rule."""
+    for place in _unequal(old, new, ours, theirs):
+        if not rule.beyond_rounding or (
+            error(old[ours[place]], new[theirs[place]]) > ROUNDING and not _is_kink(old, new, ours, theirs, place)
+        ):
+            yield place
 
-    def error_at(place: int) -> float:
-        return error(old[ours[place]], new[theirs[place]]) if place < len(ours) else 0.0
 
-    def is_beyond_rounding(place: int) -> bool:
-        if old[ours[place]].stage != GRADIENT or error_at(place) > KINK:
-            return error_at(place) > ROUNDING
-        # An optimiser's gradients and steps take turns.
-        return all(error_at(place + 2 * later) > ROUNDING for later in range(KINKS_IN_A_ROW + 1))
+def _unequal(old: Recording, new: Recording, ours: Indices, theirs: Indices) -> list[int]:
+    unequal = (old.events[fields][ours] != new.events[fields][theirs] for fields in _EQUAL_BY)
+    return np.flatnonzero(np.logical_and(*unequal)).tolist()
 
-    return filter(is_beyond_rounding, places) if rule.beyond_rounding else iter(places)
+
+def _is_kink(old: Recording, new: Recording, ours: Indices, theirs: Indices, place: int) -> bool:
+    """Whether rounding may have tipped a sample over a kink of the loss, such as a ReLU's or a clip's.
+
+    That moves one gradient further than rounding does, and leaves the loss as it was.
+    """
+    if old[ours[place]].stage != GRADIENT or overall_error(old[ours[place]], new[theirs[place]]) > _LARGEST_KINK:
+        return False
+    # An optimiser's gradients and steps take turns.
+    later = range(place + 2, place + 2 * _KINKS_IN_A_ROW + 1, 2)
+    if all(it < len(ours) and error(old[ours[it]], new[theirs[it]]) > ROUNDING for it in later):
+        return False
+    # Losses may round badly, or differ by a constant. So this one is measured against those before it.
+    recent = range(place, 0, -2)[: 1 + _RECENT_LOSSES]
+    losses = old.events["loss"][ours[recent]]
+    gap, *usual = np.abs(losses - new.events["loss"][theirs[recent]])
+    return len(usual) < 3 or not gap > max(30 * np.median(usual), 1e-6 * max(*np.abs(losses), 1.0))
+
+
+def kinks(old: Recording, new: Recording) -> list[float]:
+    """The overall errors of the gradients that are off by more than rounding."""
+    found = []
+    for streams in pair_streams(old, new):
+        for ours, theirs in zip(events_of(old, streams[0]), events_of(new, streams[1]), strict=False):
+            if old.events["stage"][ours] == GRADIENT and error(*(events := (old[ours], new[theirs]))) > ROUNDING:
+                found.append(overall_error(*events))
+    return found
 
 
 def _is_passed(recording: Recording, index: int, other: Recording, partner: Stream | None) -> bool:

@@ -20,7 +20,7 @@ class Edit:
     old: Statement | None
     new: Statement | None
     index: int  # of `new` among its file's statements, or of the one before which `old` was removed
-    line: int  # in the new file
+    line: int  # in the new file, if there is one
     hunk: int  # edits with no unchanged statement between them share this
 
     @property
@@ -56,7 +56,10 @@ def _file_edits(path: str, old: Sequence[Statement], new: Sequence[Statement]) -
     matcher = difflib.SequenceMatcher(None, [it.key for it in old], [it.key for it in new], autojunk=len(new) > 5000)
     for hunk, (kind, start, end, index, new_end) in enumerate(matcher.get_opcodes()):
         for before, after in () if kind == "equal" else _aligned(old[start:end], new[index:new_end]):
-            line = _first_changed_line(before, after) if after else new[index - 1].lines.stop if index else 1
+            if after:
+                line = _first_changed_line(before, after)
+            else:
+                line = new[index - 1].lines.stop if index else before.line if before and not new else 1
             yield Edit(path, before, after, index, line, hunk)
             index += after is not None
 

@@ -9,6 +9,8 @@ from pathlib import PurePath
 from rlrun.diff.edits import Edit, Edits
 from rlrun.diff.statements import Statement
 
+Tokens = tuple[str, ...]
+
 
 @dataclass(frozen=True)
 class _Moved:
@@ -77,12 +79,29 @@ class Grouping:
         # A renamed name is on one side of the group alone, and is both bound and used there: `min` for `max` is not.
         counts = Counter(itertools.chain(*old, *new))
         renamed &= {it for it in set(itertools.chain(*old)) ^ set(itertools.chain(*new)) if counts[it] > 1}
+        new_names = _new_names(old, new, renamed)
 
-        def shape(tokens: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple("" if it in renamed else it for it in tokens)
+        def as_new(tokens: Tokens) -> Tokens:
+            return tuple(new_names.get(it, it) for it in tokens)
 
-        kept = {('""',), *({*map(shape, old)} & {*map(shape, new)})}
-        return {edit for edit in group if all(shape(it.tokens) in kept for it in edit.statements)}
+        kept = {('""',), *({*map(as_new, old)} & {*new})}
+        return {edit for edit in group if all(as_new(it.tokens) in kept for it in edit.statements)}
+
+
+def _new_names(old: Sequence[Tokens], new: Sequence[Tokens], renamed: set[str]) -> dict[str, str]:
+    """What each name was renamed to, in most statements. A use of the wrong new name is then no mere rename."""
+    alike: dict[Tokens, tuple[list[Tokens], list[Tokens]]] = defaultdict(lambda: ([], []))
+    for side, statements in enumerate((old, new)):
+        for tokens in statements:
+            alike[tuple("" if it in renamed else it for it in tokens)][side].append(tokens)
+    pairs = (pair for sides in alike.values() for pair in zip(*sides, strict=False))
+    uses = Counter(names for pair in pairs for names in set(zip(*pair, strict=True)) if names[0] in renamed)
+    names: dict[str, str] = {}
+    for count in sorted(set(uses.values()), reverse=True):
+        free = [(a, b) for (a, b), n in uses.items() if n == count and a not in names and b not in names.values()]
+        claims = Counter(itertools.chain(*free))
+        names |= {a: b if claims[a] == claims[b] == 1 else a for a, b in free}  # a tie renames nothing
+    return names
 
 
 def _connected(edits: Sequence[Edit], ties: Callable[[Edit], Iterable[Hashable]]) -> list[list[Edit]]:

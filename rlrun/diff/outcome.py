@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from rlrun.diff.compare import ROUNDING, Difference, Rule, error, events_of, first_difference, pair_streams
+from rlrun.diff.compare import Difference, Rule, events_of, first_difference, pair_streams
+from rlrun.diff.distance import ROUNDING, error
 from rlrun.diff.recording import OF_OPTIMISERS, Event, Limits, Recording
 from rlrun.diff.search import Effect
 from rlrun.diff.watcher import Run
@@ -19,6 +20,7 @@ class Outcome:
     recording: Recording  # up to the run's limits
     finished: bool = False  # the script came to its own end before those
     trouble: str | None = None  # how it crashed or hung before those
+    crashed_at: str | None = None  # a file and a line
     log: str = ""  # the command that shows its output
     coverage: Mapping[tuple[str, int], int] = field(default_factory=dict)
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlrun.diff.compare import ROUNDING, error
+from rlrun.diff.compare import kinks
+from rlrun.diff.distance import ROUNDING, error, overall_error
 from rlrun.diff.edits import shown
 from rlrun.diff.outcome import Contrast, Outcome
 from rlrun.diff.recording import GRADIENT, OF_OPTIMISERS, REWARD, SAMPLES, STAGES, WEIGHTS, Event
@@ -22,7 +23,8 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _crash(outcome: Outcome) -> str:
-    return f"{outcome.label}: {(outcome.trouble or '').rstrip('.')}. See: {outcome.log}"
+    place = f", at {outcome.crashed_at}" if outcome.crashed_at else ""
+    return f"{outcome.label}: {(outcome.trouble or '').rstrip('.')}{place}. See: {outcome.log}"
 
 
 def no_difference(contrast: Contrast) -> CaseDiff:
@@ -54,6 +56,11 @@ def only_rounding(first: Contrast, followed: Contrast) -> CaseDiff:
     if rest.verdict != "identical":
         return rest
     reach = rest.reason.replace("Every value is the same", f"No error grows beyond rounding ({ROUNDING:.0e})")
+    if errors := kinks(followed.old.recording, followed.new.recording):
+        reach += (
+            f" The exception is {_counted(len(errors), 'gradient')}, off by up to {max(errors):.1g} with the loss "
+            "unchanged, as when rounding tips a sample over the kink of a ReLU or a clip."
+        )
     return _at(first, "rounding", f"The same maths in another order. {_where(first)} {reach}")
 
 
@@ -85,7 +92,7 @@ def _cause(culprits: Culprits) -> str:
 
 
 def unrepeatable(contrast: Contrast) -> CaseDiff:
-    if error(*contrast.events) <= ROUNDING:
+    if overall_error(*contrast.events) <= ROUNDING:
         cause = "Threads, some CUDA kernels and machines of different kinds round differently from run to run."
     else:
         cause = "Usually a generator or an environment is not seeded; `rlrun probe --only seeding` checks for that."
@@ -137,7 +144,8 @@ def _value(event: Event | None, other: Event | None) -> str:
     """A small array in full. Of a large one, the norm and the known element that differs most."""
     if event is None:
         return "none"
-    digits = 9 if error(event, other) < 1e-3 else 5
+    overall = overall_error(event, other)
+    digits = 17 if overall < 1e-8 else 9 if overall < 1e-3 else 5
     kind = "" if other is None or other.stage == event.stage else f"{STAGES[event.stage]} "
     if event.stage == REWARD and event.size == 3:
         reward, terminated, truncated = event.values

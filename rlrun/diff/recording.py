@@ -1,4 +1,4 @@
-"""A recording: the events of one run, as `injected/rlrun_recorder.py` writes them."""
+"""A recording: the events of one run, as `injected/rlrun_events.py` writes them."""
 
 import json
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ STAGES = ("first weights", "observation", "action", "reward", "gradient", "optim
 WEIGHTS, OBSERVATION, ACTION, REWARD, GRADIENT, OPTIMISER_STEP = range(len(STAGES))
 OF_OPTIMISERS = (WEIGHTS, GRADIENT, OPTIMISER_STEP)
 SAMPLES = 32  # of an array of more than twice as many values; a sketch of as many numbers follows them
+_PART_COLUMNS = 10
 
 _EVENT = np.dtype(
     [
@@ -22,9 +23,12 @@ _EVENT = np.dtype(
         ("stage", "<u4"),
         ("steps", "<u4"),  # of the environment
         ("digest", "<u4"),
+        ("parts_digest", "<u4"),  # the same for any order of the parts
+        ("parts", "<u4"),  # 0 if there are not several
         ("size", "<u8"),
         ("start", "<u8"),  # in its process's file of values
         ("norm", "<f8"),
+        ("loss", "<f8"),  # of a gradient
     ]
 )
 
@@ -56,9 +60,11 @@ class Limits:
 class Event:
     stage: int
     digest: int
+    parts_digest: int
     size: int
     norm: float
     values: NDArray[np.float64]  # all of a small array, or its samples and its sketch
+    parts: NDArray[np.float64]  # for each tensor of an optimiser or entry of a Dict: its size, its norm and a sketch
 
     @property
     def is_whole(self) -> bool:
@@ -75,10 +81,10 @@ class Recording:
         return len(self.events)
 
     def __getitem__(self, index: int) -> Event:
-        event = self.events[index]
-        start, size = int(event["start"]), int(event["size"])
-        values = self._values[self.source[index]][start : start + min(size, 2 * SAMPLES)]
-        return Event(int(event["stage"]), int(event["digest"]), size, float(event["norm"]), values)
+        _, _, stage, _, digest, parts_digest, parts, size, start, norm, _ = self.events[index].item()
+        stored, end = self._values[self.source[index]], start + min(size, 2 * SAMPLES)
+        table = stored[end : end + parts * _PART_COLUMNS].reshape(parts, _PART_COLUMNS)
+        return Event(stage, digest, parts_digest, size, norm, stored[start:end], table)
 
     @cached_property
     def _values(self) -> list[NDArray[np.float64]]:

@@ -1,5 +1,6 @@
 """Carry out procedures: make a job of each run that they ask for, and read what it leaves."""
 
+import re
 import shutil
 import zlib
 from collections import defaultdict
@@ -17,7 +18,7 @@ from rlrun.diff.result import CaseDiff
 from rlrun.diff.verdict import Procedure
 from rlrun.diff.watcher import KEPT_FOLDER, RECORDING_FOLDER, Order, Run
 from rlrun.launch.jobs.job import VIEW, Job
-from rlrun.launch.jobs.state import FAILED, JobStatus
+from rlrun.launch.jobs.state import FAILED, JobStatus, log_tail
 from rlrun.launch.launcher import Display, run_jobs
 from rlrun.launch.snapshot.freeze import freeze_runner
 from rlrun.launch.watch.job import script_trouble, watched
@@ -112,6 +113,16 @@ def _outcome(sides: Sides, run: Run, status: JobStatus, shown: Callable[[Path], 
         whole.until(run.limits),
         finished=not (is_cut or trouble),
         trouble=trouble and redact(trouble.replace(f"{status.view}/", "")),
+        crashed_at=trouble and _crash_place(status),
         log=f"rlrun logs {shown(status.folder)}",
         coverage=read_coverage(folder, whole),
     )
+
+
+def _crash_place(status: JobStatus) -> str | None:
+    """The last line of the project's own that a traceback names."""
+    frames = re.findall(r'^ +File "(.+)", line (\d+)', log_tail(status.log, 100, status.output_start), re.MULTILINE)
+    own = [
+        f"{Path(file).relative_to(status.view)}:{line}" for file, line in frames if status.view in Path(file).parents
+    ]
+    return own[-1] if own else None

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from rlrun.diff import phrases
-from rlrun.diff.compare import ROUNDING, Rule, error, pair_streams
+from rlrun.diff.compare import Rule, pair_streams
+from rlrun.diff.distance import ROUNDING, overall_error
 from rlrun.diff.edits import Edits
 from rlrun.diff.outcome import Contrast, Outcome
 from rlrun.diff.recording import OF_OPTIMISERS, STAGES, Limits
@@ -41,7 +42,7 @@ def glance(limits: Limits, rule: Rule, name: str) -> Procedure[CaseDiff | None]:
     [new] = yield [Run(name=name, side=1, limits=limits, rule=rule, against="old")]
     if (contrast := Contrast(old, new, rule)).difference is None:
         return phrases.no_difference(contrast)
-    return None if error(*contrast.events) <= _MAY_BE_ROUNDING else phrases.different(contrast)
+    return None if overall_error(*contrast.events) <= _MAY_BE_ROUNDING else phrases.different(contrast)
 
 
 def _judge(limits: Limits, rule: Rule, edits_in: EditsIn | None) -> Procedure[CaseDiff]:
@@ -51,7 +52,7 @@ def _judge(limits: Limits, rule: Rule, edits_in: EditsIn | None) -> Procedure[Ca
     if (contrast := Contrast(old, new, rule)).difference is None:
         return phrases.no_difference(contrast)
 
-    if error(*contrast.events) <= _MAY_BE_ROUNDING:
+    if overall_error(*contrast.events) <= _MAY_BE_ROUNDING:
         # A bug can start as small as a rounding error, or come after one. So the new commit runs again, and is put back
         # on the old one's course after each step: rounding errors then stay small, and any other grows.
         first, keeping = contrast, replace(old.run, name=f"{old.run.name}-kept", against=None, keeps=True)

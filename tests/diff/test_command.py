@@ -57,6 +57,7 @@ for _ in range(60):
         theirs.data.lerp_(ours.data, 0.005)
 """
 REORDERED = TORCH.replace(".square().sum() / 3", ".div(3**0.5).square().sum()")
+INITIALISE = "net[0].bias.data.zero_()\n"
 
 
 def suite(**cases):
@@ -124,14 +125,15 @@ def test_a_crash_is_a_difference_only_in_the_new_commit_and_other_programs_get_n
     commit({"train.py": Path("train.py").read_text().replace("0.9 * best", "0.9 * bset")})
     found = diff("HEAD~", "HEAD", expect=1)
     assert (found["toy"]["stage"], [it["line"] for it in found["toy"]["suspects"]]) == ("crash", [7])
-    assert "NameError" in found["toy"]["reason"]
+    assert "NameError" in found["toy"]["reason"] and "at train.py:7." in found["toy"]["reason"]
     assert found["plain"]["verdict"] == "inconclusive" and "nothing to compare" in found["plain"]["reason"]
     assert diff("HEAD", "HEAD~", "--case", "toy", expect=3)["toy"]["reason"].startswith("HEAD: The script crashed")
 
 
 def test_another_order_of_the_same_maths_is_rounding_even_beside_an_evaluation_without_a_seed():
-    start(TORCH, toy=["evaluates"])
-    write({"train.py": REORDERED})
+    start(TORCH.replace("slow, optimizer =", INITIALISE + "slow, optimizer ="), toy=["evaluates"])
+    rearranged = REORDERED.replace("Adam(net.parameters()", "Adam([*net.parameters()][::-1]")
+    write({"train.py": rearranged.replace("for _ in", INITIALISE + INITIALISE.replace("net", "slow") + "for _ in")})
     found = diff("HEAD", expect=0)["toy"]
     assert [found[it] for it in ("verdict", "stage", "update", "optimisers_only")] == ["rounding", "gradient", 1, True]
     assert "60 updates" in found["reason"]
@@ -142,6 +144,13 @@ def test_a_bug_that_starts_as_small_as_rounding_and_comes_after_some_is_differen
     write({"train.py": REORDERED.replace("0.005", "0.006")})
     found = diff("HEAD", expect=1)["toy"]
     assert (found["stage"], [it["line"] for it in found["suspects"]]) == ("gradient", [17]) and found["update"] > 1
+
+
+def test_a_small_bug_in_some_batches_is_not_taken_for_a_kink():
+    start(TORCH)
+    write({"train.py": REORDERED.replace("(1 + 0.99", "(1 + 0.002 * (_ % 10 == 9) + 0.99")})
+    found = diff("HEAD", "--no-suspects", expect=1)["toy"]
+    assert (found["stage"], found["update"]) == ("gradient", 10)
 
 
 def test_a_train_case_shows_the_updates_of_rlruns_own_optimiser():
@@ -166,6 +175,7 @@ def test_bisection_finds_the_first_commit_that_computes_differently_with_one_run
     [
         (["absent"], "absent"),
         (["HEAD", "HEAD", "HEAD"], "one or two git refs"),
+        (["HEAD~..HEAD"], "two ends"),
         (["HEAD", "--case", "tyo"], "toy"),
         (["HEAD", "--updates", "0"], "--updates"),
     ],

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 import rlrun.diff
-from rlrun.diff.compare import Rule, error, first_difference
-from rlrun.diff.recording import ACTION, GRADIENT, OBSERVATION, OPTIMISER_STEP, WEIGHTS, Limits, read_recording
+from rlrun.diff.compare import Rule, first_difference, kinks
+from rlrun.diff.distance import error
+from rlrun.diff.recording import ACTION, GRADIENT, OBSERVATION, OPTIMISER_STEP, REWARD, WEIGHTS, Limits, read_recording
 
 SEEDED = object()  # in place of a stage: the observation of a reset with a seed
 BEYOND_ROUNDING = Rule(beyond_rounding=True)
@@ -23,21 +24,21 @@ LARGE = np.random.default_rng(0).normal(size=5000)
 @pytest.fixture
 def recorded(monkeypatch, tmp_path):
     def recorded(events):
-        """Each is the name of a stream, a stage and a value. `worker/env` is in another process."""
+        """Each is the name of a stream, a stage, a value and perhaps a loss. `worker/env` is in another process."""
         folder, owners = Path(tempfile.mkdtemp(dir=tmp_path)), {}
         (folder / "settings.json").write_text(json.dumps({}))
         monkeypatch.setenv("RLRUN_DIFF", str(folder))
-        file = Path(rlrun.diff.__file__).parent / "injected" / "rlrun_recorder.py"
+        file = Path(rlrun.diff.__file__).parent / "injected" / "rlrun_events.py"
         spec = importlib.util.spec_from_file_location("recorder", file)
         spec.loader.exec_module(recorder := importlib.util.module_from_spec(spec))
-        for name, stage, value in events:
+        for name, stage, value, *loss in events:
             monkeypatch.setattr(multiprocessing.current_process(), "name", name.rpartition("/")[0])
             if stage is SEEDED:
-                recorder._open_stream(owners.setdefault(name, SimpleNamespace()), OBSERVATION, value)
+                recorder.open_stream(owners.setdefault(name, SimpleNamespace()), OBSERVATION, value)
             elif name in owners:
-                recorder._record(owners[name]._rlrun_stream, stage, value, steps=stage == ACTION)
+                recorder.record(owners[name]._rlrun_stream, stage, value, stage == ACTION, *loss)
             else:
-                recorder._open_stream(owners.setdefault(name, SimpleNamespace()), stage, value)
+                recorder.open_stream(owners.setdefault(name, SimpleNamespace()), stage, value)
         return read_recording(folder)
 
     return recorded
@@ -47,8 +48,9 @@ def episode(name, first, *actions):
     return [(name, SEEDED, first), *((name, ACTION, action) for action in actions)]
 
 
-def training(*gradients):
-    updates = ([("adam", GRADIENT, it), ("adam", OPTIMISER_STEP, 1.0)] for it in gradients)
+def training(*gradients, losses=None):
+    pairs = zip(gradients, losses or [0] * len(gradients), strict=True)
+    updates = ([("adam", GRADIENT, *it), ("adam", OPTIMISER_STEP, 1.0)] for it in pairs)
     return [("adam", WEIGHTS, 1.0), *itertools.chain(*updates)]
 
 
@@ -56,6 +58,15 @@ def test_shapes_types_and_the_order_of_keys_make_no_difference(recorded):
     old = episode("env", {"a": np.ones((2, 1), np.float32), "b": "text"}, 1, -0.0)
     new = episode("env", {"b": "text", "a": (1, 1)}, np.array([1]), 0.0)
     assert first_difference(recorded(old), recorded(new), Rule(), (True, True)) is None
+
+
+def test_parts_may_be_renamed_reordered_or_joined_and_an_end_may_not_be_swapped(recorded):
+    a, b = LARGE[:10], LARGE[10:20]
+    old = [*episode("env", {"a": 1, "b": (2, 3)}, 0), *training([a, b], [a, b])]
+    new = [*episode("env", {"z": 1, "b": (2, 3)}, 0), *training([b, a], [LARGE[:20]])]
+    assert first_difference(recorded(old), recorded(new), Rule(), (True, True)) is None
+    old, new = (recorded([*episode("env", 0), ("env", REWARD, (1, it, not it))]) for it in (True, False))
+    assert first_difference(old, new, Rule()).position == 1
 
 
 def test_streams_find_their_partners_in_any_order_and_an_unused_one_is_ignored(recorded):
@@ -117,6 +128,29 @@ def test_a_gradient_is_beyond_rounding_if_its_error_is_large_or_lasts(recorded, 
     old, new = (recorded(training(*(LARGE * it for it in each))) for each in ([1] * 8, factors))
     found = first_difference(old, new, BEYOND_ROUNDING)
     assert (found and old.updates_at[found.old] + 1) == update
+
+
+@pytest.mark.parametrize(
+    ("losses", "update"),
+    [([5] * 8, None), ([7] * 8, None), ([5.001, 4.999] * 4, None), ([5, 5, 5, 5, 5, 5.001, 5, 5], 6)],
+    ids=["the same", "a constant more", "badly rounded", "it jumps"],
+)
+def test_a_lone_error_is_no_kink_if_the_loss_jumps_with_it(recorded, losses, update):
+    old = recorded(training(*[LARGE] * 8, losses=[5] * 8))
+    new = recorded(training(*[LARGE] * 5, LARGE * 1.002, LARGE, LARGE, losses=losses))
+    found = first_difference(old, new, BEYOND_ROUNDING)
+    assert (found and old.updates_at[found.old] + 1) == update
+    assert kinks(old, new) == [pytest.approx(0.002, rel=0.5)]
+
+
+def test_a_large_tensor_or_element_hides_no_error_of_a_small_one(recorded):
+    actor, critic, nothing = LARGE[:50], 100 * LARGE[50:100], 1e-7 * LARGE[100:150]
+    old = recorded(training(*[[actor, critic, nothing]] * 4))
+    rounded, wrong = (recorded(training(*[[-nothing, critic, actor * it]] * 4)) for it in (1 + 1e-6, 1.001))
+    assert first_difference(old, rounded, BEYOND_ROUNDING) is None
+    assert first_difference(old, wrong, BEYOND_ROUNDING).position == 1
+    old, new = (recorded(episode("env", (1e6, it), 0)) for it in (1, 2))
+    assert first_difference(old, new, BEYOND_ROUNDING).position == 0
 
 
 def test_a_recording_is_cut_at_its_limits(recorded):

@@ -62,6 +62,21 @@ def test_the_edits_of_a_rename_go_together_and_a_bug_among_them_stands_out():
     assert [it.line for group in Grouping(edits).independent() for it in Grouping(edits).only_rearranges(group)] == [7]
 
 
+@pytest.mark.parametrize(
+    ("last", "suspects"),
+    [("x - y * y", set()), ("x - x * y", {4}), ("y - x * x", {2, 3, 4})],
+    ids=["right", "wrong", "swapped"],
+)
+def test_a_use_of_the_wrong_new_name_is_no_mere_rename(last, suspects):
+    text = "def f(q):\n    {} = max(q)\n    {} = min(q)\n    return {}\n"
+    edits = Edits({"a.py": text.format("a", "b", "a - b * b")}, {"a.py": text.format("x", "y", last)})
+    assert {it.line for it in set(edits.all) - Grouping(edits).only_rearranges(edits.all)} == suspects
+
+
+def test_the_statements_of_a_deleted_file_keep_their_lines():
+    assert [it.line for it in Edits({"a.py": "x = 1\n\ny = 2\n"}, {}).all] == [1, 3]
+
+
 def test_one_local_name_in_two_functions_ties_nothing():
     edits = edits_of(("scale = 1", "temp = 1"), ("self.count += 1", "temp = 2"))
     assert len(Grouping(edits).independent()) == 2

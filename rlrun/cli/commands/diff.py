@@ -42,6 +42,8 @@ def command(
     refs = [it for it in arguments if it not in overrides]
     if len(refs) not in (1, 2):
         raise UsageError(f"Give one or two git refs, as in `rlrun diff main`, and not {len(refs)}.")
+    if ranges := [it for it in refs if ".." in it]:
+        raise UsageError(f"{ranges[0]} is a range. Give its two ends, as in `rlrun diff v0.3 v0.4`.")
     loaded = load_suite(find_suite(suite, config_dirs or []))
     names = [case.name for case in select(loaded, case_names(loaded, cases)) if not case.probe]
     if not names:

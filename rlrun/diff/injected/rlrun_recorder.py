@@ -1,114 +1,41 @@
 """Record what a script hands to Gymnasium and to torch's optimisers, and what comes back.
 
-It runs in the script's own Python, which may be 3.9 and has no rlrun. Each environment and each optimiser makes a
-*stream* of *events*. A reset with a seed starts a new one, so that it is all the same whether an environment is kept or
-made anew. `recording.py`, in rlrun's `diff` package, reads the files.
+It runs in the script's own Python, which may be 3.9 and has no rlrun. A reset with a seed starts a new stream, so that
+it is all the same whether an environment is kept or made anew.
 """
 
 from __future__ import annotations
 
 import functools
-import itertools
-import json
-import multiprocessing
 import os
-import struct
 import threading
-import time
-import uuid
-import zlib
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from rlrun_events import (
+    ACTION,
+    GRADIENT,
+    OBSERVATION,
+    OPTIMISER_STEP,
+    REWARD,
+    SETTINGS,
+    WEIGHTS,
+    Stream,
+    forced,
+    open_stream,
+    record,
+)
 
-Array = Any  # NumPy 1.x and 2.x spell its type differently
-Stream = tuple[int, int, int, int]  # see `Stream` in `recording.py`
-
-WEIGHTS, OBSERVATION, ACTION, REWARD, GRADIENT, OPTIMISER_STEP = range(6)
-_SAMPLES = 32
 # These pass steps on to other environments, which are recorded.
 _DELEGATING = {"Wrapper", "VectorWrapper", "VectorEnvWrapper", "SyncVectorEnv", "AsyncVectorEnv"}
 
-_FOLDER = Path(os.environ["RLRUN_DIFF"])
-_SETTINGS = json.loads((_FOLDER / "settings.json").read_text())
-_numbers = itertools.count()
-_followed_bytes: dict[Stream, int] = {}
 _thread = threading.local()
+_unopened: dict[int, list[Any]] = {}  # by process, the optimisers whose first weights have yet to be recorded
+_loss = {"sum": 0.0, "is_used": False}  # of what was differentiated for the next gradient
 
 
-def _flat(value: Any) -> Array:
-    """Without its shape and type, which a refactoring may change. Adding 0 turns -0.0 into 0.0."""
-    if isinstance(value, Mapping):
-        value = [value[key] for key in sorted(value, key=str)]
-    if isinstance(value, (list, tuple)):
-        return np.concatenate([np.zeros(0), *map(_flat, value)])
-    if isinstance(value, str):
-        value = list(value.encode())
-    if hasattr(value, "detach"):
-        value = (value.to_dense() if value.is_sparse else value).detach().cpu().double().numpy()
-    array = np.asarray(value)
-    return np.add(array.ravel(), 0.0, dtype=np.float64) if array.dtype.kind in "biuf" else np.zeros(0)
-
-
-@functools.lru_cache(maxsize=16)
-def _signs(size: int) -> Array:
-    return np.random.RandomState(0).randint(2, size=size).astype(np.int8) * 2 - 1
-
-
-def _summary(values: Array) -> Array:
-    """Of many values: some of them, and a count sketch, which keeps the distance between two arrays."""
-    if len(values) <= 2 * _SAMPLES:
-        return values
-    starts = np.arange(_SAMPLES) * len(values) // _SAMPLES
-    return np.concatenate([values[starts], np.add.reduceat(values * _signs(len(values)), starts)])
-
-
-@functools.cache
-def _files(process: int) -> tuple[int, ...]:
-    """Unbuffered, since workers get killed."""
-    name, flags = uuid.uuid4().hex, os.O_WRONLY | os.O_CREAT | os.O_APPEND
-    return tuple(os.open(_FOLDER / f"{name}.{kind}", flags, 0o666) for kind in ("values", "events"))
-
-
-def _record(stream: Stream, stage: int, value: Any, steps: int = 0) -> None:
-    values, (values_file, events_file) = _flat(value), _files(os.getpid())
-    with np.errstate(all="ignore"):
-        summary, norm = _summary(values).astype("<f8").tobytes(), np.sqrt(np.square(values).sum())
-    os.write(values_file, summary)
-    start = (os.lseek(values_file, 0, os.SEEK_CUR) - len(summary)) // 8
-    event = time.time(), *stream, stage, steps, zlib.crc32(values), len(values), start, norm
-    os.write(events_file, struct.pack("<d7I2Qd", *event))
-
-
-def _open_stream(owner: Any, stage: int, value: Any, seed: Any = None) -> None:
-    process = zlib.crc32(multiprocessing.current_process().name.encode())
-    number = next(_numbers)
-    first = owner._rlrun_stream[3] if vars(owner).get("_rlrun_id") == id(owner) else number  # unless it is a copy
-    owner._rlrun_stream, owner._rlrun_id = (zlib.crc32(_flat([value, seed])), process, number, first), id(owner)
-    _record(owner._rlrun_stream, stage, value)
-
-
-def _forced(stream: Stream, values: Array) -> Array | None:
-    """Keep these values for another run, or return those that another run has kept in their place."""
-    name = "-".join(map(str, stream))
-    if _SETTINGS["keep_in"]:
-        with Path(_SETTINGS["keep_in"], name).open("ab") as file:
-            np.save(file, values)
-    if not _SETTINGS["follow"]:
-        return None
-    try:
-        with Path(_SETTINGS["follow"], _SETTINGS["partners"].get(name, name)).open("rb") as file:
-            file.seek(_followed_bytes.get(stream, 0))
-            kept = np.load(file)
-            _followed_bytes[stream] = file.tell()
-    except (OSError, EOFError, ValueError):  # the other run has no such stream, or ended here
-        return None
-    return kept.astype(values.dtype).reshape(values.shape) if kept.size == values.size else None
-
-
-def _intercept(cls: type, name: str, around: Callable[..., Any]) -> None:
+def _intercept(cls: Any, name: str, around: Callable[..., Any]) -> None:
     """Have `around(method, self, ...)` take each outermost call, and so none from `super()` or a nested object."""
     method = getattr(cls, name)
     if getattr(method, "_rlrun_intercepted", False):
@@ -131,23 +58,24 @@ def _intercept(cls: type, name: str, around: Callable[..., Any]) -> None:
 def _env_reset(reset: Any, env: Any, *args: Any, **kwargs: Any) -> Any:
     outcome = reset(env, *args, **kwargs)
     if "_rlrun_stream" in vars(env) and kwargs.get("seed") is None:
-        _record(env._rlrun_stream, OBSERVATION, outcome[0])
+        record(env._rlrun_stream, OBSERVATION, outcome[0])
     else:
-        _open_stream(env, OBSERVATION, outcome[0], kwargs.get("seed"))
+        open_stream(env, OBSERVATION, outcome[0], kwargs.get("seed"))
     return outcome
 
 
 def _env_step(step: Any, env: Any, *args: Any, **kwargs: Any) -> Any:
+    _open_optimizers()
     if "_rlrun_stream" not in vars(env):
-        _open_stream(env, OBSERVATION, ())
+        open_stream(env, OBSERVATION, ())
     stream, action = env._rlrun_stream, [*args, *kwargs.values()][0]
-    _record(stream, ACTION, action, steps=vars(env).get("num_envs", 1))
+    record(stream, ACTION, action, steps=vars(env).get("num_envs", 1))
     if args and isinstance(action, np.ndarray) and action.dtype.kind == "f":
-        kept = _forced(stream, action)
-        args = args if kept is None else (kept, *args[1:])
+        kept = forced(stream, action)
+        args = args if kept is None or kept.size != action.size else (kept.reshape(action.shape), *args[1:])
     outcome = step(env, *args, **kwargs)
-    _record(stream, OBSERVATION, outcome[0])
-    _record(stream, REWARD, outcome[1:-1])
+    record(stream, OBSERVATION, outcome[0])
+    record(stream, REWARD, outcome[1:-1])
     return outcome
 
 
@@ -174,14 +102,34 @@ def _gradients(stream: Stream, gradients: list[Any]) -> list[Any]:
     """Record them, and return those to go on with."""
     import torch
 
-    _record(stream, GRADIENT, values := _flat(gradients))
-    if not (_SETTINGS["keep_in"] or _SETTINGS["follow"]):
+    values, table = record(stream, GRADIENT, gradients, loss=_loss["sum"])
+    _loss["is_used"] = True
+    if not (SETTINGS["keep_in"] or SETTINGS["follow"]):
         return gradients
     is_double = any(it.dtype == torch.float64 for it in gradients)
-    if (kept := _forced(stream, values if is_double else values.astype(np.float32))) is None:
+    kept_table, kept = forced(stream, table), forced(stream, values if is_double else values.astype(np.float32))
+    if kept_table is None or kept is None or kept.size != values.size:
         return gradients
+    if len(table) and sorted(table[:, 0]) == sorted(kept_table[:, 0]):  # its parameters may be in another order
+        apart = np.linalg.norm(table[:, None, 2:] - kept_table[:, 2:], axis=2)
+        nearest = np.where(table[:, :1] == kept_table[:, 0], np.nan_to_num(apart), np.inf).argmin(1)
+        theirs = np.split(kept, kept_table[:-1, 0].cumsum().astype(int))
+        kept = np.concatenate([theirs[it] for it in nearest])
     parts = torch.from_numpy(kept).split([it.numel() for it in gradients])
     return [own if own.is_sparse else part.view(own.shape).to(own) for part, own in zip(parts, gradients)]  # noqa: B905
+
+
+def _note_loss(losses: Any) -> None:
+    if _loss["is_used"]:
+        _loss.update(sum=0.0, is_used=False)
+    for loss in losses if isinstance(losses, (list, tuple)) else [losses]:
+        if hasattr(loss, "numel") and loss.numel() == 1:
+            _loss["sum"] += loss.item()
+
+
+def _backward(backward: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+    _note_loss(tensors)
+    return backward(tensors, *args, **kwargs)
 
 
 def _weights(optimizer: Any) -> list[Any]:
@@ -191,21 +139,35 @@ def _weights(optimizer: Any) -> list[Any]:
 
 
 def _optimizer_init(init: Any, optimizer: Any, *args: Any, **kwargs: Any) -> None:
+    """The first weights count once they are used, since a script may yet initialise or load them."""
+    import torch
+
+    def before_forward(*_: Any) -> None:
+        hook.remove()
+        _open_optimizers()
+
     init(optimizer, *args, **kwargs)
     _intercept(type(optimizer), "step", _optimizer_step)
-    _open_stream(optimizer, WEIGHTS, _weights(optimizer))
+    _unopened.setdefault(os.getpid(), []).append(optimizer)
+    hook = torch.nn.modules.module.register_module_forward_pre_hook(before_forward)
+
+
+def _open_optimizers() -> None:
+    for optimizer in _unopened.pop(os.getpid(), ()):
+        open_stream(optimizer, WEIGHTS, _weights(optimizer))
 
 
 def _optimizer_step(step: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+    _open_optimizers()
     weights = _weights(optimizer)
     if "_rlrun_stream" not in vars(optimizer):  # a copy
-        _open_stream(optimizer, WEIGHTS, weights)
+        open_stream(optimizer, WEIGHTS, weights)
     own = [it.new_zeros(it.shape) if it.grad is None else it.grad for it in weights]
     for weight, gradient in zip(weights, _gradients(optimizer._rlrun_stream, own)):  # noqa: B905
         if weight.grad is not None and weight.grad is not gradient:
             weight.grad.detach().copy_(gradient)
     loss = step(optimizer, *args, **kwargs)
-    _record(optimizer._rlrun_stream, OPTIMISER_STEP, weights)
+    record(optimizer._rlrun_stream, OPTIMISER_STEP, weights)
     return loss
 
 
@@ -213,25 +175,29 @@ def watch_torch() -> None:
     import torch
 
     _intercept(torch.optim.Optimizer, "__init__", _optimizer_init)
+    _intercept(torch.autograd, "backward", _backward)
 
 
 def _adam_init(init: Any, adam: Any, parameters: Any, *args: Any, **kwargs: Any) -> None:
     init(adam, weights := list(parameters), *args, **kwargs)
     adam._rlrun_weights = weights
-    _open_stream(adam, WEIGHTS, weights)
+    open_stream(adam, WEIGHTS, weights)
 
 
 def _adam_step(step: Any, adam: Any, *args: Any, **kwargs: Any) -> Any:
     import torch
 
+    def recorded(outputs: Any, *more: Any, **options: Any) -> tuple[Any, ...]:
+        _note_loss(outputs)
+        return tuple(_gradients(adam._rlrun_stream, list(grad(outputs, *more, **options))))
+
     autograd: Any = torch.autograd
-    grad = autograd.grad
-    autograd.grad = lambda *a, **k: tuple(_gradients(adam._rlrun_stream, list(grad(*a, **k))))
+    grad, autograd.grad = autograd.grad, recorded
     try:
         result = step(adam, *args, **kwargs)
     finally:
         autograd.grad = grad
-    _record(adam._rlrun_stream, OPTIMISER_STEP, adam._rlrun_weights)
+    record(adam._rlrun_stream, OPTIMISER_STEP, adam._rlrun_weights)
     return result
 
 
