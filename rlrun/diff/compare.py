@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlrun.diff.distance import ROUNDING, error, overall_error
+from rlrun.diff.distance import is_beyond_rounding, overall_error
 from rlrun.diff.recording import GRADIENT, OF_OPTIMISERS, Indices, Recording, Stream
 
 _LARGEST_KINK, _KINKS_IN_A_ROW, _RECENT_LOSSES = 0.05, 3, 8
@@ -101,7 +101,7 @@ def _differing(old: Recording, new: Recording, ours: Indices, theirs: Indices, r
     """The places of a pair of streams that break the rule."""
     for place in _unequal(old, new, ours, theirs):
         if not rule.beyond_rounding or (
-            error(old[ours[place]], new[theirs[place]]) > ROUNDING and not _is_kink(old, new, ours, theirs, place)
+            is_beyond_rounding(old[ours[place]], new[theirs[place]]) and not _is_kink(old, new, ours, theirs, place)
         ):
             yield place
 
@@ -120,7 +120,7 @@ def _is_kink(old: Recording, new: Recording, ours: Indices, theirs: Indices, pla
         return False
     # An optimiser's gradients and steps take turns.
     later = range(place + 2, place + 2 * _KINKS_IN_A_ROW + 1, 2)
-    if all(it < len(ours) and error(old[ours[it]], new[theirs[it]]) > ROUNDING for it in later):
+    if all(it < len(ours) and is_beyond_rounding(old[ours[it]], new[theirs[it]]) for it in later):
         return False
     # Losses may round badly, or differ by a constant. So this one is measured against those before it.
     recent = range(place, 0, -2)[: 1 + _RECENT_LOSSES]
@@ -134,7 +134,7 @@ def kinks(old: Recording, new: Recording) -> list[float]:
     found = []
     for streams in pair_streams(old, new):
         for ours, theirs in zip(events_of(old, streams[0]), events_of(new, streams[1]), strict=False):
-            if old.events["stage"][ours] == GRADIENT and error(*(events := (old[ours], new[theirs]))) > ROUNDING:
+            if old.events["stage"][ours] == GRADIENT and is_beyond_rounding(*(events := (old[ours], new[theirs]))):
                 found.append(overall_error(*events))
     return found
 

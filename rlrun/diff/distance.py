@@ -10,6 +10,12 @@ from rlrun.diff.recording import OF_OPTIMISERS, SAMPLES, Event
 ROUNDING = 1e-4  # the largest error that another order of float32 operations may cause
 # A tensor counts as at least this share of all. Some gradients are 0 but for rounding, as is a bias's before BatchNorm.
 _LEAST_SHARE = 0.01
+_ROUNDING_OF_A_TENSOR = 5e-4  # its terms can cancel, as TD errors do in the gradient of a critic's bias
+
+
+def is_beyond_rounding(old: Event, new: Event) -> bool:
+    overall, worst = _errors(old, new)
+    return overall > ROUNDING or worst > (_ROUNDING_OF_A_TENSOR if old.stage in OF_OPTIMISERS else ROUNDING)
 
 
 def error(old: Event | None, new: Event | None) -> float:

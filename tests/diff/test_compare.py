@@ -153,6 +153,15 @@ def test_a_large_tensor_or_element_hides_no_error_of_a_small_one(recorded):
     assert first_difference(old, new, BEYOND_ROUNDING).position == 0
 
 
+def test_one_tensor_may_round_worse_than_the_whole(recorded):
+    bias, weights = LARGE[:50], 100 * LARGE[50:100]
+    old, small, large = (
+        recorded(training(*[[bias * a, weights * b]] * 4)) for a, b in ((1, 1), (1.0002, 1), (1, 1.0002))
+    )
+    assert first_difference(old, small, BEYOND_ROUNDING) is None
+    assert first_difference(old, large, BEYOND_ROUNDING).position == 1
+
+
 def test_a_recording_is_cut_at_its_limits(recorded):
     whole = recorded([*episode("env", 0, 1, 1, 1), *training(1, 2, 3)])
     assert [(it.steps, it.updates) for it in map(whole.until, (Limits(2, 9), Limits(9, 2)))] == [(3, 2), (2, 0)]
