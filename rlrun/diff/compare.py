@@ -45,10 +45,12 @@ def pair_streams(old: Recording, new: Recording) -> list[Pair]:
     pairs: list[Pair] = []
     for of_optimiser in (True, False):
         ours, theirs = (_streams_of_kind(it, of_optimiser) for it in (old, new))
+        begun = [[] if of_optimiser else _only_begun(it) for it in (old, new)]
         # Workers keep no pace with each other. So where both runs have the same ones, each is compared with itself.
         by_process = {it.process for it in ours} == {it.process for it in theirs}
         for by_start in (True, False):
-            matched = _matched(ours, theirs, by_start, by_process)
+            sides = (ours + begun[0], theirs + begun[1]) if by_start else (ours, theirs)
+            matched = _matched(*sides, by_start, by_process)
             pairs += matched
             taken = dict(matched), {it for _, it in matched}
             ours, theirs = [it for it in ours if it not in taken[0]], [it for it in theirs if it not in taken[1]]
@@ -63,6 +65,12 @@ def _streams_of_kind(recording: Recording, of_optimiser: bool) -> list[Stream]:
     }
     streams = [it for it in unused if of_optimiser or not unused[it]]
     return sorted(streams, key=lambda it: (unused[it], it.process, it.number))
+
+
+def _only_begun(recording: Recording) -> list[Stream]:
+    """Environments that were reset and may yet take a step. The other run may be further on in the same episodes."""
+    single = [it for it, own in recording.streams.items() if len(own) == 1 and not recording.of_optimisers[own[0]]]
+    return [it for it in single if it not in recording.closed]
 
 
 def _matched(ours: list[Stream], theirs: list[Stream], by_start: bool, by_process: bool) -> list[Pair]:

@@ -79,7 +79,7 @@ class Contrast:
         """What became of the difference in a run of the new code with some edits undone."""
         found, earlier = self._found, Contrast(self.old, undone, self.rule).difference
         partners = dict(pair_streams(self.old.recording, undone.recording))
-        events = events_of(undone.recording, partners[found.streams[0]] if found.streams[0] else found.streams[1])
+        events = events_of(undone.recording, partners.get(found.streams[0]) if found.streams[0] else found.streams[1])
         value = undone.recording[events[found.place]] if found.place < len(events) else None
         crashes_anew = value is None and undone.trouble not in (None, self.new.trouble)
         if crashes_anew or (earlier and earlier.position < found.position):

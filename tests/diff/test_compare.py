@@ -75,6 +75,14 @@ def test_streams_find_their_partners_in_any_order_and_an_unused_one_is_ignored(r
     assert first_difference(recorded(first + second), new, Rule(), (True, True)) is None
 
 
+def test_an_episode_that_one_run_has_only_begun_is_no_difference_until_that_run_goes_on_without_it(recorded):
+    begun, more = [*episode("env", 0.1, 1), *episode("env", 0.2), *training(1, 2, 3)], training(4, 5)[1:]
+    ahead = recorded([*begun, ("env", ACTION, 2)])
+    assert first_difference(ahead, recorded(begun), Rule()) is None
+    assert first_difference(recorded(begun), ahead, Rule()) is None
+    assert first_difference(ahead, recorded(begun + more), Rule()).new is None
+
+
 def test_an_environment_that_is_seeded_again_is_like_a_new_one(recorded):
     kept, anew = (recorded([*episode("env", 0.1, 1), *episode(it, 0.2, 2)]) for it in ("env", "another"))
     assert first_difference(kept, anew, Rule(), (True, True)) is None
