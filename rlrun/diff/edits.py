@@ -3,10 +3,10 @@
 import difflib
 import itertools
 import textwrap
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from rlrun.diff.statements import Statement, split_statements
+from rlrun.diff.statements import Statement, in_order_of, split_statements
 
 _SIMILAR = 0.5  # the share of its tokens that a statement has in common with the one that it replaces
 _LONGEST_ALIGNED = 2500  # pairs of statements in one hunk
@@ -53,9 +53,16 @@ class Edits:
 
 
 def _file_edits(path: str, old: Sequence[Statement], new: Sequence[Statement]) -> Iterator[Edit]:
-    matcher = difflib.SequenceMatcher(None, [it.key for it in old], [it.key for it in new], autojunk=len(new) > 5000)
+    old, shared = in_order_of(old, new), {(), *({it.scope for it in old} & {it.scope for it in new})}
+
+    def home(statement: Statement) -> Hashable:
+        """A function that both sides have is compared with itself alone. Any other may have been renamed."""
+        return statement.scope if statement.scope in shared else None
+
+    keys = [[(home(it), it.indent, it.tokens) for it in side] for side in (old, new)]
+    matcher = difflib.SequenceMatcher(None, keys[0], keys[1], autojunk=len(new) > 5000)
     for hunk, (kind, start, end, index, new_end) in enumerate(matcher.get_opcodes()):
-        for before, after in () if kind == "equal" else _aligned(old[start:end], new[index:new_end]):
+        for before, after in () if kind == "equal" else _aligned(old[start:end], new[index:new_end], home):
             if after:
                 line = _first_changed_line(before, after)
             else:
@@ -64,14 +71,16 @@ def _file_edits(path: str, old: Sequence[Statement], new: Sequence[Statement]) -
             index += after is not None
 
 
-def _aligned(old: Sequence[Statement], new: Sequence[Statement]) -> list[tuple[Statement | None, Statement | None]]:
+def _aligned(
+    old: Sequence[Statement], new: Sequence[Statement], home: Callable[[Statement], Hashable]
+) -> list[tuple[Statement | None, Statement | None]]:
     """The statements of a hunk in their order, with each that replaces another beside it."""
-    if 0 < len(old) * len(new) <= _LONGEST_ALIGNED:
-        places = itertools.product(range(len(old)), range(len(new)))
+    every = itertools.product(range(len(old)), range(len(new))) if len(old) * len(new) <= _LONGEST_ALIGNED else ()
+    if places := [(i, j) for i, j in every if home(old[i]) == home(new[j])]:
         alike = {(i, j): difflib.SequenceMatcher(None, old[i].tokens, new[j].tokens).ratio() for i, j in places}
         i, j = max(alike, key=alike.__getitem__)
-        if alike[i, j] >= _SIMILAR or len(old) == len(new) == 1:
-            return [*_aligned(old[:i], new[:j]), (old[i], new[j]), *_aligned(old[i + 1 :], new[j + 1 :])]
+        if alike[i, j] >= _SIMILAR or len(places) == 1:
+            return [*_aligned(old[:i], new[:j], home), (old[i], new[j]), *_aligned(old[i + 1 :], new[j + 1 :], home)]
     return [*((it, None) for it in old), *((None, it) for it in new)]
 
 

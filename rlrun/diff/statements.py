@@ -1,9 +1,10 @@
 """Split a file into statements, each with the function that holds it. Comments and layout play no part."""
 
 import io
+import itertools
 import keyword
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 _LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
@@ -19,10 +20,6 @@ class Statement:
     indent: int = 0
     scope: tuple[str, ...] = ()  # the classes and functions around it; a definition lies in its own
     is_local: bool = False  # it is in the body of a function
-
-    @property
-    def key(self) -> tuple[int, tuple[str, ...]]:
-        return self.indent, self.tokens
 
     @property
     def lines(self) -> range:
@@ -82,3 +79,37 @@ def _python_statements(lines: list[str]) -> Iterator[Statement]:
             text = "".join(lines[line - 1 : token.end[0]])
             yield Statement(text, line, tokens, indent, tuple(it[1] for it in around), is_local)
             pending = []
+
+
+def in_order_of(statements: Sequence[Statement], other: Sequence[Statement]) -> list[Statement]:
+    """With functions that follow each other sorted as `other` has them. Their order changes no result."""
+    lines = {it.scope: it.line for it in reversed(other) if it.defines}
+    ordered = []
+    for parent, blocks in itertools.groupby(_blocks(statements), _parent_of_function):
+        line, keyed = 0, []
+        for block in blocks:
+            if parent is not None:  # one that `other` lacks stays behind its neighbour
+                line = lines.get(_head(block).scope, line)
+            keyed.append((line, block))
+        ordered += [it for _, block in sorted(keyed, key=lambda it: it[0]) for it in block]
+    return ordered
+
+
+def _blocks(statements: Sequence[Statement]) -> list[list[Statement]]:
+    """Each function with its decorators and its body, and each other statement."""
+    blocks: list[list[Statement]] = []
+    for statement in statements:
+        if blocks and (statement.is_local or blocks[-1][-1].tokens[0] == "@"):
+            blocks[-1].append(statement)
+        else:
+            blocks.append([statement])
+    return blocks
+
+
+def _head(block: Sequence[Statement]) -> Statement:
+    return next((it for it in block if it.tokens[0] != "@"), block[0])
+
+
+def _parent_of_function(block: Sequence[Statement]) -> tuple[int, tuple[str, ...]] | None:
+    head = _head(block)
+    return (head.indent, head.scope[:-1]) if head.defines and head.tokens[0] != "class" else None

@@ -124,3 +124,31 @@ def test_any_other_file_and_broken_python_are_read_by_lines():
     assert [(it.line, it.function) for it in edits.all] == [(1, "")]
     assert edits.undone(edits.all) == {"c.yaml": config + "\n"}
     assert [it.line for it in split_statements("a.py", "x = (\ny = 1\n")] == [1, 2]
+
+
+METHODS = {
+    "f": "    @staticmethod\n    def f(x):\n        y = x + 1\n        return y\n",
+    "g": "    def g(self, x):\n        self.x = x\n        self.y = x\n        return x * 2\n",
+    "h": "    def h(self, x):\n        return x - 3\n",
+}
+
+
+def class_of(order):
+    return "class A:\n" + "".join(METHODS[it] for it in order)
+
+
+@pytest.mark.parametrize("order", ["fgh", "fhg", "gfh", "ghf", "hfg", "hgf"])
+def test_each_function_is_undone_in_its_own_place_among_moved_methods_and_new_helpers(order):
+    helper = "def less(x):\n    return x - 3\n"
+    changes = {"f": ("x + 1", "x + 5"), "g": ("        self.y = x\n", ""), "h": ("x - 3", "less(x)")}
+
+    def new_but_for(kept):
+        text = class_of(order)
+        for name in changes.keys() - {kept}:
+            text = text.replace(*changes[name])
+        return text + helper
+
+    edits = Edits({"a.py": class_of("fgh")}, {"a.py": new_but_for(None)})
+    assert sorted(it.function for it in edits.all) == ["f", "g", "h", "less", "less"]
+    for name in changes:
+        assert edits.undone([it for it in edits.all if it.function == name]) == {"a.py": new_but_for(name)}
