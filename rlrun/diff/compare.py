@@ -141,9 +141,11 @@ def kinks(old: Recording, new: Recording) -> list[float]:
     """The overall errors of the gradients that are off by more than rounding."""
     found = []
     for streams in pair_streams(old, new):
-        for ours, theirs in zip(events_of(old, streams[0]), events_of(new, streams[1]), strict=False):
-            if old.events["stage"][ours] == GRADIENT and is_beyond_rounding(*(events := (old[ours], new[theirs]))):
-                found.append(overall_error(*events))
+        ours, theirs = events_of(old, streams[0]), events_of(new, streams[1])
+        for place in _unequal(old, new, ours[: len(theirs)], theirs[: len(ours)]):
+            before, after = old[ours[place]], new[theirs[place]]
+            if before.stage == GRADIENT and is_beyond_rounding(before, after):
+                found.append(overall_error(before, after))
     return found
 
 
