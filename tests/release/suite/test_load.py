@@ -69,7 +69,7 @@ def test_names_and_arguments_keep_the_text_that_was_typed():
         ("cases:\n  a:\n    train: [ppo]\n", 3, "not an override"),
         ("cases:\n  a:\n    command: [x, --seed={seed}]\n", 3, "Quote an item"),
         ("cases:\n  a:\n    command: x | tee log\n", 3, "without a shell"),
-        ("cases:\n  a:\n    command: x\n    score: {file: ../shared.csv}\n", 4, "no '..'"),
+        ("cases:\n  a:\n    command: x\n    score: {file: ../scores.csv}\n", 4, "no '..'"),
         ("cases:\n  a:\n    command: x\n    score: {pattern: 'r=('}\n", 4, "not a regular expression"),
         ("cases:\n  a:\n    command: x\n    score: {pattern: 'r=.*'}\n", 4, "one group"),
         ("cases:\n  a:\n    command: x {matrix.evn}\n    matrix: {env: [b]}\n", 3, "Did you mean 'matrix.env'"),
