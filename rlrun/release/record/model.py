@@ -60,6 +60,7 @@ class Trial:
     traceback: str | None = None  # the last line of one that ended its output, although it exited with 0
     crashes: list[str] = field(default_factory=list)  # the causes of earlier attempts at this run
     machine: str | None = None  # CPU and GPU model; times are compared only where these are equal
+    batched: int = 1  # how many seeds shared its process when it was timed; times are compared only at an equal number
     curve: Curve = field(default_factory=list)  # see `thinned`
     # By name, the means of equal parts of its log. Where there is only one, it is that of the last quarter.
     metrics: dict[str, list[float]] = field(default_factory=dict)

@@ -43,21 +43,31 @@ def _estimate(old: Sequence[float], new: Sequence[float]) -> Timing:
     return replace(timing, verdict="slower" if after > before else "faster")
 
 
-def _on_like_hardware(old: CaseResult, new: CaseResult) -> tuple[list[float], list[float]]:
-    """The times from the kind of machine that the two have most runs on. Scores from a CSV file name none."""
-    before, after = (Counter(t.machine for t in case.trials if _seconds([t])) for case in (old, new))
-    if None in before or None in after:
-        return _seconds(old.trials), _seconds(new.trials)
-    shared = [kind for kind, _ in (before & after).most_common(1)]
-    old_times, new_times = (_seconds([t for t in case.trials if t.machine in shared]) for case in (old, new))
-    return old_times, new_times
+def _comparable_seconds(old: Sequence[Trial], new: Sequence[Trial]) -> tuple[list[float], list[float]]:
+    """The times from the kind of machine and the size of batch that the two have most runs with."""
+    old, new = ([trial for trial in trials if _seconds([trial])] for trials in (old, new))
+    named = all(trial.machine is not None for trial in (*old, *new))  # scores from a CSV file name no machine
+
+    def kind(trial: Trial) -> tuple[str | None, int]:
+        return trial.machine if named else None, trial.batched
+
+    shared = [it for it, _ in (Counter(map(kind, old)) & Counter(map(kind, new))).most_common(1)]
+    before, after = (_seconds([trial for trial in trials if kind(trial) in shared]) for trials in (old, new))
+    return before, after
 
 
 def from_records(old: CaseResult, new: CaseResult) -> Timing:
-    before, after = _on_like_hardware(old, new)
+    before, after = _comparable_seconds(old.trials, new.trials)
     if before and after:
         return _estimate(before, after)
-    return Timing(reason="The times are from other hardware." if _seconds(old.trials) and _seconds(new.trials) else "")
+    if not (_seconds(old.trials) and _seconds(new.trials)):
+        return Timing()
+    if not all(_comparable_seconds(*([replace(it, batched=1) for it in case.trials] for case in (old, new)))):
+        return Timing(reason="The times are from other hardware.")
+    was, now = (" or ".join(map(str, sorted({it.batched for it in case.trials}))) for case in (old, new))
+    return Timing(
+        reason=f"The times are not compared, since the seeds ran {now} to a process, and those of {old.code.tag} {was}."
+    )
 
 
 def run_pairs(runner: Runner, wanted: Mapping[TimingPair, range]) -> dict[TimingPair, TimedRuns]:
@@ -151,7 +161,7 @@ def judge_stored(cases: Mapping[str, tuple[CaseResult, CaseResult]]) -> dict[str
         others = [change for other, change in changes.items() if other != name]
         load = max(0, min(median(others), LOAD_ALLOWANCE)) if len(others) > 2 else MIN_CHANGE
         allowed = 1 + load if timings[name].verdict == "slower" else 1
-        before, after = _on_like_hardware(*cases[name])
+        before, after = _comparable_seconds(*(case.trials for case in cases[name]))
         old, new = [-math.log(seconds * allowed) for seconds in before], [-math.log(seconds) for seconds in after]
         p = stats.welch(old, new)[0] if min(len(old), len(new)) > 1 else 0.5
         against = cases[name][0].code.tag

@@ -1,6 +1,7 @@
 import pytest
 
 from rlrun.release.verdict.decision import judge
+from rlrun.release.verdict.stored import compare
 from tests.support.releases import World, lost, noisy, with_trials
 
 
@@ -42,6 +43,17 @@ def test_times_from_other_hardware_are_not_comparable():
     world = timed((10, 30))
     record = judge(with_trials(world.screened("v2"), "a", machine="b"), world.screened("v1"), world)
     assert (record.verdict, record.cases["a"].time_verdict) == ("pass", "not_comparable")
+
+
+@pytest.mark.parametrize("machine", ["a", None])
+def test_times_are_compared_only_between_batches_of_one_size(machine):
+    world = timed((10, 30))
+    old, new = (with_trials(world.screened(tag), "a", machine=machine, batched=5) for tag in ("v1", "v2"))
+    singly = with_trials(old, "a", batched=1)
+    for record in (judge(new, singly, world), compare(singly, new)):
+        assert (record.verdict, record.cases["a"].time_verdict, world.timed) == ("pass", "not_comparable", [])
+        assert "ran 5 to a process, and those of v1 1" in record.cases["a"].reason
+    assert judge(new, old, world).cases["a"].time_verdict == "slower"
 
 
 def test_erratic_times_get_more_pairs_and_stay_inconclusive():
