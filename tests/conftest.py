@@ -26,3 +26,12 @@ def _in_empty_folder(tmp_path, monkeypatch):
 def _own_caches(tmp_path_factory):
     os.environ["RLRUN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["MINARI_DATASETS_PATH"] = str(tmp_path_factory.mktemp("minari"))
+
+
+@pytest.fixture
+def compiler():
+    from rlrun.nn.compile.cpu import compiler_version
+    from tests.support.program import lacking
+
+    if not compiler_version():
+        lacking("no C++ compiler")

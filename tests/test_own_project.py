@@ -11,7 +11,7 @@ import torch
 from tensordict import TensorDict
 
 from rlrun.errors import UsageError
-from rlrun.nn.compile.aot import NotCompilableError
+from rlrun.nn.compile.tracing import NotCompilableError
 from rlrun.runs.folder import RunFolder
 from tests.support.program import CHECKOUT, rlrun
 from tests.support.training import interrupt, outcome, small, train, trainer

@@ -9,6 +9,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from rlrun.nn.compile.programs import is_compiling
+
 Rate = Tensor | float
 
 
@@ -30,6 +32,8 @@ def successor_values(
     critic: Callable[[Tensor], Tensor], value: Tensor, next_observation: Tensor, done: Tensor
 ) -> Tensor:
     """`critic(next_observation)`. Within an episode that is the next step's `value`, so few rows are computed."""
+    if is_compiling():
+        return critic(next_observation)
     unknown = done.clone()
     unknown[-1] = True
     next_value = value.roll(-1, 0)

@@ -33,7 +33,8 @@ def source_hashes(named_modules: list[str]) -> dict[str, str]:
     files = {
         f"rlrun/{path.relative_to(_PACKAGE).as_posix()}": path
         for part in _TRAINING_CODE
-        for path in ([_PACKAGE / part] if part.endswith(".py") else (_PACKAGE / part).rglob("*.py"))
+        for path in ([_PACKAGE / part] if part.endswith(".py") else (_PACKAGE / part).rglob("*.*"))
+        if path.suffix in (".py", ".h")
     }
     libraries = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib"))
     named = {name.partition(".")[0] for name in named_modules}

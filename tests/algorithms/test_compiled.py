@@ -1,23 +1,19 @@
-"""Every algorithm's traced, compiled and captured forms do what its eager form does."""
-
-import functools
+"""Every algorithm's compiled and captured forms do what its eager form does."""
 
 import pytest
 import torch
 from torch.testing import assert_close
 
 from rlrun.nn import adam, estimators
-from rlrun.nn.compile import aot
-from tests.support.program import lacking
-from tests.support.training import LEARNERS, OFFLINE, VARIANTS, interrupt, outcome, small, traces, train, trainer
+from rlrun.nn.compile import cpu
+from tests.support.training import LEARNERS, OFFLINE, VARIANTS, cache_keys, interrupt, outcome, small, train, trainer
 
-COMPILED_IN_CI = ("ppo", "sac")
 NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def keys(*overrides):
-    return [traced.key() for traced in traces(trainer(small(*overrides)))]
+    return cache_keys(trainer(small(*overrides)))
 
 
 def assert_same_training(fast, eager):
@@ -32,26 +28,7 @@ def assert_same_training(fast, eager):
 
 
 @pytest.mark.parametrize("case", [*LEARNERS, *VARIANTS, "ppo env=hopper"])
-def test_the_traced_graph_trains_as_the_eager_method_does(case):
-    fast, eager = (trainer(small(*case.split(), *NORMALISED)) for _ in range(2))
-    updates = [functools.partial(each.graph, *each.inputs) for each in traces(fast)]
-    if hasattr(fast, "collector"):
-        fast.collector.actor.act = updates.pop()
-    for part, update in zip(fast.learner.parts, updates, strict=True):
-        part.run = update
-    assert_same_training(fast, eager)
-
-
-@pytest.mark.parametrize(
-    "case",
-    [
-        case if case in COMPILED_IN_CI else pytest.param(case, marks=pytest.mark.slow)
-        for case in [*LEARNERS, *VARIANTS, "ppo env=hopper"]
-    ],
-)
-def test_compiled_training_matches_eager_and_resumes_exactly(case, caplog):
-    if not aot.compiler_version():
-        lacking("no C++ compiler")
+def test_compiled_training_matches_eager_and_resumes_exactly(case, caplog, compiler):
     overrides = small(*case.split(), *NORMALISED, "compile=true")
     whole = train(overrides, "whole")
     assert whole.manifest().config["compile"] is True
@@ -83,9 +60,9 @@ def test_an_edit_to_anything_that_an_update_calls_changes_its_key(monkeypatch):
 
     monkeypatch.setattr(estimators.td_target, "__code__", lost_bootstrap.__code__)
     seen.append(keys("dqn")[0])
-    monkeypatch.setattr(torch, "__version__", "9.9")
+    monkeypatch.setattr(cpu, "compiler_version", lambda: "another")
     seen.append(keys("dqn")[0])
-    monkeypatch.setattr(aot, "cpu_info", lambda: {"flags": "other"})
+    monkeypatch.setattr(cpu, "cpu_info", lambda: {"flags": "other"})
     seen.append(keys("dqn")[0])
     assert len(set(seen)) == len(seen)
 

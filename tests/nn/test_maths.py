@@ -6,12 +6,9 @@ from torch import distributions
 from torch.testing import assert_close
 
 from rlrun.nn.adam import Adam
-from rlrun.nn.compile.rewrites import REWRITES
 from rlrun.nn.distributions import Categorical, Gaussian, squashed_sample
 from rlrun.nn.networks import MLP, polyak_update, target_of
 from rlrun.nn.normalizers import ObservationNormalizer, RewardNormalizer
-
-aten = torch.ops.aten
 
 
 @pytest.fixture(autouse=True)
@@ -84,17 +81,3 @@ def test_rewards_are_scaled_by_the_std_of_their_running_sums():
     for chunk in zip(reward.split([1, 29, 60]), done.split([1, 29, 60]), strict=True):
         normalizer.observe(*chunk)
     assert_close(normalizer(reward), reward / torch.stack(sums).std(correction=0))
-
-
-@pytest.mark.parametrize("shape", [(1, 17, 64), (64, 64, 1), (64, 2, 64), (64, 1, 64), (64, 64, 6)])
-@pytest.mark.parametrize("stack", [(), (2,)])
-def test_rewritten_products_are_products(shape, stack):
-    a, b = torch.randn(*stack, *shape[:2]).double(), torch.randn(*stack, *shape[1:]).double()
-    assert_close(REWRITES[aten.bmm.default if stack else aten.mm.default](a, b), a @ b)
-
-
-def test_rewritten_tanh_is_tanh():
-    x = torch.cat([torch.linspace(-12, 12, 100_001), torch.tensor([1e-20, 1e30, -torch.inf, torch.nan])])
-    y = REWRITES[aten.tanh.default](x)
-    assert_close(y.double(), x.double().tanh(), atol=0, rtol=5e-7, equal_nan=True)
-    assert y.nan_to_num().abs().max() <= 1

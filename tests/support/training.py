@@ -9,8 +9,10 @@ import torch
 from rlrun.config.compose import choices, load_config
 from rlrun.envs.batched import BatchedEnv, training_seeds
 from rlrun.errors import NoAnswerError
-from rlrun.nn.compile import aot
+from rlrun.nn.compile.codegen import generate
+from rlrun.nn.compile.cpu import cache_key
 from rlrun.nn.compile.programs import preserving
+from rlrun.nn.compile.tracing import trace
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_rows, without_time
 from rlrun.training.core.trainer import OfflineTrainer, Trainer
@@ -54,13 +56,14 @@ def trainer(overrides, device="cpu"):
     return (OfflineTrainer if config.offline else Trainer)(config, env, torch.device(device))
 
 
-def traces(run):
+def cache_keys(run):
     """Of each update, and last of the policy if it collects."""
     traced = []
     for part in run.learner.parts:
         with preserving(part.changed_tensors()):
-            traced.append(aot.trace(part.eagerly))
-    return [*traced, aot.trace(run.collector.actor.act_eagerly)] if isinstance(run, Trainer) else traced
+            traced.append(trace(part.eagerly))
+    traced += [trace(run.collector.actor.act_eagerly)] if isinstance(run, Trainer) else []
+    return [cache_key(generate(each, threads=1)) for each in traced]
 
 
 def train(overrides, folder="run", **options):

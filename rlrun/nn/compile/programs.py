@@ -3,20 +3,20 @@
 Such a function takes no arguments. It works in place on tensors whose addresses never change.
 """
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor
 
-from rlrun.nn.compile import aot
-from rlrun.nn.compile.cache import CompileCache
-
-log = logging.getLogger(__name__)
+from rlrun.nn.compile.cpu import compile_trace
+from rlrun.nn.compile.mapping import map_traces
+from rlrun.nn.compile.tracing import trace
 
 Program = Callable[[], object]
+
+_compiling = ContextVar("compiling", default=False)
 
 
 @contextmanager
@@ -30,22 +30,54 @@ def preserving(state: Sequence[Tensor]) -> Iterator[None]:
             tensor.detach().copy_(value)
 
 
-def accelerate(name: str, function: Callable[[], None], state: Sequence[Tensor], device: torch.device) -> Program:
+def is_compiling() -> bool:
+    """For a function with a quicker eager form, whose shapes depend on values."""
+    return _compiling.get()
+
+
+@contextmanager
+def _preparing(state: Sequence[Tensor]) -> Iterator[None]:
+    token = _compiling.set(True)
+    try:
+        with preserving(state):
+            yield
+    finally:
+        _compiling.reset(token)
+
+
+def accelerate(name: str, function: Program, state: Sequence[Tensor], device: torch.device) -> Program:
     """A faster `function`. `state` is all that it changes, and is left as it was. May raise `NotCompilableError`."""
-    with preserving(state):
-        traced = aot.trace(function)  # on a GPU too: it refuses what a CUDA graph would get wrong in silence
-        if device.type == "cuda":
-            return _capture(function, device)
-
-    def build(folder: Path) -> None:
-        log.info("Compiling %s. Later runs with these shapes reuse it.", name)
-        aot.build(traced, folder)
-
-    with CompileCache.from_environment().unpacked(traced.key(), build) as folder:
-        return aot.load(folder, traced.inputs)
+    with _preparing(state):
+        traced = trace(function)  # on a GPU too: it refuses what a CUDA graph would get wrong in silence
+        return _capture(function, device) if device.type == "cuda" else compile_trace(name, traced)
 
 
-def _capture(function: Callable[[], None], device: torch.device) -> Program:
+def accelerate_together(
+    name: str, functions: Sequence[Callable[[], None]], state: Sequence[Tensor], device: torch.device
+) -> Program:
+    """Like `accelerate`, for one function of each of several seeds. The program does the work of them all."""
+    if len(functions) == 1:
+        return accelerate(name, functions[0], state, device)
+    with _preparing(state):
+        traces = [trace(function) for function in functions]
+        if maps_seeds(device):
+            (program := map_traces(traces, device))()
+            return _capture(program, device) if device.type == "cuda" else program
+    programs = [compile_trace(name, traced) for traced in traces]
+
+    def in_turn() -> None:
+        for program in programs:
+            program()
+
+    return in_turn
+
+
+def maps_seeds(device: torch.device) -> bool:
+    """Not on a CPU. There a compiled program is bound by arithmetic, and a batch of them would spill the caches."""
+    return device.type != "cpu"
+
+
+def _capture(function: Program, device: torch.device) -> Program:
     stream = torch.cuda.Stream(device)
     stream.wait_stream(torch.cuda.current_stream(device))
     with torch.cuda.stream(stream):

@@ -13,8 +13,8 @@ from rlrun.config.schema import RunConfig
 from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv, EnvState, EpisodeStats
 from rlrun.errors import RlrunError
-from rlrun.nn.compile.aot import NotCompilableError
 from rlrun.nn.compile.programs import preserving
+from rlrun.nn.compile.tracing import NotCompilableError
 from rlrun.training.agent import Agent
 from rlrun.training.batches.base import Batches, NoBatches
 from rlrun.training.batches.on_policy import RolloutBatches

@@ -6,7 +6,8 @@ import torch
 
 from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError
-from rlrun.nn.compile.aot import NotCompilableError, compiler_version
+from rlrun.nn.compile.cpu import compiler_version
+from rlrun.nn.compile.tracing import NotCompilableError
 from rlrun.training.core.trainer import BaseTrainer
 
 log = logging.getLogger(__name__)
@@ -16,7 +17,7 @@ NO_COMPILER = "there is no C++ compiler (install g++, or set CXX)"
 # What compiling saves and costs, roughly, on one core.
 _SECONDS_SAVED_PER_UPDATE = 1.5e-3
 _SECONDS_SAVED_PER_ACTION = 50e-6
-_SECONDS_TO_COMPILE = 45
+_SECONDS_TO_COMPILE = 3
 
 
 def check_compiler(config: RunConfig, device: torch.device) -> None:
