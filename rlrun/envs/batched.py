@@ -80,15 +80,19 @@ class BatchedEnv:
         render: bool = False,
         isolated: bool = False,
         fallback_limit: int | None = None,
+        as_arrays: bool = False,
     ) -> None:
-        """`render` lets the environments render. `fallback_limit` ends episodes only if nothing else would."""
+        """`render` lets the environments render. `fallback_limit` ends episodes only if nothing else would.
+
+        With `as_arrays`, a task that `steps_as_arrays` is stepped so, which is quicker for more than a few copies.
+        """
         self.id, self.num_envs = settings.id, num_envs
         self.closed = False
         self.transforms = transforms
         self.finished: list[EpisodeStats] = []  # for the caller to empty
         self.cut: list[int] = []  # the environments whose episode `fallback_limit` ended; for the caller to empty
         self.lost: list[int] = []  # the environments whose episode the last `restore` had to give up
-        self.simulator = open_simulator(settings, num_envs, render=render, isolated=isolated)
+        self.simulator = open_simulator(settings, num_envs, render=render, isolated=isolated, as_arrays=as_arrays)
         self.description = description = self.simulator.description
         self.observations, self.actions = description.observations, description.actions
 

@@ -15,6 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlrun.config.schema import EnvSettings
 from rlrun.config.transforms import TransformSpec
+from rlrun.envs.adapters.classic_control import DYNAMICS, ClassicControlSimulator
 from rlrun.envs.adapters.gymnasium import GymnasiumSimulator, Wrapper
 from rlrun.envs.model import Model, unrestorable
 from rlrun.envs.observing import CHANGES, Observed
@@ -41,11 +42,33 @@ def import_user_object(path: str, key: str) -> Any:
     return getattr(import_user_module(module, key), name, None) if module else None
 
 
-def open_simulator(settings: EnvSettings, count: int, *, render: bool = False, isolated: bool = False) -> Simulator:
+def open_simulator(
+    settings: EnvSettings, count: int, *, render: bool = False, isolated: bool = False, as_arrays: bool = False
+) -> Simulator:
     """With `isolated` it runs in a worker whatever `env.workers` says, so that its crash is only an exception."""
+    if as_arrays and steps_as_arrays(settings):
+        return _build(functools.partial(_array_simulator, settings), settings, count)
     build = functools.partial(_build, _adapter(settings, render or settings.from_pixels), settings)
     workers = min(max(settings.workers, isolated), count)
     return Workers(build, count, workers, settings.worker_timeout_seconds) if workers else build(count)
+
+
+def steps_as_arrays(settings: EnvSettings) -> bool:
+    """Whether it is a plain classic-control task, whose steps as arrays are those of the installed Gymnasium."""
+    if settings.id.startswith(BRAX) or settings.from_pixels or settings.workers or settings.listed("wrapper"):
+        return False
+    spec = _find_spec(settings)
+    if spec.entry_point not in DYNAMICS or spec.additional_wrappers or "render_mode" in spec.kwargs | settings.kwargs:
+        return False
+    try:
+        with contextlib.closing(_array_simulator(settings, 1)) as simulator:
+            return simulator.matches_gymnasium()
+    except (AttributeError, KeyError):  # this Gymnasium names its classes or constants otherwise
+        return False
+
+
+def _array_simulator(settings: EnvSettings, count: int) -> ClassicControlSimulator:
+    return ClassicControlSimulator(GymnasiumSimulator(settings, _find_spec(settings), (), False, 1), count)
 
 
 def open_model(settings: EnvSettings) -> Model:
