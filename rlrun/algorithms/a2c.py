@@ -7,7 +7,7 @@ generalised advantages.
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, rollout_values
+from rlrun.algorithms.base import Algorithm, Noise, Task, compilable, rollout_values
 from rlrun.algorithms.settings import AnnealLr, EntropyWeight, GaeLambda, MaxGradNorm, OnPolicySettings, ValueWeight
 from rlrun.config.checking import settings
 from rlrun.nn.adam import Adam
@@ -40,6 +40,7 @@ class A2C(Algorithm[A2CSettings]):
         action = policy.sample(step["noise"])
         return {"action": action, "log_prob": policy.log_prob(action)}
 
+    @compilable
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         hp, after = self.hp, rollout["next"]
         value, next_value = rollout_values(self.network.value, rollout)

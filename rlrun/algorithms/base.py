@@ -62,6 +62,7 @@ def _also_taking_values(init: Callable[..., None]) -> Callable[..., None]:
 
 
 S = TypeVar("S", bound=AlgorithmSettings)
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Algorithm(nn.Module, ABC, Generic[S]):
@@ -115,7 +116,10 @@ class Algorithm(nn.Module, ABC, Generic[S]):
         """
 
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
-        """Entries to add to an on-policy rollout, [steps, envs], before its updates. Always runs eagerly."""
+        """Entries to add to an on-policy rollout, [steps, envs], before its updates.
+
+        It runs eagerly, unless it is marked as `compilable`.
+        """
         return {}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
@@ -138,6 +142,12 @@ class Algorithm(nn.Module, ABC, Generic[S]):
         """The return of replayed rows, over `n_step` steps. Rows are the last axis of `next_value`."""
         after = batch["next"]
         return td_target(after["reward"], next_value, after["terminated"], batch.get("discount", self.hp.gamma))
+
+
+def compilable(prepare: F) -> F:
+    """Mark a `prepare` that keeps the rules of `update`, so that it is compiled with it."""
+    prepare.is_compilable = True  # type: ignore[attr-defined]
+    return prepare
 
 
 def greedy_action(actions: Actions, output: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Annotated
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, rollout_values
+from rlrun.algorithms.base import Algorithm, Noise, Task, compilable, rollout_values
 from rlrun.algorithms.settings import AnnealLr, EntropyWeight, MaxGradNorm, OnPolicySettings, ValueWeight
 from rlrun.config.checking import NonNegativeInt, Positive, settings
 from rlrun.nn.adam import Adam
@@ -52,6 +52,7 @@ class IMPALA(Algorithm[IMPALASettings]):
         action = policy.sample(step["noise"])
         return {"action": action, "log_prob": policy.log_prob(action)}
 
+    @compilable
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         hp, after = self.hp, rollout["next"]
         value, next_value = rollout_values(self.network.value, rollout)

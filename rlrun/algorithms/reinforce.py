@@ -7,7 +7,7 @@ limit cuts off. Steps are not weighted by gamma ** t, and advantages are standar
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, rollout_values
+from rlrun.algorithms.base import Algorithm, Noise, Task, compilable, rollout_values
 from rlrun.algorithms.settings import AnnealLr, EntropyWeight, MaxGradNorm, OnPolicySettings, ValueWeight
 from rlrun.config.checking import settings
 from rlrun.nn.adam import Adam
@@ -40,6 +40,7 @@ class Reinforce(Algorithm[ReinforceSettings]):
         action = policy.sample(step["noise"])
         return {"action": action, "log_prob": policy.log_prob(action)}
 
+    @compilable
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         after = rollout["next"]
         baseline, next_value = rollout_values(self.network.value, rollout)

@@ -50,6 +50,7 @@ class Result:
     frames: int = 0
     updates: int = 0
     seconds: float = 0.0
+    batched: int = 1  # how many seeds trained together, and shared their time out as `seconds`
     fingerprint: str | None = None
     error: str | None = None
     warning: str | None = None  # why the score may not mean what it seems to

@@ -3,9 +3,12 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from rlrun.runs.redaction import redact
+
+_current: ContextVar[Path | None] = ContextVar("run.log", default=None)  # of the run whose turn it is
 
 
 class _Redacting(logging.Formatter):
@@ -23,10 +26,13 @@ def logging_to(path: Path) -> Iterator[None]:
     logger = logging.getLogger("rlrun")
     handler = _LogFile(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(_Redacting("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler.addFilter(lambda _: _current.get() == path)
     logger.addHandler(handler)
+    token = _current.set(path)
     try:
         yield
     finally:
+        _current.reset(token)
         logger.removeHandler(handler)
         with suppress(OSError):
             handler.close()

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from rlrun.config.schema import RunConfig
@@ -34,6 +34,31 @@ class Counters:
     train_seconds: float = 0.0
     row_seconds: float = 0.0  # `train_seconds` at the last row
     total_seconds: float = 0.0  # of earlier processes, up to their checkpoint
+    batched: int = 1  # the most seeds that trained together. Each counts an equal share of their time
+
+
+@dataclass(frozen=True)
+class Span:
+    """The steps that a loop wants taken before it has anything else to do: at least one."""
+
+    loop: "Loop"
+    until: float  # a global step
+    deadline: float  # by `time.perf_counter()`
+
+    def is_over(self) -> bool:
+        loop = self.loop
+        return loop.trainer.global_step >= self.until or bool(loop.stop.signal) or time.perf_counter() >= self.deadline
+
+    def count(self, seconds: float, batched: int = 1) -> None:
+        counters = self.loop.counters
+        counters.train_seconds, counters.batched = counters.train_seconds + seconds, max(counters.batched, batched)
+
+    def train(self) -> None:
+        began, step = time.perf_counter(), self.loop.trainer.step
+        step()
+        while not self.is_over():
+            step()
+        self.count(time.perf_counter() - began)
 
 
 @dataclass
@@ -52,8 +77,8 @@ class Loop:
     score_warning: str | None = field(default=None, init=False)  # about the final evaluation
     _warned_of_cut: bool = field(default=False, init=False)
 
-    def run(self) -> None:
-        """Train to the budget and evaluate. Raises `Stopped` at a moment when `save` can be called."""
+    def spans(self) -> Iterator[Span]:
+        """Have the caller train to the budget, and evaluate. Raises `Stopped` at a moment when `save` can be called."""
         trainer, budget = self.trainer, self.config.budget
         interval = self.config.checkpoint.every_seconds
         save_at = math.inf if interval is None else time.perf_counter() + interval
@@ -74,12 +99,7 @@ class Loop:
                 self.save()
                 save_at = time.perf_counter() + (interval or 0)
 
-            until = min(budget, self._next_row(), self._next_evaluation(), self._next_video())
-            began = time.perf_counter()
-            trainer.step()
-            while trainer.global_step < until and self.stop.signal is None and time.perf_counter() < save_at:
-                trainer.step()
-            self.counters.train_seconds += time.perf_counter() - began
+            yield Span(self, min(budget, self._next_row(), self._next_evaluation(), self._next_video()), save_at)
 
     def _end_training(self) -> None:
         """Put the weights on disk before anything else can fail, and free the simulator for the evaluation."""

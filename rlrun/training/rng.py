@@ -62,3 +62,23 @@ def separate_globals(name: str) -> Iterator[None]:
         yield
     finally:
         restore_globals(outer)
+
+
+class OwnGlobals:
+    """The global generators of one of the runs that share a process. They are in force inside its `with` block."""
+
+    def __init__(self) -> None:
+        self._state: tuple[Any, ...] = ()
+
+    def __enter__(self) -> None:
+        if self._state:
+            python, numpy, on_cpu, on_gpus = self._state
+            random.setstate(python)
+            np.random.set_state(numpy)
+            torch.set_rng_state(on_cpu)
+            if on_gpus is not None:
+                torch.cuda.set_rng_state(on_gpus)
+
+    def __exit__(self, *_: object) -> None:
+        on_gpus = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
+        self._state = random.getstate(), np.random.get_state(), torch.get_rng_state(), on_gpus

@@ -6,7 +6,7 @@ import errno
 import logging
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from rlrun.runs.redaction import redact
 from rlrun.training.core.trainer import BaseTrainer
 from rlrun.training.device import choose_device, choose_threads, tuned_process
 from rlrun.training.inference.video import record_video
-from rlrun.training.loop import Counters, Loop
+from rlrun.training.loop import Counters, Loop, Span
 from rlrun.training.resume.checkpoints import Checkpoints
 from rlrun.training.resume.rewind import rewind_metrics
 from rlrun.training.resume.signals import Stopped, StopRequest
@@ -54,8 +54,24 @@ class TrainingRun:
 
     def execute(self) -> Result:
         """Returns a finished run's result. Raises `RlrunError` if it fails, and `NoAnswerError` if it is stopped."""
+        with tuned_process(), contextlib.closing(self.spans()) as spans:
+            try:
+                span = next(spans)
+                while True:
+                    try:
+                        span.train()
+                    except (Exception, Stopped) as error:
+                        span = spans.throw(error)
+                    else:
+                        span = next(spans)
+            except StopIteration as finished:
+                result: Result = finished.value
+                return result
+
+    def spans(self) -> Generator[Span, None, Result]:
+        """All of `execute` but the training itself, which is left to the caller, who throws in any error of it."""
         with contextlib.ExitStack() as stack:
-            stack.enter_context(tuned_process())
+            torch.set_num_threads(1)  # until `threads` is settled
             stored = None
             if existed := self.folder.manifest_file.exists():
                 stack.enter_context(self.folder.locked())
@@ -75,7 +91,7 @@ class TrainingRun:
                 self.folder.require_unused()
             try:
                 stack.enter_context(logging_to(self.folder.log_file))
-                return self._conclude(self._open_loop(trainer, stored, stack))
+                return (yield from self._conclude(self._open_loop(trainer, stored, stack)))
             except OSError as error:
                 raise RlrunError(self._explain(error)) from error
 
@@ -147,7 +163,7 @@ class TrainingRun:
         stack.callback(writer.close)
         return Loop(config, trainer, counters, writer, checkpoints, self.stop, self.on_row, self.started)
 
-    def _conclude(self, loop: Loop) -> Result:
+    def _conclude(self, loop: Loop) -> Generator[Span, None, Result]:
         """Run the loop, and write down how it ended."""
         logger = open_logger(self.folder)
 
@@ -159,7 +175,7 @@ class TrainingRun:
         loop.on_video_due = lambda: self._record_video(loop, logger, f"at-{loop.trainer.global_step:012d}.mp4")
         outcome = None
         try:
-            self._train(loop, logger)
+            yield from self._train(loop, logger)
             outcome = _result(loop)
         except NoAnswerError:
             raise
@@ -187,9 +203,9 @@ class TrainingRun:
             f"before the end:\n  rlrun resume {path} --force eval.every=0"
         )
 
-    def _train(self, loop: Loop, logger: Logger) -> None:
+    def _train(self, loop: Loop, logger: Logger) -> Iterator[Span]:
         try:
-            loop.run()
+            yield from loop.spans()
             if self.config.checkpoint.keep == "all":
                 loop.save()
             self._record_video(loop, logger, FINAL_VIDEO)
@@ -231,6 +247,7 @@ def _result(loop: Loop, error: str | None = None) -> Result:
         frames=trainer.frames,
         updates=trainer.learner.updates,
         seconds=loop.counters.train_seconds,
+        batched=loop.counters.batched,
         fingerprint=None if error else trainer.agent.fingerprint(),
         error=error,
         warning=loop.score_warning,

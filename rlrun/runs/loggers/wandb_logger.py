@@ -5,9 +5,12 @@ ended, and takes neither memory nor a core from the training.
 """
 
 import dataclasses
+import functools
 import logging
 import shlex
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.loggers.interface import Logger
@@ -25,6 +28,17 @@ from rlrun.runs.metrics import Row
 log = logging.getLogger(__name__)
 
 _INTERRUPTED_SECONDS = 5.0  # somebody is waiting for the exit, and the next attempt sends what is left
+_shared: ContextVar[Callable[[], WandbProcess] | None] = ContextVar("offline client", default=None)
+
+
+@contextmanager
+def sharing_offline_client() -> Iterator[None]:
+    """The runs in this block write their offline copies through one client, and so pay for its import once."""
+    with ExitStack() as stack:
+        stack.callback(
+            _shared.reset, _shared.set(functools.cache(lambda: stack.enter_context(closing(WandbProcess("offline")))))
+        )
+        yield
 
 
 class WandbLogger(Logger):
@@ -55,11 +69,19 @@ class WandbLogger(Logger):
         if self._mode == "online":
             log.warning("logger.mode=online, but you are not logged in. Run `wandb login`, then: %s", sync)
         if result and self._mode != "disabled":
-            reply = _finish(self._start("offline"), result, UNHURRIED_SECONDS)
+            reply = self._write_offline(result)
             if reply.status == "sent":
                 log.info("wandb is offline. Upload this run with: %s", sync)
             else:
                 log.warning("wandb's offline copy was not written (%s). This still works: %s", reply.detail, sync)
+
+    def _write_offline(self, result: Result) -> Reply:
+        if shared := _shared.get():
+            shared().send(path=str(self._path), follow=True)
+            shared().send(result=dataclasses.asdict(result))
+            if (reply := shared().reply(UNHURRIED_SECONDS)) != ENDED:
+                return reply
+        return _finish(self._start("offline"), result, UNHURRIED_SECONDS)
 
     def _start(self, mode: Mode) -> WandbProcess:
         process = WandbProcess(mode)

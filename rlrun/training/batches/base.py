@@ -18,6 +18,7 @@ class Batches(ABC):
     capacity: int  # rows
     updates_per_phase: int
     warmup_frames = 0
+    runs_python = False  # whether `take_rollout` calls the algorithm's own Python
     priority: Tensor | None = None  # where an update leaves its rows' new priorities, if they are wanted
 
     def __init__(self, agent: Agent) -> None:
@@ -27,6 +28,9 @@ class Batches(ABC):
 
     def take_rollout(self) -> None:  # noqa: B027
         """Take in what the collector's rollout holds now."""
+
+    def accelerate(self) -> None:  # noqa: B027
+        """Compile `take_rollout`, if it is worth it. May raise `NotCompilableError`."""
 
     @abstractmethod
     def draws(self, rng: np.random.Generator) -> Iterator[None]:

@@ -8,8 +8,9 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlrun.algorithms.settings import OnPolicySettings
-from rlrun.data.host import upload
+from rlrun.data.host import upload, writable
 from rlrun.errors import UsageError
+from rlrun.nn.compile.programs import Program, accelerate
 from rlrun.training.agent import Agent
 from rlrun.training.batches.base import Batches
 
@@ -25,7 +26,7 @@ class RolloutBatches(Batches):
                 f"algo.batch_size={settings.batch_size} is more than a rollout's {self.capacity} rows "
                 "(algo.rollout_steps x env.num_envs). Lower it, or raise one of those."
             )
-        self._agent, self._rollout, self._settings = agent, rollout, settings
+        self._agent, self._settings = agent, settings
         self._per_epoch = self.capacity // settings.batch_size
         self.updates_per_phase = settings.epochs * self._per_epoch
         self._kept = rollout.to(agent.device).clone()
@@ -34,15 +35,28 @@ class RolloutBatches(Batches):
         )
         self.rows = self._kept.view(-1)
         self._columns = dict(self.rows.items(True, True))
+        self._incoming = [(writable(self._kept[key]), rollout[key].numpy()) for key in rollout.keys(True, True)]
+        self._add_prepared: Program = self._add_prepared_eagerly
+        self.runs_python = True
 
     @torch.no_grad()
     def _prepare(self) -> dict[str, Tensor]:
         return self._agent.algorithm.prepare(self._agent.normalize(self._kept.copy()))
 
-    def take_rollout(self) -> None:
-        self._kept.update_(self._rollout)
+    def _add_prepared_eagerly(self) -> None:
         for key, value in self._prepare().items():
             self._kept[key].copy_(value)
+
+    def accelerate(self) -> None:
+        if getattr(self._agent.algorithm.prepare, "is_compilable", False):
+            changed = [*self._columns.values(), *self._agent.tensors()]
+            self._add_prepared = accelerate("the advantages", self._add_prepared_eagerly, changed, self._agent.device)
+            self.runs_python = False
+
+    def take_rollout(self) -> None:
+        for kept, incoming in self._incoming:
+            kept[...] = upload(incoming, self.index.device)
+        self._add_prepared()
 
     def draws(self, rng: np.random.Generator) -> Iterator[None]:
         # Batches have one size, so each epoch leaves out a random remainder.

@@ -1,13 +1,15 @@
 """An agent's `act`, bound to the tensors of one batched environment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from tensordict import TensorDict
+from torch import Tensor
 
 from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv
-from rlrun.nn.compile.programs import Program, accelerate
+from rlrun.nn.compile.programs import Program, accelerate_together
 from rlrun.training.agent import Agent
 from rlrun.training.core.conformance import require_action
 
@@ -15,11 +17,15 @@ _MEMORY = ("state", "last_reward")
 
 
 class Actor:
-    """`act()` reads the environment's observation and writes its action."""
+    """`act()` reads the environment's observation and writes its action.
 
-    def __init__(self, agent: Agent, env: BatchedEnv, explore: bool) -> None:
-        self._agent, self._explore = agent, explore
-        algorithm, n = agent.algorithm, env.num_envs
+    Given the agents of several seeds, it splits the environments evenly among them.
+    """
+
+    def __init__(self, agents: Agent | Sequence[Agent], env: BatchedEnv, explore: bool) -> None:
+        self._agents, self._explore = [agents] if isinstance(agents, Agent) else agents, explore
+        agent, n = self._agents[0], env.num_envs
+        algorithm, self._device = agent.algorithm, agent.device
         # `step` is on the CPU: the environment's own tensors, and what the policy adds to a transition.
         self.step = env.transition.copy()
         if algorithm.state_shape is not None:
@@ -27,13 +33,12 @@ class Actor:
         if algorithm.sees_reward:
             self.step["last_reward"] = torch.zeros(n)
         self._inputs = self.step.select("observation", *_MEMORY, strict=False).to(agent.device)
-        self._observation = self._inputs["observation"]
         self._inputs["noise"] = torch.zeros(n, *algorithm.act_noise.shape, device=agent.device)
         self.noise = writable(self._inputs["noise"])
 
         self._save = env.simulator.save if algorithm.plans else None
         with torch.no_grad():
-            outputs = agent.act(self._with_saved(), explore)
+            outputs = agent.act(self._with_saved(self._inputs), explore)
         require_action(outputs, self.step["action"], algorithm.state_shape is not None)
         for key in sorted(outputs.keys() - {"action"}):
             self.step[key] = torch.zeros(outputs[key].shape, dtype=outputs[key].dtype)
@@ -42,33 +47,53 @@ class Actor:
         self._next_state = None if self._state is None else self.step["next_state"].numpy()
         self._last_reward = self.step["last_reward"].numpy() if algorithm.sees_reward else None
         self._reward = env.simulator.arrays.reward  # unclipped, as returns are
+        self._shares = [self._share(number) for number in range(len(self._agents))]
         self._use(self.act_eagerly)
 
-    def _with_saved(self) -> TensorDict:
-        return self._inputs if self._save is None else self._inputs.copy().set_non_tensor("saved", tuple(self._save()))
+    def _with_saved(self, inputs: TensorDict) -> TensorDict:
+        return inputs if self._save is None else inputs.copy().set_non_tensor("saved", tuple(self._save()))
 
-    @torch.no_grad()
+    def _share(self, number: int) -> Callable[[], None]:
+        """One agent's `act`, on its own rows."""
+        agent, count = self._agents[number], len(self._inputs) // len(self._agents)
+
+        def own(tensor: Any) -> Tensor:
+            """A tensor that seems to begin its own memory, so that every seed's trace is the same."""
+            return (
+                torch.from_dlpack(tensor[number * count : (number + 1) * count]) if tensor.numel() else tensor[:count]
+            )
+
+        inputs = TensorDict({key: own(value) for key, value in self._inputs.items()}, [count])
+        observation, outputs = inputs["observation"], {key: own(value) for key, value in self._outputs.items()}
+
+        @torch.no_grad()
+        def act() -> None:
+            if agent.observations is not None:
+                inputs["observation"] = agent.observations(observation)
+            for key, value in agent.act(self._with_saved(inputs), self._explore).items():
+                outputs[key].copy_(value)
+
+        return act
+
     def act_eagerly(self) -> None:
-        if self._agent.observations is not None:
-            self._inputs["observation"] = self._agent.observations(self._observation)
-        for key, value in self._agent.act(self._with_saved(), self._explore).items():
-            self._outputs[key].copy_(value)
+        for act in self._shares:
+            act()
 
     def accelerate(self) -> None:
-        self._use(accelerate("the policy", self.act_eagerly, list(self._outputs.values()), self._agent.device))
+        changed = [*self._outputs.values(), *(tensor for agent in self._agents for tensor in agent.tensors())]
+        self._use(accelerate_together("the policy", self._shares, changed, self._device))
 
     def _use(self, program: Program) -> None:
-        remembered = [key for key in _MEMORY if key in self.step]
+        uploads = [(self._inputs[key], self.step[key]) for key in ("observation", *_MEMORY) if key in self.step]
 
         def across_devices() -> None:
-            self._observation.copy_(self.step["observation"])
-            for key in remembered:
-                self._inputs[key].copy_(self.step[key])
+            for on_device, value in uploads:
+                on_device.copy_(value)
             program()
             for key, value in self._outputs.items():
                 self.step[key].copy_(value)
 
-        self.act: Program = program if self._agent.device.type == "cpu" else across_devices
+        self.act: Program = program if self._device.type == "cpu" else across_devices
 
     def advance(self, restarted: Sequence[int]) -> None:
         """Carry the policy's memory to the next step, and clear it where an episode has begun."""
@@ -84,6 +109,6 @@ class Actor:
             if memory is not None:
                 memory[list(envs)] = 0
 
-    def memory(self) -> dict[str, torch.Tensor]:
+    def memory(self) -> dict[str, Tensor]:
         """What it carries from step to step, by its name in a checkpoint."""
         return {f"policy_{key}": self.step[key] for key in _MEMORY if key in self.step}

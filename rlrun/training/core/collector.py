@@ -1,6 +1,6 @@
 """Fill a preallocated rollout by stepping a policy in a batched environment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,9 +28,9 @@ def _bytes(tensor: Any) -> memoryview:
 class Collector:
     """`collect()` overwrites `rollout`, a TensorDict [steps, envs] on the CPU."""
 
-    def __init__(self, agent: Agent, env: BatchedEnv, rng: np.random.Generator) -> None:
+    def __init__(self, agent: Agent, env: BatchedEnv, rng: np.random.Generator, actor: Actor | None = None) -> None:
         self.env = env
-        self.actor = Actor(agent, env, explore=True)
+        self.actor = actor or Actor(agent, env, explore=True)
         self.rng = rng
         self._device = agent.device
         self._noise = agent.algorithm.act_noise
@@ -48,14 +48,26 @@ class Collector:
 
     def collect(self, uniform: bool = False, meanwhile: Callable[[int], None] | None = None) -> None:
         """With `uniform`, random actions replace the policy's. `meanwhile(step)` runs while workers take that step."""
+        noise, actions = self.draw(uniform)
+        self.fill(noise, [] if actions is None else [(slice(None), actions)], meanwhile)
+
+    def draw(self, uniform: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """One rollout's noise and, with `uniform`, its random actions."""
+        noise = draw(self.rng, self._noise, *self._shape)
+        return noise, uniform_actions(self.rng, self.env.actions, *self._shape) if uniform else None
+
+    def fill(
+        self,
+        noise: np.ndarray,
+        forced: Sequence[tuple[slice, np.ndarray]],
+        meanwhile: Callable[[int], None] | None = None,
+    ) -> None:
+        """`forced` has some environments, and the actions that replace the policy's in them."""
         env, actor, columns = self.env, self.actor, self._columns
-        noise = upload(draw(self.rng, self._noise, *self._shape), self._device)
-        actions = uniform_actions(self.rng, env.actions, *self._shape) if uniform else None
-        for t in range(self._shape[0]):
-            actor.noise[...] = noise[t]
+        for t, actor.noise[...] in enumerate(upload(noise, self._device)):
             actor.act()
-            if actions is not None:
-                self._action[...] = actions[t]
+            for envs, actions in forced:
+                self._action[envs] = actions[t]
             if meanwhile is not None:
                 env.simulator.send()
                 meanwhile(t)

@@ -1,8 +1,9 @@
 """Everything that changes as a run trains, and the one step that changes it."""
 
+import contextlib
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from rlrun.config.schema import RunConfig
 from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv, EnvState, EpisodeStats
 from rlrun.errors import RlrunError
-from rlrun.nn.compile.programs import preserving
+from rlrun.nn.compile.programs import Program, accelerate, preserving
 from rlrun.nn.compile.tracing import NotCompilableError
 from rlrun.training.agent import Agent
 from rlrun.training.batches.base import Batches, NoBatches
@@ -41,7 +42,7 @@ class BaseTrainer(ABC):
         self.agent = Agent(config, env).to(device)
         self._python_state = conformance.python_state(self.agent.algorithm)
         self.horizon = config.budget  # of the schedules; a larger budget on resume does not move it
-        self._seed = config.seed
+        self.seed = config.seed
         self._progress = writable(self.agent.algorithm.progress)
 
     @property
@@ -49,8 +50,24 @@ class BaseTrainer(ABC):
     def global_step(self) -> int:
         """How much of the budget is used: frames, or offline, updates."""
 
+    def step(self) -> None:
+        """Collect one rollout, unless offline, and take one learning phase."""
+        for _ in self.experience(self.begin_step()):
+            pass
+        self.end_step()
+
+    def begin_step(self) -> bool:
+        """Move the schedules on. Returns whether this step's actions are random."""
+        self._progress[...] = min(self.global_step / self.horizon, 1.0)
+        return self.frames < self.learner.batches.warmup_frames
+
     @abstractmethod
-    def step(self) -> None: ...
+    def experience(self, uniform: bool, collected: bool = False) -> Iterator[None]:
+        """Take in a new rollout, which may be `collected` already. Returns the learning phase, still to be run."""
+
+    @abstractmethod
+    def end_step(self) -> None:
+        """Raises if a value is no longer finite."""
 
     @abstractmethod
     def planned(self, budget: int) -> tuple[float, float]:
@@ -67,6 +84,8 @@ class BaseTrainer(ABC):
             self.actor.accelerate()
         for part, program in zip(self.learner.parts, programs, strict=True):
             part.run = program
+        with contextlib.suppress(NotCompilableError):  # a subclass may have changed what `prepare` calls
+            self.learner.batches.accelerate()
 
     def unsaved_state(self) -> str | None:
         """Setting up has called `act` and `update` once, so any state of theirs that no checkpoint holds has moved."""
@@ -84,7 +103,7 @@ class BaseTrainer(ABC):
 
     def begin(self) -> None:
         """Call once before the first step of a new run: setting up may have drawn from the global generators."""
-        seed_globals(self._seed, "training")
+        seed_globals(self.seed, "training")
 
     def close_env(self) -> None:
         """Call once no more steps will be taken in it. `state` goes on working."""
@@ -147,14 +166,12 @@ class OfflineTrainer(BaseTrainer):
     def global_step(self) -> int:
         return self.learner.updates
 
-    def step(self) -> None:
-        """One update."""
-        learner = self.learner
-        self._progress[...] = min(learner.updates / self.horizon, 1.0)
-        for _ in learner.learning():
-            pass
-        if not learner.updates % self._UPDATES_PER_CHECK:
-            learner.check(self.frames)
+    def experience(self, uniform: bool, collected: bool = False) -> Iterator[None]:
+        return self.learner.learning()  # one update
+
+    def end_step(self) -> None:
+        if not self.learner.updates % self._UPDATES_PER_CHECK:
+            self.learner.check(self.frames)
 
     def planned(self, budget: int) -> tuple[float, float]:
         return budget, 0
@@ -185,9 +202,10 @@ class Trainer(BaseTrainer):
         batches = _online_batches(self.agent, self.collector.rollout)
         self.learner = Learner(self.agent, batches, generator(config.seed, "learning"))
         self.phase_frames = self.collector.rollout.numel()
-        self._last_env_state: EnvState | None = None
+        self.env_state: Callable[[], EnvState] = env.state  # another's, while seeds share their environments
         self._asynchronous = config.train.asynchronous
-        self._observations, self._rewards = self.agent.observations, self.agent.rewards  # a submodule's lookup is slow
+        self._observe_observations: Program | None = self.agent.observations and self._update_observation_moments
+        self._observe_rewards: Program | None = self.agent.rewards and self._update_reward_moments
 
     @property
     def global_step(self) -> int:
@@ -198,23 +216,40 @@ class Trainer(BaseTrainer):
         phases = max(0, budget - batches.warmup_frames) / self.phase_frames
         return phases * batches.updates_per_phase, budget / self.env.num_envs
 
-    def step(self) -> None:
-        """Collect one rollout, and learn from it, or if asynchronous from the one before."""
-        self._progress[...] = min(self.frames / self.horizon, 1.0)
-        uniform = self.frames < self.learner.batches.warmup_frames
+    def accelerate(self) -> None:
+        super().accelerate()
+        if (device := self.agent.device).type == "cpu":  # elsewhere they begin with a copy from the host
+            self._observe_observations, self._observe_rewards = (
+                it and accelerate("a normaliser", it, self.agent.tensors(), device)
+                for it in (self._observe_observations, self._observe_rewards)
+            )
+
+    def experience(self, uniform: bool, collected: bool = False) -> Iterator[None]:
+        """If asynchronous, the learning is from the rollout before."""
         if self._asynchronous and self.frames:
             learning = self._collect_while_learning(uniform)
         else:
-            self.collector.collect(uniform)
+            if not collected:
+                self.collector.collect(uniform)
             learning = iter(()) if self._asynchronous else self._learning(self.frames + self.phase_frames)
         self.frames += self.phase_frames
-        for _ in learning:
-            pass
+        return learning
+
+    def end_step(self) -> None:
         if problem := self.collector.non_finite():
             self._refuse(problem)
         self.learner.check(self.frames)
-        if self._observations is not None:  # last, so that a rollout is learned from as the policy saw it
-            self._observations.observe(self.collector.rollout["observation"].to(self.agent.device))
+        if self._observe_observations:  # last, so that a rollout is learned from as the policy saw it
+            self._observe_observations()
+
+    def _update_observation_moments(self) -> None:
+        assert self.agent.observations is not None
+        self.agent.observations.observe(self.collector.rollout["observation"].to(self.agent.device))
+
+    def _update_reward_moments(self) -> None:
+        assert self.agent.rewards is not None
+        after = self.collector.rollout["next"].to(self.agent.device)
+        self.agent.rewards.observe(after["reward"], after["terminated"] | after["truncated"])
 
     def _refuse(self, problem: str) -> None:
         message = f"{self.env.id}, by frame {self.frames:,}: {problem}"
@@ -226,9 +261,8 @@ class Trainer(BaseTrainer):
 
     def _learning(self, frames: int) -> Iterator[None]:
         """Take in the rollout that ends at `frames`, and return the learning phase that follows it."""
-        if self._rewards is not None:
-            after = self.collector.rollout["next"].to(self.agent.device)
-            self._rewards.observe(after["reward"], after["terminated"] | after["truncated"])
+        if self._observe_rewards:
+            self._observe_rewards()
         batches = self.learner.batches
         batches.take_rollout()
         return self.learner.learning() if frames > batches.warmup_frames else iter(())
@@ -252,11 +286,12 @@ class Trainer(BaseTrainer):
         return tensors
 
     def close_env(self) -> None:
-        self._last_env_state = self.env.state()
+        last = self.env_state()
+        self.env_state = lambda: last
         super().close_env()
 
     def state(self) -> State:
-        state, env = super().state(), self._last_env_state or self.env.state()
+        state, env = super().state(), self.env_state()
         values = {
             "exploration": self.collector.rng.bit_generator.state,
             "envs": env.episodes,

@@ -16,6 +16,7 @@ from rlrun.training.rng import generator, seed_globals, separate_globals
 log = logging.getLogger(__name__)
 
 MAX_ENVS = 16
+_FEWEST_AS_ARRAYS = 4
 
 
 class CannotOpenError(UsageError):
@@ -70,7 +71,10 @@ def cut_warning(cut: int, episodes: int, max_steps: int) -> str:
 def _open(config: RunConfig, count: int) -> BatchedEnv:
     """`count` copies of the environment, or else one."""
     try:
-        return BatchedEnv(config.env, count, evaluation_seeds(count), fallback_limit=config.eval.max_steps)
+        as_arrays = config.compile is True and count >= _FEWEST_AS_ARRAYS
+        return BatchedEnv(
+            config.env, count, evaluation_seeds(count), fallback_limit=config.eval.max_steps, as_arrays=as_arrays
+        )
     except Exception as error:  # a simulator may refuse a client only at its first reset
         cause = str(error) if isinstance(error, RlrunError) else f"{config.env.id}: {type(error).__name__}: {error}"
         if count == 1:

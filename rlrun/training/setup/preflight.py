@@ -14,10 +14,12 @@ from rlrun.config.compose import load_config
 from rlrun.config.dataset import DatasetSettings
 from rlrun.config.schema import RunConfig
 from rlrun.data.storage import require_room
+from rlrun.envs.make import steps_as_arrays
 from rlrun.errors import RlrunError
 from rlrun.runs.metrics import EVAL_RETURN
 from rlrun.runs.redaction import redact
 from rlrun.training.batches.replay import ReplayBatches
+from rlrun.training.core.trainer import BaseTrainer
 from rlrun.training.device import choose_device, tuned_process
 from rlrun.training.inference.evaluation import evaluate
 from rlrun.training.setup import manifest
@@ -27,12 +29,15 @@ from rlrun.training.setup.config import completed
 
 FORMAT = 1
 RANDOM_EPISODES = 32
+_SHORT_SECONDS = 60
+# What a compiled run takes, roughly, on one core.
+_SECONDS_PER_CALL, _SECONDS_PER_SEARCH, _WEIGHT_ROWS_PER_SECOND = 1e-4, 0.05, 1e10
 _TRIAL_ROWS = 100_000  # of a replay buffer that is only being checked for another machine
 
 
 def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) -> list[dict[str, Any]]:
-    """For each {"overrides", "random"}: {"error", "config", "case", "random", "needs", "plans", "offline"}."""
-    checked: dict[str, DatasetSettings] = {}
+    """For each {"overrides", "random"}, the fields of `launch.preflight.Checked`."""
+    checked: dict[str, tuple[DatasetSettings, bool]] = {}
     random_scores: dict[str, float] = {}
     answers = []
     with tuned_process():
@@ -47,7 +52,8 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
                 shared = json.dumps(dataclasses.replace(config, seed=0, run_dir=None, case=None).to_dict())
                 if shared not in checked:
                     checked[shared] = _check(config)
-                config = dataclasses.replace(config, dataset=checked[shared])
+                dataset, answer["batching_pays"] = checked[shared]
+                config = dataclasses.replace(config, dataset=dataset)
                 if run.get("random"):
                     if (env := repr((config.env, config.eval.max_steps))) not in random_scores:
                         random_scores[env] = evaluate(None, config, RANDOM_EPISODES)[EVAL_RETURN]
@@ -60,8 +66,8 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
     return answers
 
 
-def _check(config: RunConfig) -> DatasetSettings:
-    """Returns the dataset's settings, with its hash."""
+def _check(config: RunConfig) -> tuple[DatasetSettings, bool]:
+    """Returns the dataset's settings with its hash, and whether batching seeds pays."""
     on_cluster = config.launcher.name != "local"  # its nodes have other devices, compilers, memory and disks
     if not on_cluster:
         check_compiler(config, choose_device(config.device))
@@ -78,4 +84,15 @@ def _check(config: RunConfig) -> DatasetSettings:
     in_memory = algo.get("storage") == "list" or (algo.get("storage") == "tensor" and not config.launcher.gpus)
     if shrunk and in_memory and isinstance(batches, ReplayBatches) and config.launcher.mem_gb:
         require_room(batches.row_bytes * algo["buffer_size"], config.launcher.mem_gb * 2**30, "launcher.mem_gb")
-    return dataclasses.replace(dataset, hash=manifest.with_hash(config, trainer).dataset.hash)
+    return dataclasses.replace(dataset, hash=manifest.with_hash(config, trainer).dataset.hash), _is_short(
+        config, trainer
+    )
+
+
+def _is_short(config: RunConfig, trainer: BaseTrainer) -> bool:
+    """Whether a seed takes so little time that starting it counts. Only the classic-control tasks' speed is known."""
+    (updates, actions), algorithm = trainer.planned(config.budget), trainer.agent.algorithm
+    work = sum(weight.numel() for weight in algorithm.parameters()) * algorithm.settings.batch_size
+    per_action = _SECONDS_PER_SEARCH if algorithm.plans else _SECONDS_PER_CALL
+    seconds = updates * (_SECONDS_PER_CALL + work / _WEIGHT_ROWS_PER_SECOND) + actions * per_action
+    return seconds < _SHORT_SECONDS and steps_as_arrays(config.env)

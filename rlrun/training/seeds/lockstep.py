@@ -1,0 +1,92 @@
+"""Step the trainers of several seeds together, sharing whatever part of a step can be shared."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rlrun.config.schema import RunConfig
+from rlrun.envs.make import steps_as_arrays
+from rlrun.nn.compile import programs
+from rlrun.nn.compile.tracing import NotCompilableError
+from rlrun.runs.continuity import setting_changes
+from rlrun.training.core.trainer import BaseTrainer, Trainer
+from rlrun.training.rng import OwnGlobals
+from rlrun.training.seeds.joint_collector import JointCollector
+from rlrun.training.seeds.joint_learner import JointLearner
+
+log = logging.getLogger(__name__)
+
+
+def obstacle(config: RunConfig, trainer: BaseTrainer, others: RunConfig) -> str | None:
+    """Why a run cannot be stepped together with other seeds, or gains nothing by it. The configs are settled."""
+    if changes := setting_changes(others.to_dict() | {"seed": config.seed}, config.to_dict()):
+        return f"it differs from the other seeds ({changes[0]})"
+    if not config.compile:
+        return "it is not compiled"
+    if config.train.asynchronous:
+        return "it is asynchronous"
+    if config.env.workers:
+        return "its environments are in workers"
+    if programs.maps_seeds(trainer.agent.device):
+        return None
+    if config.offline:
+        return "an offline run on a CPU has no environment steps to share"
+    return None if steps_as_arrays(config.env) else f"{config.env.id} cannot be stepped as arrays"
+
+
+@dataclass(frozen=True)
+class Seed:
+    trainer: BaseTrainer
+    generators: OwnGlobals
+
+
+class Lockstep:
+    """For seeds without an `obstacle`. Once one has left, `close` this, and make another of the rest."""
+
+    def __init__(self, seeds: Sequence[Seed], config: RunConfig) -> None:
+        self._seeds, trainers = seeds, [seed.trainer for seed in seeds]
+        online = [trainer for trainer in trainers if isinstance(trainer, Trainer)]
+        self._collector = JointCollector(online, config.env) if online and steps_as_arrays(config.env) else None
+        self._learner = None
+        if programs.maps_seeds(trainers[0].agent.device) and len(seeds) > 1:
+            try:
+                self._learner = JointLearner([trainer.learner for trainer in trainers])
+            except NotCompilableError as error:
+                log.warning("The seeds' updates run one by one, which is slower: %s.", error)
+        # Lending a seed its own global generators takes longer than a small step, so it is done only for users' code.
+        self._lends = bool(online) and (self._collector is None or online[0].learner.batches.runs_python)
+
+    def step(self) -> dict[int, Exception]:
+        """Take one step of every trainer. Returns the errors that ended some of them, by their place."""
+        errors: dict[int, Exception] = {}
+        uniform = [seed.trainer.begin_step() for seed in self._seeds]
+        if self._collector:
+            self._collector.collect(uniform)
+        phases = []
+        for place, seed in enumerate(self._seeds):
+            try:
+                if self._lends:
+                    with seed.generators:
+                        phases.append(seed.trainer.experience(uniform[place], collected=bool(self._collector)))
+                else:
+                    phases.append(seed.trainer.experience(uniform[place], collected=True))
+                if not self._learner:
+                    for _ in phases.pop():  # now, while its rollout is in the CPU's caches
+                        pass
+            except Exception as error:
+                errors[place] = error
+        if self._learner:
+            self._learner.learn(phases)
+        for place, seed in enumerate(self._seeds):
+            try:
+                if place not in errors:
+                    seed.trainer.end_step()
+            except Exception as error:
+                errors[place] = error
+        return errors
+
+    def close(self) -> None:
+        if self._learner:
+            self._learner.release()
+        if self._collector:
+            self._collector.env.close()
