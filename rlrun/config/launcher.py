@@ -4,10 +4,11 @@ import dataclasses
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, PositiveInt, settings
 
+MAX_BATCH_SEEDS = 128  # each holds several files open
 # rlrun finds, signals and restarts its jobs through these.
 _OWN_OPTIONS = {"array", "job-name", "output", "error", "open-mode", "signal", "no-requeue", "wrap", "wait", "clusters"}
 
@@ -30,6 +31,7 @@ class LauncherSettings:
     cpus: PositiveInt = 1
     gpus: NonNegativeInt = 1
     runs_per_gpu: PositiveInt | None = None
+    batch_seeds: Annotated[PositiveInt, Field(le=MAX_BATCH_SEEDS)] | Literal["auto"] = "auto"
     timeout_min: Positive | None = None
     grace_seconds: Positive = 90
     snapshot_mb: Positive = 200

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from rlrun.launch.jobs.claim import Seen
+from rlrun.launch.jobs.group import processes
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.late_files import await_files
 from rlrun.launch.jobs.reuse import needs_running
@@ -180,7 +181,8 @@ def describe_jobs(jobs: Sequence[Job]) -> str:
     on_slurm = [job for job in jobs if job.launcher.name == "slurm"]
     parts = [slurm.describe_submission(on_slurm)] if on_slurm else []
     if here := [job for job in jobs if job.launcher.name == "local"]:
-        parts.append(f"Runs on this machine: {len(here):,}, at most {runs_at_once(here)} at once.")
+        shared = f" in {count:,} processes" if (count := len(processes(here))) < len(here) else ""
+        parts.append(f"Runs on this machine: {len(here):,}{shared}, at most {runs_at_once(here)} at once.")
     return "\n".join(parts)
 
 

@@ -27,6 +27,7 @@ class Checked:
     needs: str | None = None  # the only actions that the algorithm takes. An older rlrun reports none from here on
     plans: bool = False
     offline: bool = False  # whether it learns from a dataset
+    batching_pays: bool | None = None  # whether its seeds should share a process. None if they cannot
 
 
 class PreflightError(UsageError):
@@ -64,6 +65,7 @@ def preflight(
             run.get("needs"),
             bool(run.get("plans")),
             bool(run.get("offline")),
+            run.get("batching_pays"),
         )
         for run in answers
     ]

@@ -1,12 +1,13 @@
 """Turn a sweep's overrides into training jobs, having checked every one of them."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
 from rlrun.config.compose import load_config, sweep
 from rlrun.config.dataset import is_file_name
 from rlrun.config.overrides import text_override
-from rlrun.digest import digest
+from rlrun.digest import digest, json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job, training_job
 from rlrun.launch.jobs.resources import run_resources
@@ -46,7 +47,11 @@ def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: 
     for name, run, config, launcher in zip(names, runs, configs, launchers, strict=True):
         own = [override for override in run if not override.lstrip("+").startswith("run_dir=")]
         folder = root / folder_name(name) if multirun else root
-        jobs.append(training_job(name or config.case_name, folder, own, snapshot, launcher))
+        job = training_job(name or config.case_name, folder, own, snapshot, launcher)
+        group = json_digest(
+            [str(root), *(override for override in own if not override.lstrip("+").startswith("seed="))]
+        )
+        jobs.append(dataclasses.replace(job, group=group))
         _refuse_other_run(jobs[-1])
     return root, jobs
 

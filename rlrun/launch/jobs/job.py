@@ -46,6 +46,8 @@ class Job:
     # Jobs that are submitted together under one such name run one after another, in one slot of a pool and one
     # element of an array. Each has its own process, folder and state, as any job has.
     chain: str = ""
+    # Training jobs under one such name differ in their seed alone, and up to `launcher.batch_seeds` share a process.
+    group: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "folder", self.folder.absolute())
@@ -64,8 +66,7 @@ class Job:
             "variables": {name: _withhold(variables[name], shown) for name, shown in redact(variables).items()},
         }
         del values["folder"]
-        if not self.chain:
-            del values["chain"]
+        values = {name: value for name, value in values.items() if value or name not in ("chain", "group")}
         return {"format": FORMAT, **json.loads(json.dumps(values, default=str))}
 
     @property
@@ -116,14 +117,6 @@ class Job:
 def fill(text: str, values: Mapping[str, str]) -> str:
     """Replace each `{name}` of `values`. Other braces, and all of `${...}`, stay as they are."""
     return re.sub(r"\$\{[^}]*\}|\{([\w.-]+)\}", lambda found: values.get(found[1], found[0]), text)
-
-
-def chains(jobs: Sequence[Job], serial: bool = False) -> list[list[Job]]:
-    """What each slot runs, in order. With `serial` all jobs are one chain."""
-    found: dict[object, list[Job]] = {}
-    for job in jobs:
-        found.setdefault(serial or job.chain or job.folder, []).append(job)
-    return list(found.values())
 
 
 @functools.cache

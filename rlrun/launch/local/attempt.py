@@ -15,8 +15,9 @@ from typing import Literal
 import psutil
 
 import rlrun
-from rlrun.errors import UsageError
+from rlrun.errors import NoAnswerError, UsageError
 from rlrun.launch.jobs.exit_status import ExitInfo, StopReason, classify_exit
+from rlrun.launch.jobs.group import EXIT_FILE, group_command, own_exit_code
 from rlrun.launch.jobs.job import OUT, VIEW, Job
 from rlrun.launch.jobs.state import JobStatus, log_tail
 from rlrun.launch.local.keeper import CANNOT_START, Notice, Order, Report
@@ -62,31 +63,35 @@ class Keeper:
 
 
 class Attempt:
-    def __init__(self, job: Job, status: JobStatus, threads: int, gpus: Sequence[str], keeper: Keeper) -> None:
+    """Of one job, or of several that share a process. `job` and `status` are then the first one's."""
+
+    def __init__(
+        self, jobs: Sequence[tuple[Job, JobStatus]], threads: int, gpus: Sequence[str], keeper: Keeper
+    ) -> None:
         """Get it ready, without starting it."""
-        self.job, self.status, self.threads, self.gpus, self.keeper = job, status, threads, gpus, keeper
+        (self.job, self.status), self.threads, self.gpus, self.keeper = jobs[0], threads, gpus, keeper
         self.started = time.monotonic()
         self.stopped_for: StopReason | None = None
         self.report: Report | None = None
-        self._command = [self._filled(part) for part in job.command]
-        heading = f"--- attempt {status.attempt} on {status.hardware.get('host')}, {time.strftime('%F %T')}"
-        self.status = status.but(output_start=self._log(f"{heading}: {shlex.join(redact(self._command))}"))
-
-    def _log(self, line: str) -> int:
-        """Returns the log's new size."""
-        with self.status.log.open("ab", buffering=0) as log:
-            log.write(os.fsencode(f"{line}\n"))
-            return log.tell()
+        self.jobs: list[tuple[Job, JobStatus]] = []
+        for job, status in jobs:
+            heading = f"--- attempt {status.attempt} on {status.hardware.get('host')}, {time.strftime('%F %T')}"
+            command = shlex.join(redact(list(map(self._filled, job.command))))
+            self.jobs.append((job, status.but(output_start=append_to_log(status, f"{heading}: {command}"))))
 
     def start(self, time_limit: float) -> None:
+        jobs, logs = [job for job, _ in self.jobs], [status.log for _, status in self.jobs]
         try:
             workdir, variables = self._prepare()
+            for job in jobs:
+                (job.folder / EXIT_FILE).unlink(missing_ok=True)
         except (OSError, ValueError, UsageError) as error:
-            self._log(f"error: cannot start the job: {error}")
+            append_to_log(self.status, f"error: cannot start the job: {error}")
             self.report = Report(CANNOT_START)
             return
-        log, grace = self.status.log, self.job.launcher.grace_seconds
-        self.keeper.send(Order(self._command, workdir, variables, log, time_limit, grace, self.job.resumable))
+        command = group_command(jobs) if len(jobs) > 1 else list(map(self._filled, self.job.command))
+        grace = self.job.launcher.grace_seconds
+        self.keeper.send(Order(command, workdir, variables, logs, time_limit, grace, self.job.resumable))
 
     def _filled(self, text: str) -> str:
         return text.replace(OUT, str(self.status.out)).replace(VIEW, str(self.status.view))
@@ -126,6 +131,21 @@ class Attempt:
         if not self.stopped_for:
             self.stopped_for = reason
             self.keeper.send(reason)
+
+
+def append_to_log(status: JobStatus, line: str) -> int:
+    """Returns the log's new size."""
+    with status.log.open("ab", buffering=0) as log:
+        log.write(os.fsencode(f"{line}\n"))
+        return log.tell()
+
+
+def own_report(folder: Path, shared: Report) -> Report:
+    """How one of the jobs in a shared process ended. One that did not get to its end gave no answer."""
+    code = own_exit_code(folder)
+    if code is None or code == NoAnswerError.exit_code:
+        return Report(NoAnswerError.exit_code, shared.seconds, shared.stopped_for)
+    return Report(code, shared.seconds)
 
 
 def end_attempt(job: Job, status: JobStatus, report: Report) -> JobStatus:

@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Literal, NamedTuple
@@ -33,7 +34,7 @@ class Order(NamedTuple):
     command: list[str]
     workdir: Path
     variables: dict[str, str]
-    log: Path
+    logs: list[Path]  # one for each job that shares the process. Its output goes to the first
     time_limit: float  # seconds
     grace_seconds: float
     resumable: bool
@@ -65,16 +66,18 @@ class _Keeper:
         for order in iter(self._receive, None):
             if not isinstance(order, Order):  # it is about a job that the pool could not get ready
                 continue
-            with order.log.open("ab", buffering=0) as log:
-                # The job inherits this lock with its stdout, so it shows as running for as long as either lives.
-                try_lock(log)
+            with contextlib.ExitStack() as stack:
+                logs = [stack.enter_context(path.open("ab", buffering=0)) for path in order.logs]
+                for log in logs:  # the process inherits these locks, so a job shows as running while either lives
+                    try_lock(log)
                 if os.getppid() != self._pool_id:  # the job showed as lost until now, and may be another pool's
                     return
-                report = self._run(order, log)
+                report = self._run(order, logs)
                 if not self._delivered(report) and self._detached:
                     from rlrun.launch.local.orphans import record_orphan
 
-                    record_orphan(order.log.parent, report)
+                    for path in order.logs:
+                        record_orphan(path.parent, report, shared=len(logs) > 1)
 
     def _receive(self) -> Order | Notice | None:
         try:
@@ -89,7 +92,8 @@ class _Keeper:
                 self._pool.send(report)
         return "recorded" in iter(self._receive, None)
 
-    def _run(self, order: Order, log: IO[bytes]) -> Report:
+    def _run(self, order: Order, logs: Sequence[IO[bytes]]) -> Report:
+        log = logs[0]
         oom_kills, started, self._signalled = _oom_kills(), time.monotonic(), False
         try:
             process = subprocess.Popen(
@@ -99,6 +103,7 @@ class _Keeper:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                pass_fds=[it.fileno() for it in logs[1:]],
                 start_new_session=self._detached,
             )
         except (OSError, ValueError) as error:

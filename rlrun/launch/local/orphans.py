@@ -10,7 +10,7 @@ import psutil
 from rlrun.launch.jobs.batch import is_held
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, update_state
-from rlrun.launch.local.attempt import end_attempt
+from rlrun.launch.local.attempt import end_attempt, own_report
 from rlrun.launch.local.keeper import Report
 from rlrun.launch.local.writers import stop_writers
 
@@ -41,8 +41,9 @@ def stop_orphans(statuses: Sequence[JobStatus]) -> None:
     stop_writers([status.log for status in orphans if not is_kept(status)])
 
 
-def record_orphan(folder: Path, report: Report) -> None:
+def record_orphan(folder: Path, report: Report, shared: bool = False) -> None:
     """Store how a job ended, from its keeper, unless the pool did so before it was killed."""
+    report = own_report(folder, report) if shared else report
 
     def ended(status: JobStatus | None) -> JobStatus | None:
         if not (status and status.state == "running" and _keeper(status) == psutil.Process()):

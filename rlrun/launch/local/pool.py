@@ -1,5 +1,7 @@
 """Run claimed jobs on this machine, a bounded number at a time. A Slurm element runs its jobs with this too."""
 
+import dataclasses
+import functools
 import signal
 import threading
 import time
@@ -10,9 +12,11 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, Self
 
+from rlrun.errors import NoAnswerError
+from rlrun.launch.jobs.group import mates
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, read_state, update_state
-from rlrun.launch.local.attempt import Attempt, Keeper, end_attempt
+from rlrun.launch.local.attempt import Attempt, Keeper, append_to_log, end_attempt, own_report
 from rlrun.launch.local.gpus import gpu_model, pick_gpus, visible_gpus
 from rlrun.launch.local.keeper import STOP_SIGNALS, Report
 from rlrun.runs.provenance import hardware
@@ -92,7 +96,7 @@ class Pool:
         folder = job.folder
 
         def if_ours(status: JobStatus | None) -> JobStatus | None:
-            if status and status.damaged and any(attempt.job is job for attempt in self.running):
+            if status and status.damaged and any(it is job for attempt in self.running for it, _ in attempt.jobs):
                 status = self.latest[folder]
             return change(status) if status and status.live and status.batch == self.claims.get(folder) else None
 
@@ -117,14 +121,21 @@ class Pool:
         gpus = pick_gpus(load, job.launcher.gpus, job.launcher.runs_per_gpu)
         if gpus is None or threads + sum(attempt.threads for attempt in self.running) > self.cores:
             return False
-        del self.waiting[place]
         machine = self._hardware | {"gpu": gpu_model(gpus[0]) if gpus else None}
         fresh = {"cause": "", "exit_code": None, "signalled": False, "timed_out": False, "hardware": machine}
-        if status := self.update(job, lambda old: old.but(state="running", attempt=old.attempt + 1, **fresh)):
-            attempt = Attempt(job, status, threads, gpus, self._idle_keeper())
-            begun = {"process": attempt.keeper.identity, "output_start": attempt.status.output_start}
-            self.update(job, lambda old: old.but(**begun))
-            attempt.start(self._time_limit(job))
+        taken = []
+        for mate in mates(job, self.waiting):
+            self.waiting.remove(mate)
+            if status := self.update(mate, lambda old: old.but(state="running", attempt=old.attempt + 1, **fresh)):
+                taken.append((mate, status))
+        if taken:
+            attempt = Attempt(taken, threads, gpus, self._idle_keeper())
+            for mate, status in attempt.jobs:
+                begun = functools.partial(
+                    JobStatus.but, process=attempt.keeper.identity, output_start=status.output_start
+                )
+                self.update(mate, begun)
+            attempt.start(self._time_limit(job) * len(taken))
             self._idle.remove(attempt.keeper)
             self.running.append(attempt)
         return True
@@ -143,8 +154,26 @@ class Pool:
         return bool(ended)
 
     def _record(self, attempt: Attempt, report: Report) -> None:
-        ended = end_attempt(attempt.job, attempt.status, report)
-        self.update(attempt.job, lambda old: self._settle(attempt, ended.but(cancel_asked=old.cancel_asked)))
+        for job, status in attempt.jobs:
+            own = own_report(job.folder, report) if len(attempt.jobs) > 1 else report
+            self._record_job(attempt, job, end_attempt(job, status, own))
+
+    def _record_job(self, attempt: Attempt, job: Job, ended: JobStatus) -> None:
+        """A job that ended through no fault of its own, but by its process's, waits for another turn."""
+        unfinished = ended.exit_code == NoAnswerError.exit_code or ended.state == "out_of_memory"
+        goes_on = len(attempt.jobs) > 1 and unfinished and not self.signals
+
+        def settled(old: JobStatus) -> JobStatus:
+            if goes_on and not old.cancel_asked:
+                return ended.but(state="pending", cause="")
+            return self._settle(attempt, ended.but(cancel_asked=old.cancel_asked))
+
+        if (status := self.update(job, settled)) and goes_on and status.state == "pending" and not status.cause:
+            if attempt.stopped_for != "cancel":  # which seed crashed or hung is not known
+                job = dataclasses.replace(job, group="")
+                with suppress(OSError):
+                    append_to_log(status, "--- the process that it shared with other seeds failed, so it runs singly")
+            self.waiting.appendleft(job)
 
     def _settle(self, attempt: Attempt, status: JobStatus) -> JobStatus:
         """The state to store for an attempt that ended as `status`."""
@@ -159,11 +188,12 @@ class Pool:
                 continue
             if self.signals:
                 attempt.stop("signal")
-            elif look_for_cancels and (status := read_state(attempt.job.folder)):
-                if status.cancel_asked:
-                    attempt.stop("cancel")
-                elif status.damaged:
-                    self.update(attempt.job, lambda remembered: remembered)
+            elif look_for_cancels:
+                for job, _ in attempt.jobs:
+                    if (status := read_state(job.folder)) and status.cancel_asked:
+                        attempt.stop("cancel")
+                    elif status and status.damaged:
+                        self.update(job, lambda remembered: remembered)
             if self.signals.count(signal.SIGINT) > 1:
                 attempt.keeper.send("kill")
 

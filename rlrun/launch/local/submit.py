@@ -9,7 +9,8 @@ from typing import Self
 from rlrun.errors import NoAnswerError
 from rlrun.launch.jobs.batch import open_batch
 from rlrun.launch.jobs.claim import Seen, claim
-from rlrun.launch.jobs.job import Job, chains
+from rlrun.launch.jobs.group import chains
+from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus
 from rlrun.launch.local.pool import Pool
 from rlrun.runs.provenance import usable_cores

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
-from rlrun.launch.jobs.job import Job, chains
+from rlrun.launch.jobs.group import chains, processes
+from rlrun.launch.jobs.job import Job
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ class Array:
     @property
     def gpu_hours(self) -> float:
         """If every job used its whole time limit once."""
-        rounds = sum(max(math.ceil(len(jobs) / self.width), *map(len, chains(jobs))) for jobs in self.elements)
+        rounds = sum(
+            max(math.ceil(len(processes(jobs)) / self.width), *(len(processes(chain)) for chain in chains(jobs)))
+            for jobs in self.elements
+        )
         return rounds * self.launcher.gpus * self.minutes / 60
 
 

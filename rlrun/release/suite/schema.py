@@ -27,7 +27,7 @@ MAX_MORE_SCORES = 20
 _MAX_SCORE_NAME = 100
 
 _SHELL_OPERATORS = {"|", "||", "&&", ">", ">>", "<", "2>", "2>&1"}
-_RESOURCES = ("gpus", "cpus", "mem_gb", "runs_per_gpu", "partition", "account", "qos", "constraint")
+_RESOURCES = ("gpus", "cpus", "mem_gb", "runs_per_gpu", "batch_seeds", "partition", "account", "qos", "constraint")
 _SOURCES = ("key", "pattern", "file")
 _OWN_CRITERIA = ("tolerance", "random", "scale", "lower_is_better")  # that a further score may set
 

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 CaseKey = tuple[Revision, str]  # a release, and the name of a case
 
+_BATCH_SEEDS = 8  # in one process. More would gain little, and leave cores idle
 # Only a probe's job has the probe environment, so a preflight gets one of these. Named by id, they bring no tuning.
 _STAND_INS = ("CartPole-v1", "Pendulum-v1")  # discrete, continuous
 
@@ -280,7 +281,8 @@ class PreparedCase:
                 job = Job(name=name, folder=folder, command=command, snapshot=snapshot, launcher=launcher)
             else:
                 job = training_job(name, folder, self.train_overrides(index), snapshot, launcher, release.python)
-            return replace(job, variables={**job.variables, **variables}, prepend=prepend, workdir=".")
+            job = replace(job, variables={**job.variables, **variables}, prepend=prepend, workdir=".")
+            return job if case.probe else self._grouped(job)
         if release.venv:  # what setup built has to win over the source that it was built from
             variables = {"PYTHONPATH": "", "VIRTUAL_ENV": values["env"], **variables}
         return Job(
@@ -295,6 +297,16 @@ class PreparedCase:
             private=True,
             host_packages=release.venv is None and release.python == sys.executable,
         )
+
+    def _grouped(self, job: Job) -> Job:
+        """A train case's seeds may share a process, if this release's rlrun can do that."""
+        if self.checked is None or self.checked.batching_pays is None:
+            return job
+        launcher = job.launcher
+        if launcher.batch_seeds == "auto" and self.checked.batching_pays:
+            launcher = replace(launcher, batch_seeds=_BATCH_SEEDS)
+        shared = [self.release.revision.tag, job.snapshot.id, self.case.name, dict(job.variables), dict(job.prepend)]
+        return replace(job, launcher=launcher, group=json_digest(shared))
 
     def _in_view(self, argument: str) -> str:
         """A full path into the working tree would run today's file for every release, so it leads to the release's."""

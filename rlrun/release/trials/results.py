@@ -116,6 +116,7 @@ def _read_training(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResu
         sorted(folder.videos.glob("[!.]*.mp4"))[-MAX_VIDEOS:],
         score=result.score,
         seconds=round(result.seconds, 3),
+        batched=result.batched,
         fingerprint=result.fingerprint,
         warning=result.warning,
         machine=machine(manifest.hardware) or None,

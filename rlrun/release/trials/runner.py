@@ -1,14 +1,17 @@
 """Run any case of a suite, with any seed, in any release. Checks and bisections get their trials and probes here."""
 
 import glob
+import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
+from rlrun.launch.jobs.group import group_size
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, read_state, update_state
 from rlrun.launch.launcher import Display, run_jobs
@@ -49,7 +52,8 @@ def _is_finished(folder: Path) -> bool:
 def trial_job(root: Path, prepared: PreparedCase, index: int, suffix: str = "", borrow: Path | None = None) -> Job:
     """A trial's job, with its folder under `root`, unless one of the roots in `borrow` holds it finished."""
     folder, others = _folders(root, prepared, f"{index}{suffix}", None if suffix else borrow)
-    return prepared.job(next(filter(_is_finished, others), folder), index)
+    job = prepared.job(next(filter(_is_finished, others), folder), index)
+    return replace(job, group="") if suffix else job  # timed runs go singly, as those of any release can
 
 
 def case_learner(
@@ -158,12 +162,15 @@ class JobRunner:
         requests = list(jobs)
         if interleaved or not jobs:  # on Slurm, interleaved runs are one job, with one case's resources
             return [[it for it in requests if it.case == case] for case in dict.fromkeys(it.case for it in requests)]
+        # Seeds that share a process cost little more than their canary would.
+        batched, single = ([it for it in requests if (group_size(jobs[it]) > 1) == kind] for kind in (True, False))
+        waves: Iterator[list[Request]] = iter([single])
         if self._workspace.launcher.name != "slurm":
-            return canaries.local_waves(requests, known, runs_at_once(list(jobs.values())))
-        if screening and len(requests) > self._workspace.suite.canary_above:
+            waves = canaries.local_waves(single, known, runs_at_once(list(jobs.values())))
+        elif screening and len(single) > self._workspace.suite.canary_above:
             log.info("Running one canary for each case before the other runs.")
-            return canaries.slurm_waves(requests, known)
-        return [requests]
+            waves = canaries.slurm_waves(single, known)
+        return itertools.chain([batched + next(waves, [])], waves)
 
     def _settled(self, cases: Mapping[Request, PreparedCase]) -> dict[Path, TrialResult]:
         """The results of these cases by folder, each now that the case's other seeds are known."""

@@ -20,6 +20,8 @@ timeout_min: 60       # for one attempt; a training run that reaches it saves, i
 
 # Small networks leave a GPU mostly idle. N runs then share one job's GPUs, with N times its CPUs and memory.
 runs_per_gpu: 1
+# Up to N seeds of one setting train in one process, which gets what one run does. auto batches a suite's short cases.
+batch_seeds: auto
 
 # Caps on the Slurm jobs of one submission. null is no cap.
 max_parallel: null    # running at once
