@@ -12,10 +12,18 @@ cases:
   "{matrix.algo}_cartpole":
     train: ["algo={matrix.algo}", env=cartpole, train.frames=61_440, eval.every=10_240]
     matrix:
-      algo: [a2c, reinforce, impala]
+      algo: [a2c, reinforce]
+    floor: 100
+  # At these budgets IMPALA, DQN and TD3 need settings of their own for their seeds to agree.
+  impala_cartpole:
+    train: >
+      algo=impala env=cartpole train.frames=61_440 eval.every=10_240
+      env.num_envs=4 algo.batch_size=80 algo.entropy_weight=0.03 algo.value_weight=2
     floor: 100
   dqn_cartpole:
-    train: [algo=dqn, env=cartpole, train.frames=16_000, eval.every=4000]
+    train: >
+      algo=dqn env=cartpole train.frames=16_000 eval.every=4000
+      algo.n_step=6 algo.gamma=0.97 algo.lr=3e-3 algo.epsilon_fraction=0.8
     floor: 60
   dqn_extended_cartpole:
     train: >
@@ -28,7 +36,12 @@ cases:
   "{matrix.algo}_pendulum":
     train: ["algo={matrix.algo}", env=pendulum, train.frames=4000, eval.every=1000, eval.episodes=24, algo.batch_size=64]
     matrix:
-      algo: [sac, ddpg, td3, tqc, crossq]
+      algo: [sac, ddpg, tqc, crossq]
+    floor: -700
+  td3_pendulum:
+    train: >
+      algo=td3 env=pendulum train.frames=4000 eval.every=1000 eval.episodes=24 algo.batch_size=64
+      algo.n_step=3 algo.gamma=0.96 algo.tau=0.05 algo.exploration_noise=0.3
     floor: -700
   redq_pendulum:
     train: [algo=redq, env=pendulum, train.frames=2000, eval.every=500, eval.episodes=24, algo.batch_size=64]
