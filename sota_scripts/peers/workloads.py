@@ -1,4 +1,4 @@
-"""The four workloads, stated once for rlrun and for its peers."""
+"""The workloads, stated once for rlrun and for its peers."""
 
 from dataclasses import dataclass
 
@@ -32,7 +32,12 @@ WORKLOADS = {
     "sac_halfcheetah": Workload(
         "sac", "HalfCheetah-v5", (256, 256), 256, 1, 600, 600, 1200, warmup_frames=500, buffer_size=1_000_000
     ),
+    "sac_pendulum": Workload(
+        "sac", "Pendulum-v1", (64, 64), 256, 1, 600, 2000, 10_000, warmup_frames=100, buffer_size=100_000
+    ),
 }
+
+SEED_FRAMES = {"ppo_cartpole": 51_200, "dqn_cartpole": 50_000, "sac_pendulum": 3000}  # of each seed, in seeds.py
 
 DQN_TARGET_FRAMES = 500
 DQN_EPSILON = (0.05, 0.5)  # its final value, and the share of the run that it takes to get there
