@@ -101,7 +101,7 @@ def test_each_seed_has_its_own_log_and_end_whatever_befalls_the_others():
 
 def test_cancelling_one_seed_lets_the_others_go_on():
     write_files(Path(), {"fated.py": ENVIRONMENT})
-    command = [*RLRUN, *FATED, "seed=0,1", "launcher.batch_seeds=2", "train.log_every=256"]
+    command = [*RLRUN, *FATED, "seed=0,1", "launcher.batch_seeds=2", "algo.rollout_steps=64"]
     with subprocess.Popen(command, env=os.environ | {"FATE_0": "dawdles"}, stdout=subprocess.DEVNULL) as launcher:
         wait_until(Path("out/seed=0/run.json").exists)
         rlrun("cancel", "out/seed=1")

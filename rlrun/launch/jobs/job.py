@@ -66,6 +66,8 @@ class Job:
             "variables": {name: _withhold(variables[name], shown) for name, shown in redact(variables).items()},
         }
         del values["folder"]
+        if self.launcher.batch_seeds == "auto":  # what is not used is not stored, so an older rlrun can read the job
+            del values["launcher"]["batch_seeds"]
         values = {name: value for name, value in values.items() if value or name not in ("chain", "group")}
         return {"format": FORMAT, **json.loads(json.dumps(values, default=str))}
 

@@ -15,9 +15,9 @@ log = logging.getLogger(__name__)
 NO_COMPILER = "there is no C++ compiler (install g++, or set CXX)"
 
 # What compiling saves and costs, roughly, on one core.
-_SECONDS_SAVED_PER_UPDATE = 1.5e-3
-_SECONDS_SAVED_PER_ACTION = 50e-6
-_SECONDS_TO_COMPILE = 3
+_SECONDS_SAVED_PER_UPDATE = 2e-3
+_SECONDS_SAVED_PER_ACTION = 70e-6
+_SECONDS_TO_COMPILE = 2
 
 
 def check_compiler(config: RunConfig, device: torch.device) -> None:
@@ -30,7 +30,7 @@ def repays_compiling(config: RunConfig, trainer: BaseTrainer) -> bool:
     if trainer.env.observations.is_image:  # convolutions take the same time either way
         return False
     updates, actions = trainer.planned(config.budget)
-    return updates * _SECONDS_SAVED_PER_UPDATE + actions * _SECONDS_SAVED_PER_ACTION > _SECONDS_TO_COMPILE
+    return updates * _SECONDS_SAVED_PER_UPDATE + actions * _SECONDS_SAVED_PER_ACTION >= _SECONDS_TO_COMPILE
 
 
 def compile_if_wanted(config: RunConfig, trainer: BaseTrainer, resumed: bool = False) -> bool:

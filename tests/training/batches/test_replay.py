@@ -1,6 +1,5 @@
 """Replay as the config chooses it."""
 
-import functools
 
 import pytest
 import torch
@@ -10,7 +9,7 @@ from rlrun.data.storage import bytes_per_row
 from rlrun.errors import UsageError
 from rlrun.nn.estimators import n_step
 from rlrun.training.setup.preflight import preflight
-from tests.support.training import interrupt, outcome, small, toy, traces, train, trainer
+from tests.support.training import interrupt, outcome, small, toy, train, trainer
 
 RAINBOW = ("algo.double=true", "algo.dueling=true", "algo.n_step=3", "algo.sampler=prioritized")
 FROM_PIXELS = ("env.from_pixels=true", "env.transforms=[{resize:[36,36]},grayscale,{frame_stack:3}]")
@@ -112,10 +111,9 @@ def test_an_update_sets_the_priorities_of_its_rows():
 
 
 @pytest.mark.parametrize("storage", ["tensor", "list"])
-def test_the_traced_graph_reads_the_present_weights_and_write_head(storage):
+def test_compiled_code_reads_the_present_weights_and_write_head(storage, compiler):
     fast, eager = (trainer(small("dqn", *RAINBOW, f"algo.storage={storage}")) for _ in range(2))
-    traced = traces(fast)[0]
-    fast.learner.parts[0].run = functools.partial(traced.graph, *traced.inputs)
+    fast.accelerate()
     for _ in range(16):
         fast.step()
         eager.step()

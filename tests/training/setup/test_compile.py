@@ -24,6 +24,6 @@ def test_without_a_compiler_auto_runs_eagerly_and_true_is_refused(no_compiler, c
         train(small("ppo", "compile=true"), "other")
 
 
-@pytest.mark.parametrize(("overrides", "compiles"), [(["algo=ppo"], False), (["algo=sac", "env=hopper"], True)])
+@pytest.mark.parametrize(("overrides", "compiles"), [(["train.frames=5000"], False), (["algo=ppo"], True)])
 def test_auto_compiles_only_long_runs(overrides, compiles):
     assert repays_compiling(load_config(overrides), trainer(overrides)) is compiles
