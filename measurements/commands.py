@@ -1,6 +1,6 @@
 """Whole commands: wall time with a cold and a warm compile cache, time to the first step, and peak memory.
 
-Usage: python measurements/commands.py [answers] [training] [memory]
+Usage: python measurements/commands.py [answers] [training] [memory] [batches]
 """
 
 import os
@@ -71,9 +71,24 @@ def memory() -> None:
             watch(f"{fixed}, {frames:,} frames", f"{fixed} train.frames={frames}")
 
 
+def batches() -> None:
+    """The largest process of a sweep, which is the one that trains."""
+    for algo in ("ppo", "dqn"):
+        for seeds in (1, 4, 16, 64):
+            arguments = f"train -m algo={algo} seed=range({seeds}) launcher.batch_seeds={seeds} train.frames=10_000"
+            arguments += " compile=true logger=none video.enabled=false eval.episodes=1"
+            largest = 0
+            with psutil.Popen([*RLRUN, *arguments.split()], **QUIET) as process:
+                while process.poll() is None:
+                    with suppress(psutil.Error):
+                        largest = max([largest, *(it.memory_info().rss for it in process.children(recursive=True))])
+                    time.sleep(0.1)
+            print(f"{algo}, {seeds} seeds in a process: {largest / 1e6:.0f} MB, exit {process.returncode}", flush=True)
+
+
 if __name__ == "__main__":
     print(hardware()["cpu"])
-    parts = {part.__name__: part for part in (answers, training, memory)}
+    parts = {part.__name__: part for part in (answers, training, memory, batches)}
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ.update(RLRUN_CACHE=f"{scratch}/cache", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")

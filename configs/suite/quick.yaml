@@ -2,6 +2,7 @@
 # releases/ has a record of the scores that they were set well below. A random policy scores about 22 on CartPole, and
 # -1200 on Pendulum.
 seeds: 5
+filmed_seeds: 1   # a video takes longer than most of these runs
 cases:
   ppo_cartpole:
     train: [algo=ppo, env=cartpole, train.frames=30_720, eval.every=6144]

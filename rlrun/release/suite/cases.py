@@ -109,3 +109,4 @@ class Suite:
     exclude: tuple[str, ...] = ()
     reference: str | None = None
     canary_above: int = 20  # jobs in one submission to Slurm
+    filmed_seeds: int | None = None  # of each train case; None for all that screen it

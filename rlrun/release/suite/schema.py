@@ -269,4 +269,5 @@ SUITE: Readers = {
     "exclude": _paths,
     "reference": YamlValue.text,
     "canary_above": lambda node: node.integer(0),
+    "filmed_seeds": lambda node: node.integer(0),
 }

@@ -249,14 +249,14 @@ class PreparedCase:
         return Learner(self.job(folder, 0), options if only is None else replace(options, only=tuple(only)))
 
     def train_overrides(self, index: int) -> list[str]:
-        release, case = self.release, self.case
+        release, case, filmed = self.release, self.case, self.release.workspace.suite.filmed_seeds
         data = ((self.checked and self.checked.config) or {}).get("dataset", {}).get("hash")
         return [
             *(case.train or ()),
             *self.overrides,
             *release.workspace.todays_overrides,
             *([text_override("dataset.hash", data)] if data else []),  # every seed gets the data that the record names
-            *["video.enabled=false"] * (index >= FIRST_FRESH_INDEX),  # only the screening seeds' videos are shown
+            *["video.enabled=false"] * (index >= FIRST_FRESH_INDEX or (filmed is not None and index >= filmed)),
             f"seed={seed_of(case.name, index)}",
             text_override("release", release.revision.tag),
             text_override("case", case.name),

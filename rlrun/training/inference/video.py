@@ -36,7 +36,7 @@ def record_video(agent: Agent, config: RunConfig, path: Path, poll: Callable[[],
         transitions = play(env, actor, before_step, checked=False)  # a video may show what led to a NaN
         while playing and not recorder.full:
             next(transitions)
-            if rendering.enabled:
-                shown[list(playing)] = env.transition["next", "pixels"][list(playing)]
+            for episode in playing if rendering.enabled else ():
+                shown[episode] = env.transition["next", "pixels"][episode]
             recorder.add(shown)
             playing -= {episode.env for episode in env.ending_episodes()}

@@ -41,6 +41,12 @@ def test_train_cases_record_their_runs_and_say_which_setting_changed(tmp_path):
     assert baseline["parting"]["exact"]
 
 
+def test_a_short_cases_seeds_train_together_and_only_the_first_is_filmed(tmp_path, compiler):
+    suite = SUITE.replace("seeds: 1", "seeds: 3\nfilmed_seeds: 1").replace("video.enabled=false", "compile=true")
+    trials = Library(tmp_path, suite).check("v1", "logger=none")["cases"]["tiny"]["trials"]
+    assert [(trial["batched"], len(trial.get("videos", []))) for trial in trials] == [(3, 1), (3, 0), (3, 0)]
+
+
 def test_a_baseline_shares_the_task_but_no_other_override_and_is_then_not_recorded(project):
     project.write("rlrun-suite.yaml", f"{SUITE}    random: -1e6\n")
     project.commit("v1")
