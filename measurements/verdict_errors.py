@@ -6,13 +6,14 @@ RETURNS.csv has the columns algorithm, run and final_return, with the algorithms
 """
 
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 
 from rlrun.release.record.model import finished_scores
 from rlrun.release.scores.csv_record import read_scores
-from rlrun.release.verdict.simulation import SCENARIOS, simulate
+from rlrun.release.verdict.simulation import SCENARIOS, ErrorRates, simulate
 
 real = read_scores(Path(sys.argv[1]), ("algorithm", "run", "final_return")).cases
 releases = int(sys.argv[2]) if len(sys.argv) > 2 else 500
@@ -24,17 +25,16 @@ negative = (-110 - rng.gamma(2, 20, 200)).tolist()
 
 MAIN = SCENARIOS[:3]
 SUITES = {
-    "SAC, among TD3 and ceiling cases": ([sac, td3, ceiling], SCENARIOS),
-    "SAC": ([sac], MAIN),
+    "SAC, among TD3 and ceiling cases": ([sac, td3, ceiling], SCENARIOS[:-1]),
+    "SAC": ([sac], (*MAIN, SCENARIOS[-1])),
     "TD3": ([td3], MAIN),
     "bimodal": ([bimodal], MAIN),
     "negative": ([negative], MAIN),
     "constant": ([[500.0]], MAIN),
 }
 
-print("scores | scenario | check fails | catches | case passes | compare fails | catches | fresh runs | timed runs")
+print("scores", *(field.name for field in fields(ErrorRates)), sep=" | ")
 for seed, (name, (pools, scenarios)) in enumerate(SUITES.items()):
     for scenario in scenarios:
-        _, *shares, fresh, timed = vars(simulate(pools, scenario, releases=releases, seed=seed)).values()
-        cells = [name, scenario.name, *(f"{share:.1%}" for share in shares), f"{fresh:.0f}", f"{timed:.0f}"]
-        print(" | ".join(cells), flush=True)
+        _, *figures = vars(simulate(pools, scenario, releases=releases, seed=seed)).values()
+        print(name, scenario.name, *(f"{figure:.4g}" for figure in figures), sep=" | ", flush=True)

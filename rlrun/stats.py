@@ -93,9 +93,9 @@ def _cappings(values: Sample, error: float) -> Iterator[_Capping]:
         yield _Capping(centre, share, error**2 + squares / pairs, share * kept / pairs, excesses)
 
 
-def _lower_bound(values: Sample, error: float, df: int) -> float:
-    """Student's lower bound of the mean, at the cap that makes it highest."""
-    t, bounds = float(special.stdtrit(df, CONFIDENCE)), []
+def lower_bound(values: Sample, confidence: float, error: float = 0.0, df: int | None = None) -> float:
+    """Student's lower bound of the mean of two or more values, at the cap that makes it highest."""
+    t, bounds = float(special.stdtrit(df or len(values) - 1, confidence)), []
     for it in _cappings(values, error):
         room = it.growth * (t * t * it.growth - it.share**2)
         centre, total = it.near(it.share * math.sqrt(it.fixed / room) if room > 0 else math.inf)
@@ -120,18 +120,23 @@ def monotone_below_p(values: Sample, target: float, error: float = 0.0, df: int 
     return _above_p([-value for value in values], -target, error, df or len(values) - 1) if len(values) > 1 else 1.0
 
 
-def monotone_welch(old: Sample, new: Sample) -> tuple[float, float, float]:
+def monotone_welch(old: Sample, new: Sample, confidence: float = CONFIDENCE) -> tuple[float, float, float]:
     """The p of a fall, the p of a rise, and the upper confidence bound of the fall. Each side needs two values.
 
     In Welch's test, one collapsed seed can hide a drop and one lucky seed a gain, since each adds more to the spread
     than to the mean. Here such seeds are winsorised as far as that helps, so a lower new score is never better news.
     The degrees of freedom are the smaller side's, which no score changes and which pay for that freedom.
     """
+    return _monotone_welch(tuple(old), tuple(new), confidence)
+
+
+@functools.lru_cache(maxsize=1024)  # each round of a check asks again about the cases that are settled
+def _monotone_welch(old: Sample, new: Sample, confidence: float) -> tuple[float, float, float]:
     target, error, df = mean(old), standard_error(old), min(len(old), len(new)) - 1
     return (
         monotone_below_p(new, target, error, df),
         _above_p(new, target, error, df),
-        target - _lower_bound(new, error, df),
+        target - lower_bound(new, confidence, error, df),
     )
 
 

@@ -24,6 +24,9 @@ class CheckOptions:
     seeds: Annotated[int | None, option("--seeds", "N", "Seeds for each case, in place of the suite's.")] = None
     partition: Partition = None
     detach: Annotated[bool, option("--detach", None, "Return at once, and let Slurm carry on to the verdict.")] = False
+    budget: Annotated[
+        int | None, option("--budget", "RUNS", "The most runs to add to the screening seeds. Default: no limit.")
+    ] = None
     strict: Annotated[bool, option("--strict", None, "Exit 3 if any case is unsettled.")] = False
     bench: Annotated[bool, option("--bench", None, "Add the micro-benchmarks to the record.")] = False
     bench_only: Annotated[list[str] | None, option("--bench-only", "PATTERN", "The same, for some of them.")] = None
@@ -48,6 +51,7 @@ class CheckOptions:
     def for_driver(self) -> list[str]:
         """The options that decide the record. The suite and the config folders are passed on frozen."""
         valued = {"tag": self.tag, "ref": self.ref, "baseline": self.baseline, "seeds": self.seeds, "junit": self.junit}
+        valued["budget"] = self.budget
         return [
             *(f"--{name}={value}" for name, value in valued.items() if value is not None),
             *(f"--only={names}" for names in self.only or ()),

@@ -63,6 +63,8 @@ def release_check(options: CheckOptions) -> int:
 def _plan(options: CheckOptions) -> Plan:
     """What cannot work is refused before any snapshot is taken."""
     check_tag(options.tag)
+    if options.budget is not None and options.budget < 0:
+        raise UsageError(f"--budget {options.budget}: give the most runs to add to the screening seeds, 0 or more.")
     if options.shard and (options.merge or options.detach):
         raise UsageError(f"--shard cannot go with {'--merge' if options.merge else '--detach'}.")
     if options.shard and options.with_bench:
@@ -80,7 +82,15 @@ def _plan(options: CheckOptions) -> Plan:
     if options.frozen:
         detach.thaw(workspace, options.frozen)
     only = case_names(suite, options.only)
-    return make_plan(workspace, options.tag, ref=options.ref, baseline=options.baseline, only=only, seeds=options.seeds)
+    return make_plan(
+        workspace,
+        options.tag,
+        ref=options.ref,
+        baseline=options.baseline,
+        only=only,
+        seeds=options.seeds,
+        budget=options.budget,
+    )
 
 
 def _judge(options: CheckOptions, plan: Plan, runner: JobRunner, screened: Record | None) -> int:

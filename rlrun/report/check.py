@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from rlrun.launch.jobs.state import JobStatus
@@ -23,7 +24,8 @@ def show_dry_run(plan: Plan, jobs: str, as_json: bool) -> None:
         cases = {
             it.name: {"seeds": it.seeds} | ({"probes": it.probe.options.names} if it.probe else {}) for it in plan.cases
         }
-        show_json({"format": FORMAT, "tag": tag, "commit": commit, "baseline": baseline, "cases": cases, "jobs": jobs})
+        shown = {"format": FORMAT, "tag": tag, "commit": commit, "baseline": baseline, "cases": cases, "jobs": jobs}
+        show_json(shown | {"at_most": plan.worst_case._asdict(), "budget": plan.budget})
         return
     source = (f"commit {commit[:7]}" if commit else "this folder") + " with uncommitted changes" * plan.revision.dirty
     stdout.print(f"Would check {tag} ({source}): {counted(len(plan.cases), 'case')}, {plan.work}.")
@@ -34,10 +36,28 @@ def show_dry_run(plan: Plan, jobs: str, as_json: bool) -> None:
             stdout.print(f"{role}: {older.tag}, {state}.")
     for line in (*plan.notes, *(f"  {case.name}: {_work(case)}" for case in plan.cases), jobs):
         stdout.print(line)
-    if plan.scored:
-        stdout.print("A case that looks worse or slower adds runs to confirm it.")
+    for line in _extra_runs(plan):
+        stdout.print(line)
     if any(case.probe for case in plan.cases):
         stdout.print("Of the probes, only `learns` is counted. The others run once it has passed.")
+
+
+def _extra_runs(plan: Plan) -> Iterator[str]:
+    fresh, fresh_rounds, timed, timed_rounds = plan.worst_case
+    if fresh:
+        yield (
+            "Cases that look worse or are inconclusive get fresh seeds until they are settled: "
+            f"at most {counted(fresh, 'more run')}, in {counted(fresh_rounds, 'round')}."
+        )
+    if timed:
+        yield (
+            f"Cases that look slower or much faster are timed: at most {counted(timed, 'more run')}, "
+            f"in {counted(timed_rounds, 'round')}."
+        )
+    if fresh and plan.budget is None:
+        yield "Most cases need few of these runs or none. To limit them, pass --budget RUNS."
+    elif fresh:
+        yield f"The budget allows {counted(plan.budget or 0, 'more run')} in all. What it leaves open is unsettled."
 
 
 def _work(case: CaseSpec) -> str:

@@ -12,7 +12,7 @@ from rich.prompt import IntPrompt
 
 from rlrun.errors import install_line
 from rlrun.release.scores.scoring import Scoring
-from rlrun.release.verdict.rules import MIN_CONFIRM_SEEDS
+from rlrun.release.verdict.sequential import MIN_CONFIRM_SEEDS
 from rlrun.release.verdict.timing import ROUNDS
 from rlrun.report.console import stderr, stdout
 from rlrun.report.formatting import command_text, counted, number, printable

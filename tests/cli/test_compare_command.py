@@ -46,6 +46,7 @@ def test_the_simulation_takes_a_csv_file_of_scores():
     write_scores("scores.csv", 100, seeds=10)
     outcomes = json.loads(rlrun("simulate", "scores.csv", "--releases", "10", "--cases", "3", "--json").stdout)
     assert {it["scenario"]: it["check_catches"] for it in outcomes}["one case drops 20%"] == 1
+    assert {"fresh_rounds", "timed_rounds", "inconclusive"} <= outcomes[0].keys()
 
 
 def export(name, mean, *more):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rlrun.probes.result import ProbeResult
 from rlrun.release.record.model import CaseResult, Criteria, Record, Revision, Trial
 from rlrun.release.verdict.decision import judge
-from rlrun.release.verdict.protocol import Request
+from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX, Request
 
 
 def noisy(mean, spread=1.0):
@@ -16,6 +16,11 @@ def noisy(mean, spread=1.0):
 def at_first(scores, then):
     """These scores on the screening seeds, and `then` on the others."""
     return lambda rng, index: scores[index] if index < len(scores) else then(rng, index)
+
+
+def cycling(*scores):
+    """These scores in turn, from the first screening seed and again from the first fresh one."""
+    return lambda rng, index: scores[index % FIRST_FRESH_INDEX % len(scores)]
 
 
 def with_more(own, **more):
@@ -56,6 +61,7 @@ class World:
         self.seconds = lambda request, interleaved: 10.0
         self.same_as = {}  # tag -> the tag whose results it repeats
         self.ran, self.timed = [], []
+        self.rounds = []  # how many runs each call of `run` asked for
 
     def trial(self, request, interleaved=False):
         tag = self.same_as.get(request.revision.tag, request.revision.tag)
@@ -77,6 +83,7 @@ class World:
 
     def run(self, requests):
         self.ran += requests
+        self.rounds.append(len(requests))
         return [self.trial(request) for request in requests]
 
     def run_interleaved(self, requests):
@@ -91,8 +98,8 @@ class World:
         }
         return Record(tag=tag, suite="suite", cases=cases)
 
-    def check(self, new="v2", old="v1", seeds=5, **criteria):
-        return judge(self.screened(new, seeds, **criteria), old and self.screened(old, seeds), self)
+    def check(self, new="v2", old="v1", seeds=5, budget=None, **criteria):
+        return judge(self.screened(new, seeds, **criteria), old and self.screened(old, seeds), self, budget=budget)
 
 
 def with_case(record, name, **fields):

@@ -73,7 +73,7 @@ def showcase(odd_name="ppo_reacher"):
     records = []
     for tag in world.releases:
         screened = world.screened(tag)
-        criteria = {"sac_pendulum": Criteria(random=-1200, floor=-700)}
+        criteria = {"sac_pendulum": Criteria(random=-1200, floor=-700), "their_td3": Criteria(max_confirm_seeds=4)}
         cases = {
             name: replace(case, conditions=_conditions(tag, name), criteria=criteria.get(name, case.criteria))
             for name, case in screened.cases.items()

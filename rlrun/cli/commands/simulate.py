@@ -11,6 +11,22 @@ from rlrun.report.console import show_json, stdout
 
 log = logging.getLogger(__name__)
 
+# By heading, the field of `ErrorRates` and its format.
+_RATES = {
+    "check\nfails": ("check_fails", ".1%"),
+    "check\ncatches": ("check_catches", ".1%"),
+    "case\npasses": ("first_case_passes", ".1%"),
+    "compare\nfails": ("compare_fails", ".1%"),
+    "compare\ncatches": ("compare_catches", ".1%"),
+}
+_COSTS = {
+    "fresh\nruns": ("fresh_runs", ".0f"),
+    "fresh\nrounds": ("fresh_rounds", ".1f"),
+    "timed\nruns": ("timed_runs", ".0f"),
+    "timed\nrounds": ("timed_rounds", ".1f"),
+    "cases left\ninconclusive": ("inconclusive", ".1%"),
+}
+
 
 def command(
     file: Annotated[Path, argument(None, "A CSV file with the scores of many seeds.")],
@@ -55,17 +71,9 @@ def command(
     if as_json:
         show_json([dataclasses.asdict(outcome) for outcome in outcomes])
         return
-    headings = (
-        "check\nfails",
-        "check\ncatches",
-        "case\npasses",
-        "compare\nfails",
-        "compare\ncatches",
-        "fresh\nruns",
-        "timed\nruns",
-    )
-    table = Table("scenario", *(Column(heading, justify="right") for heading in headings), box=box.SIMPLE_HEAD)
-    for outcome in outcomes:
-        name, *shares, fresh, timed = dataclasses.astuple(outcome)
-        table.add_row(name, *(f"{share:.1%}" for share in shares), f"{fresh:.0f}", f"{timed:.0f}")
-    stdout.print(table)
+    # Two tables, so that each fits a terminal of 80 columns.
+    for shown in (_RATES, _COSTS):
+        table = Table("scenario", *(Column(heading, justify="right") for heading in shown), box=box.SIMPLE_HEAD)
+        for outcome in outcomes:
+            table.add_row(outcome.scenario, *(format(getattr(outcome, name), spec) for name, spec in shown.values()))
+        stdout.print(table)

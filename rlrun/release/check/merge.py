@@ -46,7 +46,7 @@ def _with_crashes(case: CaseResult, earlier: CaseResult) -> CaseResult:
 
 
 def with_earlier_failures(earlier: Record, later: Record) -> Record:
-    """`later`, where fewer seeds clear nothing that failed on the same code, and other such failures are noted."""
+    """`later`, where fewer runs clear nothing that failed on the same code, and other such failures are noted."""
     same = {
         name: case
         for name, case in earlier.cases.items()
@@ -72,6 +72,20 @@ def with_earlier_failures(earlier: Record, later: Record) -> Record:
             f"Fewer seeds cannot clear a failure, so the earlier results stand for: {', '.join(stand)}. "
             f"To check them again, pass --seeds {seeds}."
         )
+    if later.budget is not None and earlier.baseline == later.baseline:
+        unsettled = {name: same[name] for name in gone if name not in stand and later.cases[name].unsettled}
+        untested = {
+            field: before
+            for field in ("pooled", "pooled_reference")
+            if (before := getattr(earlier, field)) and before.verdict == "regressed" and set(before.cases) & set(same)
+            if (after := getattr(later, field)) and after.verdict == "incomplete"
+        }
+        stand, pools = stand | unsettled, pools | untested
+        if names := [*unsettled, *["the drop that many cases share"] * bool(untested)]:
+            notes.append(
+                f"A budget cannot clear a failure, so the earlier results stand for: {', '.join(names)}. "
+                "To check them again, leave out --budget."
+            )
     if cleared := [name for name in gone if name not in stand]:
         notes.append(f"{_FAILED_BEFORE} in {', '.join(cleared)}. Its record is in releases/replaced/.")
     cases = later.cases | {name: _with_crashes(later.cases[name], case) for name, case in same.items()} | stand

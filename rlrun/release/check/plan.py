@@ -15,6 +15,7 @@ from rlrun.release.record.store import Store, check_tag, version_of
 from rlrun.release.suite.cases import CaseSpec
 from rlrun.release.suite.load import select
 from rlrun.release.trials.workspace import Workspace
+from rlrun.release.verdict.cost import WorstCase, worst_case
 from rlrun.runs.folder import path_safe, runs_home
 from rlrun.runs.provenance import code_version
 
@@ -45,6 +46,7 @@ class Plan:
     baseline: Older
     reference: Older
     notes: Sequence[str]
+    budget: int | None = None  # the most runs beyond the screening seeds
 
     @property
     def names(self) -> list[str]:
@@ -64,6 +66,10 @@ class Plan:
             return scoring
         return f"{scoring} and probes" if runs else "probes"
 
+    @property
+    def worst_case(self) -> WorstCase:
+        return worst_case(self.scored, sum(older is not None for older in (self.baseline, self.reference)))
+
     def folder(self, fresh: bool = False) -> Path:
         """Where this check's runs are. The older releases' runs are here too, so that no other check reuses them."""
         tag, commit, snapshot = self.revision.tag, self.revision.commit, self.revision.snapshot
@@ -81,6 +87,7 @@ def make_plan(
     baseline: str | None,
     only: Sequence[str] | None,
     seeds: int | None,
+    budget: int | None = None,
 ) -> Plan:
     check_tag(tag)
     if baseline == tag:
@@ -129,6 +136,7 @@ def make_plan(
         baseline=older,
         reference=reference,
         notes=notes,
+        budget=budget,
     )
 
 

@@ -94,7 +94,7 @@ def run_check(
     baseline, reference = olders
     notes += [*remarks.overridden(plan, new, olders), *remarks.no_longer_scored(new, baseline)]
     cases = {it.case.name: _completed(new.cases[it.case.name], it, baseline) for it in prepared_cases}
-    judged = judge(replace(new, notes=notes, cases=cases), baseline, runner, reference)
+    judged = judge(replace(new, notes=notes, cases=cases), baseline, runner, reference, plan.budget)
     for name in line_ups[0].newcomers if line_ups[0] else ():  # the baseline ran these only in case they hide a drop
         judged.cases[name] = replace(case, verdict="new") if (case := judged.cases[name]).cleared else case
     judged = _with_old_trials(judged, baseline, plan.store)
@@ -116,7 +116,11 @@ def _recorded(plan: Plan, runner: JobRunner, older: Older, keep: Callable[[Recor
     is_first = not (older.tag in plan.store.tags() or plan.store.versions_below(older.tag))
     if is_tag and is_first and record.cases and baselines.is_as_shipped(record):
         unprobed = [case.name for case in plan.cases if case.probe and plan.workspace.case_in(older, case.name)]
-        keep(judge(replace(record, unchecked=[*record.unchecked, *unprobed]), None, runner))
+        # A budget is for the release under test, so a missed floor that needs fresh seeds leaves this one unrecorded.
+        budget = None if plan.budget is None else 0
+        first = judge(replace(record, unchecked=[*record.unchecked, *unprobed]), None, runner, budget=budget)
+        if budget is None or first.verdict != "incomplete":
+            keep(replace(first, budget=None))
     return record
 
 

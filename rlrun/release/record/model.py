@@ -145,10 +145,10 @@ class Comparison:
     reason: str = ""  # whole sentences
     old_scores: list[float | None] = field(default_factory=list)  # None for a seed that crashed
     old_trials: list[Trial] = field(default_factory=list)  # behind `old_scores`, where no stored record has them
-    old_mean: float | None = None  # these five come from the fresh seeds, if there were any
+    old_mean: float | None = None  # these five are of the seeds that decided: screening, fresh or both
     new_mean: float | None = None
     drop: float | None = None  # a share; +0.2 is 20% worse, whichever direction is better
-    bound: float | None = None  # the largest drop that is still possible, at 95%
+    bound: float | None = None  # the largest drop that is still possible, at 95% or more
     p: float | None = None
     old_fresh: list[Trial] = field(default_factory=list)  # the new release's are `CaseResult.fresh`
     old_replayed: list[Trial] = field(default_factory=list)  # its recorded seeds, run again today
@@ -268,6 +268,7 @@ class Record:
     created: str | None = None  # ISO 8601, UTC
     baseline: str | None = None
     reference: str | None = None
+    budget: int | None = None  # the most runs that the check was allowed beyond the screening seeds
     verdict: ReleaseVerdict = "incomplete"
     pooled: Pooled | None = None  # None: fewer than three cases differ from the baseline
     pooled_reference: Pooled | None = None

@@ -1,9 +1,7 @@
 """From the gates' findings to one verdict a case, one for the release, and an exit code."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
-from rlrun import stats
 from rlrun.errors import NoAnswerError, RlrunError
 from rlrun.release.record.model import (
     NOT_STARTED,
@@ -17,35 +15,13 @@ from rlrun.release.record.model import (
     finished_scores,
 )
 from rlrun.release.verdict import timing
-from rlrun.release.verdict.rules import FLOORS_ALPHA, floor_shortfall, higher_is_better
-
-Finding = tuple[CaseVerdict, str]
+from rlrun.release.verdict.rules import Finding
 
 _GRAVE = ("failed", "regressed", "incomplete")
 _WORST_FIRST = (*_GRAVE, "inconclusive", "not_comparable", "pass", "improved", "identical", "new")
 _NONE_CLEARED = "No case was cleared, so this check has no answer."
 _ONLY_PROBES_CLEARED = "No case with a score was cleared, and probes cannot show a drop, so this check has no answer."
 _COMPARED = ("identical", "pass", "improved", "inconclusive", "regressed")
-
-
-def judge_floors(cases: Mapping[str, CaseResult], errors: Mapping[str, float] | None = None) -> dict[str, Finding]:
-    """Test the floors of `cases` together, each on its fresh seeds if it has any. `errors` add to the means' own."""
-    tests = {
-        name: floor_shortfall(case.fresh or case.trials, case.criteria, (errors or {}).get(name, 0.0))
-        for name, case in cases.items()
-    }
-    missed = stats.holm([p for _, p in tests.values()], FLOORS_ALPHA)
-    findings: dict[str, Finding] = {}
-    for (name, case), significant in zip(cases.items(), missed, strict=True):
-        if tests[name][0] <= 0:
-            continue
-        scores = higher_is_better(finished_scores(case.fresh or case.trials), case.criteria)
-        [mean] = higher_is_better([stats.mean(scores)], case.criteria)
-        seeds = f"{len(scores)} {'fresh ' if case.fresh else ''}seed{'s' * (len(scores) > 1)}"
-        miss = f"The mean of {seeds}, {mean:.6g}, misses the floor of {case.criteria.floor:.6g}"
-        unsure = f"{miss}, but within the noise. A higher `max_confirm_seeds` or a lower `floor` would settle it."
-        findings[name] = ("failed", f"{miss}.") if significant else ("inconclusive", unsure)
-    return findings
 
 
 def _without_score(trials: list[Trial], status: str, happened: str) -> str:
@@ -108,7 +84,7 @@ def conclude_case(case: CaseResult, floor: Finding | None = None) -> CaseResult:
         verdict, reasons = _with_more_scores(case, verdict, reasons)
 
     time = baseline.timing if baseline else None
-    if reference and (reference.timing.verdict == "slower" or timing.unanswered(reference.timing)):
+    if reference and reference.timing.verdict in ("slower", "inconclusive"):
         time = time if time and time.verdict == "slower" else reference.timing
     if baseline and (crashed := baseline.old_scores.count(None) + sum(t.score is None for t in baseline.old_fresh)):
         reasons.append(f"{crashed} of {baseline.against}'s runs had no score." if verdict in _COMPARED else "")

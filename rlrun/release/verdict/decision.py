@@ -1,24 +1,26 @@
-"""The verdict of a release check: screen every case, confirm the suspects with fresh seeds, then time the slow ones.
+"""The verdict of a release check: screen every case, add fresh seeds until each is settled, then time the slow ones.
 
 `next_runs` and `verdict` are pure functions of the evidence. Nothing here draws a random number or reads a file, so the
 same trials always lead to the same requests and the same verdict.
 """
 
 import logging
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from rlrun.release.record.model import CaseResult, Comparison, Record, Timing, Trial, finished_scores
-from rlrun.release.verdict import timing
-from rlrun.release.verdict.conclusion import conclude, conclude_case, judge_floors, removed_cases
-from rlrun.release.verdict.confirmation import confirm
+from rlrun.release.record.model import CaseResult, Comparison, Record, Timing, Trial
+from rlrun.release.verdict import cost, timing
+from rlrun.release.verdict.conclusion import conclude, conclude_case, removed_cases
+from rlrun.release.verdict.confirmation import Confirmation, confirm
 from rlrun.release.verdict.more_scores import conclude_scores
 from rlrun.release.verdict.probes import conclude_probes
 from rlrun.release.verdict.protocol import Request, Runner
 from rlrun.release.verdict.shifts import with_shifts
-from rlrun.release.verdict.suspects import Against, Screening, confirming_requests, find_suspects
+from rlrun.release.verdict.slowdowns import Times, judge_times
+from rlrun.release.verdict.suspects import Against, Screening, find_suspects
 from rlrun.release.verdict.timing import TimedRuns, TimingPair
 
 log = logging.getLogger(__name__)
@@ -32,11 +34,7 @@ class Scores:
     trials: Mapping[Request, Trial] = field(default_factory=dict)  # fresh seeds, and recorded ones run again
 
     @cached_property
-    def missing(self) -> list[Request]:
-        return [request for request in confirming_requests(self.screening) if request not in self.trials]
-
-    @cached_property
-    def confirmed(self) -> Screening:
+    def confirmation(self) -> Confirmation:
         return confirm(self.screening, self.trials)
 
 
@@ -47,6 +45,15 @@ class Evidence:
     scores: Scores
     timed: Mapping[TimingPair, TimedRuns] = field(default_factory=dict)
 
+    @property
+    def extra_runs(self) -> int:
+        """Those beyond the screening seeds."""
+        return len(self.scores.trials) + sum(len(old) + len(new) for old, new in self.timed.values())
+
+    @cached_property
+    def times(self) -> Times:
+        return judge_times(_stored_times(self.scores.confirmation.screening), self.timed)
+
 
 class Runs(NamedTuple):
     """What to run next. At most one of the two holds anything."""
@@ -55,33 +62,53 @@ class Runs(NamedTuple):
     pairs: dict[TimingPair, range]  # the repeats of each, interleaved
 
 
-def judge(new: Record, baseline: Record | None, runner: Runner, reference: Record | None = None) -> Record:
-    """`new`, whose cases hold their screening trials, with every verdict filled in."""
+def judge(
+    new: Record, baseline: Record | None, runner: Runner, reference: Record | None = None, budget: int | None = None
+) -> Record:
+    """`new`, whose cases hold their screening trials, with every verdict filled in, after at most `budget` runs."""
     evidence = Evidence(Scores(find_suspects(new, baseline, reference)))
-    while any(runs := next_runs(evidence)):
+    while any(runs := next_runs(evidence, budget)):
+        if log.isEnabledFor(logging.INFO):
+            log.info("%s", _progress(evidence, runs, budget))
         if requests := runs.requests:
-            log.info("Confirming with more runs (%d): %s", len(requests), ", ".join({r.case: 0 for r in requests}))
             trials = {**evidence.scores.trials, **dict(zip(requests, runner.run(requests), strict=True))}
             evidence = replace(evidence, scores=replace(evidence.scores, trials=trials))
         else:
             evidence = replace(evidence, timed=timing.joined(evidence.timed, timing.run_pairs(runner, runs.pairs)))
-    return verdict(evidence)
+    return replace(verdict(evidence), budget=budget)
 
 
-def next_runs(evidence: Evidence) -> Runs:
-    """Nothing, once the evidence is enough for a verdict. Scores come first, since they decide what is worth timing."""
-    missing = evidence.scores.missing
-    return Runs(missing, {} if missing else timing.next_pairs(_timings(evidence)))
+def next_runs(evidence: Evidence, budget: int | None = None) -> Runs:
+    """Nothing, once every test is settled or the budget allows no further look.
+
+    Scores come first, since they decide what is worth timing.
+    """
+    left = math.inf if budget is None else budget - evidence.extra_runs
+    requests = cost.affordable_requests(evidence.scores.confirmation.needs, evidence.scores.trials, left)
+    return Runs(requests, {} if requests else cost.affordable_pairs(evidence.times.wanted, left))
+
+
+def _progress(evidence: Evidence, runs: Runs, budget: int | None) -> str:
+    if runs.requests:
+        action, count, names = "Adding fresh seeds to", len(runs.requests), [it.case for it in runs.requests]
+        most = cost.most_requests(evidence.scores.confirmation.needs, evidence.scores.trials)
+    else:
+        action, count, names = "Timing", cost.timed_runs(runs.pairs), [it.case for it in runs.pairs]
+        most = cost.most_timed_runs(runs.pairs)
+    spent = evidence.extra_runs
+    later = (most if budget is None else min(most, budget - spent)) - count
+    total = f"{spent + count:,}" + ("" if budget is None else f" of a budget of {budget:,}")
+    return (
+        f"{action} {', '.join(dict.fromkeys(names))}: {count:,} more run{'s' * (count != 1)}, which makes {total}."
+        + f" Later rounds may add up to {later:,}." * (later > 0)
+    )
 
 
 def verdict(evidence: Evidence) -> Record:
     """What the evidence shows, once `next_runs` asks for no more."""
-    confirmed = evidence.scores.confirmed
+    confirmed, missed, _ = evidence.scores.confirmation
     new, baseline, reference = confirmed.new, confirmed.baseline, confirmed.reference
-    timings = _timings(evidence)
-    missed = judge_floors(
-        {name: new.cases[name] for name in confirmed.floors if finished_scores(new.cases[name].fresh)}
-    )
+    timings = evidence.times.timings
 
     def comparison(against: Against, name: str) -> Comparison | None:
         match = against.matches.get(name)
@@ -102,13 +129,26 @@ def verdict(evidence: Evidence) -> Record:
             reference=reference.old.tag if reference.old else None,
             pooled=baseline.pooled,
             pooled_reference=reference.pooled,
+            notes=new.notes + _budget_notes(evidence),
             cases=cases | removed_cases(new, baseline.old),
         )
     )
 
 
-def _timings(evidence: Evidence) -> dict[TimingPair, Timing]:
-    screened, confirmed = {}, evidence.scores.confirmed
+def _budget_notes(evidence: Evidence) -> list[str]:
+    """Empty unless a test is still open, which only a budget leaves it."""
+    needs, trials, pairs = evidence.scores.confirmation.needs, evidence.scores.trials, evidence.times.wanted
+    if not (needs or pairs):
+        return []
+    spent = evidence.extra_runs
+    enough = spent + len(cost.affordable_requests(needs, trials, math.inf)) + cost.timed_runs(pairs)
+    most = spent + cost.most_requests(needs, trials) + cost.most_timed_runs(pairs)
+    note = f"The budget ran out after {spent:,} extra runs. For one more round of what is open, pass --budget {enough}."
+    return [note + f" To settle it may take --budget {most}." * (most > enough) + " Finished seeds are reused."]
+
+
+def _stored_times(confirmed: Screening) -> dict[TimingPair, Timing]:
+    screened = {}
     regressed = {match.timing_pair for match in confirmed.scores if match.comparison.verdict == "regressed"}
     for match in confirmed.matches:
         unscored = any(trial.score is None for trial in match.new.trials + match.new.fresh)
@@ -117,4 +157,4 @@ def _timings(evidence: Evidence) -> dict[TimingPair, Timing]:
         # A case that learns worse does other work, and fails already, so no runs are spent on its time.
         moot = match.timing_pair in regressed and match.times.verdict != "same"
         screened[match.timing_pair] = replace(match.times, verdict="not_comparable") if moot else match.times
-    return timing.confirm(screened, evidence.timed)
+    return screened

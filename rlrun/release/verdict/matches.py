@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rlrun import stats
-from rlrun.release.record.model import CaseResult, Comparison, Timing, Trial, finished_scores
+from rlrun.release.record.model import CaseResult, Comparison, Timing, Trial, finished_scores, suite_settings
 from rlrun.release.record.views import case_by
 from rlrun.release.verdict import rules, timing
 from rlrun.release.verdict.changes import paired_trials
@@ -26,6 +26,17 @@ class Match:
     @property
     def suspect(self) -> bool:
         return self.effect is not None and self.effect.suspect
+
+    @property
+    def other_command(self) -> bool:
+        """Whether the older release's scores are from the suite as it was then, so that no seeds can clear the case."""
+        return bool(suite_settings({change.name: change for change in self.comparison.changes}))
+
+    @property
+    def needs_seeds(self) -> bool:
+        """Of a match as it was screened: whether it looks worse, or a drop is not ruled out."""
+        unsure = self.effect is not None and self.comparison.verdict == "inconclusive"
+        return self.suspect or (unsure and not self.other_command)
 
     @property
     def recorded(self) -> list[Trial]:

@@ -11,12 +11,13 @@ MIN_CASES = 3
 SCREEN_ALPHA = 0.1
 CONFIRM_ALPHA = 0.025  # after the screen, 0.25% against the baseline and as much against a reference
 OUTSIDE_ALPHA = 0.0025  # likewise twice
+LOOKS = 2  # at fresh seeds; they share each of the two alphas above
 STORED_ALPHA = 0.01  # with no fresh seeds to follow
 
 
-def confirming_seeds(cases: int, criteria: Criteria) -> int:
-    """About a hundred runs a release, as 5 to 10 for each case."""
-    return min(max(100 // cases, 5), 10, criteria.max_confirm_seeds)
+def confirming_seeds(cases: int, criteria: Criteria, look: int) -> int:
+    """Each look, counted from 1, adds about a hundred runs a release, as 5 to 10 for each case."""
+    return min(look * min(max(100 // cases, 5), 10), criteria.max_confirm_seeds)
 
 
 def pool(against: str, effects: Mapping[str, Effect], alpha: float) -> Pooled | None:

@@ -5,23 +5,34 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rlrun import stats
-from rlrun.release.record.model import CaseResult, Comparison, Criteria, Trial, finished_scores, suite_settings
+from rlrun.release.record.model import (
+    CaseResult,
+    CaseVerdict,
+    Comparison,
+    Criteria,
+    Trial,
+    finished_scores,
+    suite_settings,
+)
 from rlrun.release.suite.cases import MAX_SEEDS
 from rlrun.release.verdict.changes import curve_divergence, paired_trials, what_changed
 from rlrun.release.verdict.early_stops import different_final_steps
 
 # Each gate's share of the 5% of healthy releases that may fail. The pooled gates, in pooling.py, take another 1%.
 CASES_ALPHA = 0.02
-OUTSIDE_ALPHA = 0.005
+OUTSIDE_ALPHA = 0.01
 FLOORS_ALPHA = 0.005
 TIME_ALPHA = 0.005
 
-SCREEN_ALPHA = 0.2
-MIN_CONFIRM_SEEDS = 10
+SCREEN_ALPHA = 0.1
+FUTILITY_ALPHA = 0.2  # above this p, more seeds are unlikely to confirm a drop
 
 NEEDS_SCALE = (
     "The baseline is about zero or no better than random, so a drop is no share of it: give the case a `scale`."
 )
+OUT_OF_BUDGET = "The budget ran out: repeat the command with a higher --budget, or with none."
+
+Finding = tuple[CaseVerdict, str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +47,7 @@ class Effect:
     drop: float | None
     bound: float | None
     noise: float | None  # of the difference between one old and one new seed
+    confidence: float = stats.CONFIDENCE  # of the bound
 
     @property
     def above_min_effect(self) -> bool:
@@ -44,10 +56,23 @@ class Effect:
             return stats.mean(self.new) < stats.mean(self.old)
         return self.drop > self.criteria.tolerance / 4
 
+    def looks_worse(self, alpha: float) -> bool:
+        large = self.drop is not None and self.drop > self.criteria.tolerance
+        return self.above_min_effect and (large or self.p is None or self.p <= alpha)
+
     @property
     def suspect(self) -> bool:
-        large = self.drop is not None and self.drop > self.criteria.tolerance
-        return self.above_min_effect and (large or self.p is None or self.p <= SCREEN_ALPHA)
+        return self.looks_worse(SCREEN_ALPHA)
+
+    @property
+    def ruled_out(self) -> bool:
+        """Whether a drop beyond the tolerance is."""
+        return self.bound is not None and self.bound <= self.criteria.tolerance
+
+    @property
+    def nearly_cleared(self) -> bool:
+        """Whether a few more seeds could rule out a drop. At a ceiling that takes many, whatever they score."""
+        return not _at_ceiling(self.old, self.new) and (self.drop is None or self.drop <= self.criteria.tolerance)
 
     @property
     def fully_separated(self) -> bool:
@@ -77,10 +102,12 @@ def training_criteria(old: Iterable[Trial], criteria: Criteria) -> Criteria:
     return replace(criteria, floor=None, scale=_scale(higher_is_better(finished_scores(old), criteria), criteria))
 
 
-def measure(old_trials: Iterable[Trial], new_trials: Iterable[Trial], criteria: Criteria) -> Effect:
+def measure(
+    old_trials: Iterable[Trial], new_trials: Iterable[Trial], criteria: Criteria, confidence: float = stats.CONFIDENCE
+) -> Effect:
     """Each side needs a finished trial."""
     old, new = (higher_is_better(finished_scores(trials), criteria) for trials in (old_trials, new_trials))
-    p, gain_p, fall = stats.monotone_welch(old, new) if min(len(old), len(new)) > 1 else (None, None, None)
+    p, gain_p, fall = stats.monotone_welch(old, new, confidence) if min(len(old), len(new)) > 1 else (None, None, None)
     effect = Effect(criteria=criteria, old=old, new=new, p=p, gain_p=gain_p, drop=None, bound=None, noise=None)
     if (scale := _scale(old, criteria)) is None:
         return effect
@@ -88,9 +115,26 @@ def measure(old_trials: Iterable[Trial], new_trials: Iterable[Trial], criteria: 
     bound = None if fall is None else fall / scale
     if bound is not None and _at_ceiling(old, new):
         # Scores at a ceiling have no spread, which says nothing of the seeds that would collapse.
+        # Repeated looks cost nothing here: to see no collapse at a later one is to have seen none at the earlier ones.
         bound = max(bound, drop + (1 - drop) * stats.unseen_share(len(new)))
     noise = math.sqrt(2) * max(stats.std(old), stats.std(new)) / scale
-    return replace(effect, drop=drop, bound=bound, noise=noise)
+    return replace(effect, drop=drop, bound=bound, noise=noise, confidence=confidence)
+
+
+def with_old_winsorised(effect: Effect) -> Effect:
+    """`effect`, with the bound that it has if the lowest old score is raised to the next, where that bound is smaller.
+
+    One collapsed old seed adds more to the spread than it takes from the mean. To raise it only makes the drop larger.
+    """
+    if effect.bound is None or _at_ceiling(effect.old, effect.new):
+        return effect
+    _, *others = sorted(effect.old)
+    old = [others[0], *others]
+    if (scale := _scale(old, effect.criteria)) is None:
+        return effect
+    df = min(len(old), len(effect.new)) - 1
+    fall = stats.mean(old) - stats.lower_bound(effect.new, effect.confidence, stats.standard_error(old), df)
+    return replace(effect, bound=min(effect.bound, fall / scale))
 
 
 def _at_ceiling(old: list[float], new: list[float]) -> bool:
@@ -101,25 +145,10 @@ def _at_ceiling(old: list[float], new: list[float]) -> bool:
 def _seeds_to_clear(effect: Effect) -> int:
     """About how many seeds would confirm the drop or rule out one of the tolerance, if the scores stay as they are."""
     room = max(effect.criteria.tolerance - max(effect.drop or 0, 0), effect.drop or 0)
-    seeds = stats.seeds_for(room, effect.noise or 0, 1 - stats.CONFIDENCE, power=0.8)
+    seeds = stats.seeds_for(room, effect.noise or 0, 1 - effect.confidence, power=0.8)
     if _at_ceiling(effect.old, effect.new) and room < 1:
         seeds = max(seeds, math.log(1 - stats.CONFIDENCE) / math.log(1 - room))
     return 5 * math.ceil(min(max(seeds, 1.5 * len(effect.new)), MAX_SEEDS) / 5)
-
-
-def within_limits(seeds: float, criteria: Criteria) -> int:
-    """`seeds`, rounded up to a multiple of five, between the least that can confirm anything and the case's cap."""
-    cap = criteria.max_confirm_seeds
-    return min(max(5 * math.ceil(min(seeds, cap) / 5), MIN_CONFIRM_SEEDS), cap)
-
-
-def confirming_seeds(effect: Effect, suspects: int) -> int:
-    """Enough to see a drop of the tolerance or, where the screen saw a far larger one, half of that."""
-    asked = len(effect.new) if len(effect.new) > MIN_CONFIRM_SEEDS else 0  # so that --seeds can settle a suspect too
-    if effect.drop is None or effect.noise is None:
-        return max(within_limits(2 * MIN_CONFIRM_SEEDS, effect.criteria), asked)
-    size = max(effect.criteria.tolerance, effect.drop / 2)
-    return max(within_limits(stats.seeds_for(size, effect.noise, CASES_ALPHA / suspects), effect.criteria), asked)
 
 
 def with_figures(comparison: Comparison, effect: Effect) -> Comparison:
@@ -128,22 +157,22 @@ def with_figures(comparison: Comparison, effect: Effect) -> Comparison:
     return replace(comparison, old_mean=old_mean, new_mean=new_mean, drop=effect.drop, bound=effect.bound, p=p)
 
 
-def not_regressed(comparison: Comparison, effect: Effect, preface: str = "") -> Comparison:
-    """`pass` if `effect` rules out a drop beyond the tolerance, else `inconclusive`."""
-    tolerance = effect.criteria.tolerance
-    ruled_out = effect.bound is not None and effect.bound <= tolerance
+def not_regressed(
+    comparison: Comparison, effect: Effect, preface: str = "", fix: str = "check again with --seeds {}"
+) -> Comparison:
+    """`pass` if `effect` rules out a drop beyond the tolerance, else `inconclusive`. `fix` gets the seeds to try."""
     if effect.drop is None:
         reason = NEEDS_SCALE
     elif effect.bound is None:
         reason = "A single seed rules out no drop. Check again with --seeds 5."
-    elif ruled_out:
-        reason = f"A drop of over {percent(tolerance)} is ruled out."
+    elif effect.ruled_out:
+        reason = f"A drop of over {percent(effect.criteria.tolerance)} is ruled out."
     else:
         reason = (
             f"A drop of up to {percent(effect.bound)} is still possible. "
-            f"More seeds would narrow it: check again with --seeds {_seeds_to_clear(effect)}."
+            f"More seeds would narrow it: {fix.format(_seeds_to_clear(effect))}."
         )
-    verdict = "pass" if ruled_out else "inconclusive"
+    verdict = "pass" if effect.ruled_out else "inconclusive"
     return replace(with_figures(comparison, effect), verdict=verdict, reason=sentences(preface, reason))  # type: ignore[arg-type]
 
 
@@ -231,15 +260,6 @@ def identical(old: Sequence[Trial], new: Sequence[Trial], unchanged: bool = Fals
     # Without fingerprints, equal scores could be a ceiling that both reach, unless they vary by seed.
     telling = unchanged or len({a.score for a, _ in pairs}) > 2
     return pairs[0][0].fingerprint is not None or (len(pairs) == len(new) and telling)
-
-
-def floor_shortfall(trials: Iterable[Trial], criteria: Criteria, error: float = 0.0) -> tuple[float, float]:
-    """How far the mean score is on the wrong side of the floor, and the p of that. `error` adds to the mean's own."""
-    scores = higher_is_better(finished_scores(trials), criteria)
-    if criteria.floor is None or not scores:
-        return -math.inf, 1.0
-    [floor] = higher_is_better([criteria.floor], criteria)
-    return floor - stats.mean(scores), stats.monotone_below_p(scores, floor, error)
 
 
 def percent(share: float, signed: bool = False) -> str:

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Scenario:
     collapse: float = 0.0  # the share of the first case's seeds that lose everything
     outside: bool = False  # the drops hit every run made today, the old release's too
     slowdown: float = 0.0  # in the first case
+    shared_slowdown: float = 0.0  # in every case
+    tolerance: float = Criteria.tolerance  # of every case
     all_gates: bool = False  # with a floor at each case's true mean, a reference, and seeds that never replay
 
 
@@ -41,6 +43,8 @@ SCENARIOS = (
     Scenario("every case drops 5%", shared_drop=0.05),
     Scenario("one case drops 20%, from outside", drop=0.2, outside=True),
     Scenario("one case takes 30% longer", slowdown=0.3),
+    Scenario("every case takes 30% longer", shared_slowdown=0.3),
+    Scenario("one case drops 10%, tolerance 0.1", drop=0.1, tolerance=0.1),
 )
 
 
@@ -50,12 +54,15 @@ class ErrorRates:
 
     scenario: str
     check_fails: float
-    check_catches: float  # fails through the first case, or through the pooled test where all cases drop
+    check_catches: float  # fails through the first case or, where all cases share the fault, through the gate for that
     first_case_passes: float
     compare_fails: float
     compare_catches: float
-    fresh_runs: float  # these two are means a release
+    fresh_runs: float  # from here on, means a release
     timed_runs: float
+    fresh_rounds: float
+    timed_rounds: float
+    inconclusive: float  # the share of its cases
 
 
 class Resampler:
@@ -64,11 +71,12 @@ class Resampler:
     def __init__(
         self, pools: Mapping[str, Sequence[float]], scenario: Scenario, rng: np.random.Generator, more_scores: int = 0
     ) -> None:
-        self._more = {str(i): MoreScore(source={"key": str(i)}) for i in range(more_scores)}
+        criteria = Criteria(tolerance=scenario.tolerance)
+        self._more = {str(i): MoreScore(source={"key": str(i)}, criteria=criteria) for i in range(more_scores)}
         self._pools, self._scenario, self._rng = pools, scenario, rng
         self._first = next(iter(pools))
         self._drawn: dict[Request, list[float]] = {}
-        self.fresh_runs = self.timed_runs = 0
+        self.spent: Counter[str] = Counter()
 
     def screened(self, revision: Revision, seeds: int) -> Record:
         load = self._rng.normal(0, LOAD_NOISE)
@@ -76,17 +84,16 @@ class Resampler:
         for name, pool in self._pools.items():
             trials = self._trials([Request(revision, name, index) for index in range(seeds)], revision == _NEW, load)
             floor = stats.mean(pool) if self._scenario.all_gates else None
-            cases[name] = CaseResult(
-                code=revision, criteria=Criteria(floor=floor), trials=trials, more_scores=self._more
-            )
+            criteria = Criteria(floor=floor, tolerance=self._scenario.tolerance)
+            cases[name] = CaseResult(code=revision, criteria=criteria, trials=trials, more_scores=self._more)
         return Record(tag=revision.tag, cases=cases)
 
     def run(self, requests: Sequence[Request]) -> list[Trial]:
-        self.fresh_runs += len(requests)
+        self.spent.update(fresh_runs=len(requests), fresh_rounds=1)
         return self._trials(requests, today=True, load=0.0)
 
     def run_interleaved(self, requests: Sequence[Request]) -> list[Trial]:
-        self.timed_runs += len(requests)
+        self.spent.update(timed_runs=len(requests), timed_rounds=1)
         return self._trials(requests, today=True, load=0.0)
 
     def _trials(self, requests: Sequence[Request], today: bool, load: float) -> list[Trial]:
@@ -102,7 +109,7 @@ class Resampler:
                 drops = [truth.shared_drop] * len(scores)
                 drops[-1] += first * (truth.drop + (chance < truth.collapse))
                 scores = [score - drop * abs(score) for score, drop in zip(scores, drops, strict=True)]
-                seconds *= 1 + first * truth.slowdown
+                seconds *= 1 + first * truth.slowdown + truth.shared_slowdown
             more, tag = dict(zip(self._more, scores[1:], strict=True)), request.revision.tag
             trials.append(
                 Trial(index=request.index, score=scores[0], more_scores=more, seconds=seconds, fingerprint=tag)
@@ -129,9 +136,18 @@ def simulate(
         old, new = runner.screened(_OLD, seeds), runner.screened(_NEW, seeds)
         checked = judge(new, old, runner, runner.screened(_REFERENCE, seeds) if scenario.all_gates else None)
         for method, record in (("check", checked), ("compare", compare(old, new))):
-            pooled = record.pooled is not None and record.pooled.verdict == "regressed"
             counts[f"{method}_fails"] += record.verdict == "fail"
-            counts[f"{method}_catches"] += pooled if scenario.shared_drop else record.cases["0"].fails
+            counts[f"{method}_catches"] += _catches(record, scenario)
         counts["first_case_passes"] += checked.cases["0"].verdict in ("pass", "improved")
-        counts.update(fresh_runs=runner.fresh_runs, timed_runs=runner.timed_runs)
-    return ErrorRates(scenario=scenario.name, **{name: count / releases for name, count in counts.items()})
+        counts["inconclusive"] += sum(case.verdict == "inconclusive" for case in checked.cases.values())
+        counts.update(runner.spent)
+    means = {field.name: counts[field.name] / releases for field in fields(ErrorRates)[1:]}
+    return ErrorRates(scenario=scenario.name, **means | {"inconclusive": means["inconclusive"] / cases})
+
+
+def _catches(record: Record, scenario: Scenario) -> bool:
+    if scenario.shared_drop:
+        return record.pooled is not None and record.pooled.verdict == "regressed"
+    if scenario.shared_slowdown:
+        return any(case.time_verdict == "slower" for case in record.cases.values())
+    return record.cases["0"].fails

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from rlrun import stats
 from rlrun.release.record.model import CaseResult, Record, Timing, finished_scores
-from rlrun.release.verdict import blame, pooling, rules, timing
-from rlrun.release.verdict.conclusion import conclude, conclude_case, judge_floors, removed_cases
+from rlrun.release.verdict import blame, floors, pooling, rules, timing
+from rlrun.release.verdict.conclusion import conclude, conclude_case, removed_cases
 from rlrun.release.verdict.matches import Match, match_cases, own_effects
 from rlrun.release.verdict.more_scores import conclude_scores
 from rlrun.release.verdict.probes import conclude_probes
@@ -33,7 +33,7 @@ def compare(old: Record, new: Record) -> Record:
 
     # A few stored seeds can all miss a floor by luck, so the old release's spread is allowed for as well.
     errors = {name: stats.standard_error(scores) for name in olds if (scores := finished_scores(olds[name].trials))}
-    missed = judge_floors({name: case for name, case in cases.items() if case.criteria.floor is not None}, errors)
+    missed = floors.judge_stored({name: it for name, it in cases.items() if it.criteria.floor is not None}, errors)
     judged = {
         name: conclude_case(replace(case, baseline=comparisons.get(name), reference=None), missed.get(name))
         for name, case in cases.items()

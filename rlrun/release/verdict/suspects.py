@@ -1,14 +1,11 @@
-"""What the screening seeds point to, and the fresh runs that would confirm or clear it."""
+"""What the screening seeds point to, and so which tests go on with fresh seeds."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from rlrun import stats
-from rlrun.release.record.model import CaseResult, Pooled, Record, Revision, finished_scores
-from rlrun.release.verdict import pooling, rules
+from rlrun.release.record.model import Pooled, Record
+from rlrun.release.verdict import floors, pooling
 from rlrun.release.verdict.matches import Match, match_cases, own_effects
-from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX, Request
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ class Screening:
     new: Record
     baseline: Against
     reference: Against
-    floors: dict[str, int]  # the cases that missed their floor, and the fresh seeds that each needs
+    floors: list[str]  # the cases that missed their floor
 
     @property
     def matches(self) -> list[Match]:
@@ -51,8 +48,8 @@ class Screening:
 def find_suspects(new: Record, baseline: Record | None, reference: Record | None = None) -> Screening:
     if reference and reference.tag in (new.tag, baseline and baseline.tag):
         reference = None
-    floors = {name: seeds for name, case in new.cases.items() if (seeds := _seeds_for_floor(case))}
-    return Screening(new, _against(baseline, new), _against(reference, new), floors)
+    missed = [name for name, case in new.cases.items() if floors.is_suspect(case)]
+    return Screening(new, _against(baseline, new), _against(reference, new), missed)
 
 
 def _against(old: Record | None, new: Record) -> Against:
@@ -65,38 +62,3 @@ def _against(old: Record | None, new: Record) -> Against:
     }
     matches = match_cases(cases)
     return Against(old, matches, pooling.pool(old.tag, own_effects(matches), pooling.SCREEN_ALPHA))
-
-
-def _seeds_for_floor(case: CaseResult) -> int:
-    """The fresh seeds that a missed floor needs; 0 if it was met, or if the case has a run without a score."""
-    shortfall, _ = rules.floor_shortfall(case.trials, case.criteria)
-    if shortfall <= 0 or None in case.scores:
-        return 0
-    noise = stats.std(rules.higher_is_better(finished_scores(case.trials), case.criteria))
-    return rules.within_limits(stats.seeds_for(shortfall, noise, rules.FLOORS_ALPHA), case.criteria)
-
-
-def confirming_requests(screening: Screening) -> list[Request]:
-    """The runs that every gate needs. They are asked for at once, so that a cluster's queue is waited for once."""
-    indices: dict[tuple[Revision, str], list[int]] = defaultdict(list)
-
-    def rerun_both(match: Match, seeds: int, replays: int) -> None:
-        indices[match.new.code, match.name] += _fresh(seeds)
-        indices[match.old.code, match.name] += _fresh(seeds) + [trial.index for trial in match.recorded[:replays]]
-
-    suspects = [(match, match.effect) for match in screening.scores if match.effect and match.suspect]
-    for match, effect in suspects:
-        rerun_both(match, rules.confirming_seeds(effect, len(suspects)), replays=len(match.recorded))
-    for against in (screening.baseline, screening.reference):
-        for match in (against.matches[name] for name in against.pooled_suspects):
-            rerun_both(match, pooling.confirming_seeds(len(against.pooled_suspects), match.new.criteria), replays=1)
-    for name, seeds in screening.floors.items():
-        indices[screening.new.cases[name].code, name] += _fresh(seeds)
-    for match in screening.matches:
-        if not finished_scores(match.new.trials):  # does the older release still run here?
-            indices[match.old.code, match.name] += [it.index for it in match.new.trials if it.status == "failed"][:1]
-    return [Request(*case, index) for case in indices for index in dict.fromkeys(indices[case])]
-
-
-def _fresh(seeds: int) -> list[int]:
-    return list(range(FIRST_FRESH_INDEX, FIRST_FRESH_INDEX + seeds))

@@ -34,7 +34,7 @@ def _seconds(trials: Sequence[Trial]) -> list[float]:
     return [trial.seconds for trial in trials if trial.seconds and trial.status == "finished"]
 
 
-def _estimate(old: Sequence[float], new: Sequence[float]) -> Timing:
+def estimate(old: Sequence[float], new: Sequence[float]) -> Timing:
     """The verdict that the medians suggest."""
     before, after = median(old), median(new)
     timing = Timing(verdict="same", old_seconds=before, new_seconds=after, change=min(after / before - 1, 1e9))
@@ -59,7 +59,7 @@ def _comparable_seconds(old: Sequence[Trial], new: Sequence[Trial]) -> tuple[lis
 def from_records(old: CaseResult, new: CaseResult) -> Timing:
     before, after = _comparable_seconds(old.trials, new.trials)
     if before and after:
-        return _estimate(before, after)
+        return estimate(before, after)
     if not (_seconds(old.trials) and _seconds(new.trials)):
         return Timing()
     if not all(_comparable_seconds(*([replace(it, batched=1) for it in case.trials] for case in (old, new)))):
@@ -112,11 +112,11 @@ def _judge_pairs(earlier: Timing, old: list[Trial], new: list[Trial], alpha: flo
     speeds = log_speeds(old, new)
     if speeds is None:
         cause = next((trial.error for trial in old + new if trial.error), "a run reported no time.")
-        verdict = "same" if earlier.verdict == "faster" else "inconclusive"
+        verdict = "same" if earlier.verdict in ("same", "faster") else "inconclusive"
         timing = replace(earlier, verdict=verdict, reason=f"Could not be timed in turn with {against}: {cause}")  # type: ignore[arg-type]
     else:
         evidence = f"in {len(speeds)} pairs of runs in turn"
-        timing = _tested(_estimate(_seconds(old), _seconds(new)), stats.below_p(speeds, 0), alpha, against, evidence)
+        timing = _tested(estimate(_seconds(old), _seconds(new)), stats.below_p(speeds, 0), alpha, against, evidence)
     return replace(timing, old_in_turn=old, new_in_turn=new)
 
 
@@ -126,28 +126,26 @@ def unanswered(timing: Timing) -> bool:
 
 
 def confirm(
-    screened: Mapping[TimingPair, Timing], timed: Mapping[TimingPair, TimedRuns], alpha: float = TIME_ALPHA
+    suspects: Mapping[TimingPair, Timing], timed: Mapping[TimingPair, TimedRuns], alpha: float = TIME_ALPHA
 ) -> dict[TimingPair, Timing]:
-    """`screened`, with each `slower` or `faster` put to the test of the rounds that have been timed so far."""
-    timings = dict(screened)
-    changed = [pair for pair in screened if screened[pair].verdict in ("slower", "faster")]
-    alpha /= len(ROUNDS) * max(1, len(changed))  # one that looked faster may turn out slower
-    for pair, (old, new) in timed.items():
+    """`suspects`, each put to the test of the rounds that have been timed so far."""
+    timings = dict(suspects)
+    alpha /= len(ROUNDS) * max(1, len(suspects))  # one that looked faster may turn out slower
+    for pair in suspects:
+        old, new = timed.get(pair, TimedRuns([], []))
         for count in (repeats.stop for repeats in ROUNDS if repeats.stop <= len(new)):
             timings[pair] = _judge_pairs(timings[pair], old[:count], new[:count], alpha, pair.old.tag)
     return timings
 
 
 def next_pairs(timings: Mapping[TimingPair, Timing]) -> dict[TimingPair, range]:
-    """The next round of each of `timings` that is still open."""
+    """The next round of each suspect that `confirm` leaves open."""
     pairs_done = {pair: len(timing.new_in_turn) for pair, timing in timings.items() if _is_open(timing)}
     return {pair: repeats for pair, done in pairs_done.items() for repeats in ROUNDS if repeats.start == done}
 
 
 def _is_open(timing: Timing) -> bool:
-    if timing.new_in_turn:
-        return timing.verdict == "inconclusive" and not unanswered(timing)
-    return timing.verdict in ("slower", "faster")
+    return not timing.new_in_turn or (timing.verdict == "inconclusive" and not unanswered(timing))
 
 
 def judge_stored(cases: Mapping[str, tuple[CaseResult, CaseResult]]) -> dict[str, Timing]:

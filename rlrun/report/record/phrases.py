@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from rlrun import stats
 from rlrun.diff.result import CaseDiff
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, Shift, finished_scores
 from rlrun.release.record.views import case_by
@@ -21,9 +22,9 @@ from rlrun.runs.metrics import AXES
 
 METRICS_TITLE = "Logged metrics that changed"
 _LEGEND = (
-    "Scores are the mean ± the standard deviation over seeds; 5+10 seeds means that 10 fresh ones were run to confirm. "
+    "Scores are the mean ± the standard deviation over seeds; 5+10 seeds means that 10 fresh ones were added. "
     "Change is positive when the score got better, as a share of the case's scale. "
-    "At worst is the largest drop that is still possible, at 95%."
+    "At worst is the largest drop that is still possible, at 95% or more."
 )
 _MORE_LEGEND = " A case's row has the figures of its own score, and the worst verdict of all its scores."
 _LATER = "The cause of the drop may come later: run `rlrun diff` with more --updates and --steps."
@@ -43,12 +44,15 @@ def _score(scores: Sequence[float]) -> str:
 
 
 def deciding_scores(case: CaseResult) -> tuple[list[float], list[float]]:
-    """The baseline's scores and the release's, from the seeds that the comparison rests on: screening or fresh."""
+    """The baseline's scores and the release's, of the seeds that the comparison rests on: screening, fresh or both."""
 
     def nearest(mean: float | None, screening: list[float], fresh: list[float]) -> list[float]:
         if mean is None or not (screening and fresh):
             return fresh or screening
-        return min(screening, fresh, key=lambda scores: abs(statistics.mean(scores) - mean))
+        # A test that was settled early leaves out the fresh seeds that ran for another.
+        firsts = [fresh[:count] for count in range(len(fresh), 1, -1)]
+        candidates = [screening, *firsts, *(screening + it for it in firsts)]
+        return min(candidates, key=lambda scores: abs(stats.mean(scores) - mean))
 
     old = comparison(case)
     recorded = [score for score in old.old_scores if score is not None]

@@ -37,12 +37,12 @@ def test_without_a_baseline_only_the_repositorys_own_module_is_its_fault(project
     assert len(project.calls()) == 1
 
 
-def test_a_constant_score_clears_unchanged_code_but_no_other(project):
+def test_a_constant_score_clears_unchanged_code_but_no_other_without_fresh_seeds(project):
     project.write("train.py", SCRIPT.replace("score * step / 4", "500"))
     project.check("v1")
     assert project.check("v2")["cases"]["toy"]["verdict"] == "identical"
     project.set_mean(99)
-    assert project.check("v3", expect=3)["cases"]["toy"]["verdict"] == "inconclusive"
+    assert project.check("v3", "--budget", 0, expect=3)["cases"]["toy"]["verdict"] == "inconclusive"
 
 
 # Prints a row at each of the steps that its argument lists for its seed's place, and then does as that says.

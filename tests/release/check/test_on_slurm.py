@@ -23,7 +23,7 @@ def test_a_detached_check_reaches_its_verdict_on_the_code_that_it_was_given(clus
     library.commit()
     library.set_mean(130)
     gate = {"TOY_GATE": str(tmp_path / "gate")}
-    command = ("v2", "--baseline", "main", "--seeds", 2, "--detach", *ON_SLURM)
+    command = ("v2", "--baseline", "main", "--seeds", 2, "--budget", 30, "--detach", *ON_SLURM)
     job = library.check(*command, env=gate)["job"]
     assert library.check(*command, env=gate)["job"] == job
 
@@ -35,6 +35,7 @@ def test_a_detached_check_reaches_its_verdict_on_the_code_that_it_was_given(clus
     record = library.record("v2")
     case = record["cases"]["toy"]
     assert (record["verdict"], round(case["scores"][0] - case["baseline"]["old_scores"][0])) == ("pass", 30)
+    assert record["budget"] == 30
     calls = library.calls()
     assert len(calls) == 6 and sum(call.removeprefix("setup ").isdecimal() for call in calls) == 2
 

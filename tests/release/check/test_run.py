@@ -115,12 +115,13 @@ def test_only_adds_to_a_record_which_says_while_it_is_partial(library):
     assert second["cases"]["toy"]["scores"] != second["cases"]["other"]["scores"]
 
 
-def test_a_check_whose_only_case_is_inconclusive_has_no_answer(library):
+def test_a_check_whose_budget_leaves_its_only_case_inconclusive_has_no_answer(library):
     library.write("rlrun-suite.yaml", f"{SUITE}    tolerance: 0.001\n")
     library.check("v0.1")
     library.set_mean(100.01)
-    record = library.check("v0.2", expect=3)
-    assert (record["verdict"], record["cases"]["toy"]["verdict"]) == ("incomplete", "inconclusive")
+    record = library.check("v0.2", "--budget", 7, expect=3)
+    assert (record["verdict"], record["cases"]["toy"]["verdict"], record["budget"]) == ("incomplete", "inconclusive", 7)
+    assert len(library.calls()) == 3 + 3 + 7 and "--budget 21" in record["notes"][0]
 
 
 def test_a_missed_floor_fails_without_a_baseline(library):
@@ -131,6 +132,7 @@ def test_a_missed_floor_fails_without_a_baseline(library):
 def test_a_dry_run_runs_and_records_nothing(library):
     shown = library.run("v0.2", "--baseline", "v0.1", "--dry-run", "--partition", "gpu").stdout
     assert "1 case, 3 runs" in shown and "run first" in shown
+    assert "at most 83 more runs, in 4 rounds" in shown and "at most 32 more runs, in 3 rounds" in shown
     assert "#SBATCH --partition=gpu" in shown and "GPU hours" in shown
     assert not library.calls() and not (library.root / "releases").exists()
 
@@ -144,6 +146,7 @@ def test_a_dry_run_runs_and_records_nothing(library):
         (["v0.2", "--only", "toy,tyo"], "Did you mean 'toy'"),
         (["v0.2", "--detach"], "--partition"),
         (["v0.2", "--shard", "3/2"], "I from 1 to N"),
+        (["v0.2", "--budget", "-1"], "0 or more"),
         (["v0.2", "seed=3"], "See --seeds"),
         (["v0.2", "launcher.partiton=gpu"], "Did you mean 'launcher.partition'"),
     ],

@@ -36,7 +36,7 @@ def test_train_cases_record_their_runs_and_say_which_setting_changed(tmp_path):
     assert first["criteria"]["random"] == pytest.approx(22, abs=12)  # a random policy on CartPole
 
     library.write("rlrun-suite.yaml", f"{SUITE}    random: -1e6\n")  # so wide a scale that one seed raises no suspicion
-    baseline = library.check("v2", "algo.lr=0.01", expect=3)["cases"]["tiny"]["baseline"]
+    baseline = library.check("v2", "--budget", 0, "algo.lr=0.01", expect=3)["cases"]["tiny"]["baseline"]
     assert {change["name"] for change in baseline["changes"]} == {"algo.lr", "overrides"}
     assert baseline["parting"]["exact"]
 
@@ -51,7 +51,7 @@ def test_a_baseline_shares_the_task_but_no_other_override_and_is_then_not_record
     project.write("rlrun-suite.yaml", f"{SUITE}    random: -1e6\n")
     project.commit("v1")
     project.commit("v2")
-    record = project.check("v2", "--baseline", "v1", "algo.lr=1e-9", "train.frames=256", expect=3)
+    record = project.check("v2", "--baseline", "v1", "--budget", 0, "algo.lr=1e-9", "train.frames=256", expect=3)
     changes = {it["name"]: (it["old"], it["new"]) for it in record["cases"]["tiny"]["baseline"]["changes"]}
     assert changes.keys() == {"algo.lr", "overrides"} and changes["algo.lr"][1] == 1e-9
     assert record["cases"]["tiny"]["baseline"]["old_trials"][0]["curve"][-1][0] == 256

@@ -6,7 +6,9 @@ from rlrun.release.record.model import Conditions
 from rlrun.release.verdict.conclusion import exit_code
 from rlrun.release.verdict.decision import judge
 from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX
-from tests.support.releases import World, at_first, crash, lost, noisy, with_case, with_trials
+from rlrun.release.verdict.rules import percent
+from rlrun.release.verdict.stored import compare
+from tests.support.releases import World, at_first, crash, cycling, lost, noisy, with_case, with_trials
 
 UNLUCKY = [80, 82, 79, 81, 78]
 
@@ -32,20 +34,22 @@ def test_a_pass_rules_out_a_drop_beyond_the_tolerance():
     case = world.check().cases["a"]
     assert case.verdict == "pass"
     assert 0 < case.baseline.bound < 0.2
-    assert world.check(tolerance=case.baseline.bound * 0.9).cases["a"].verdict != "pass"
+    assert world.ran == []
+    stricter = world.check(tolerance=case.baseline.bound * 0.9).cases["a"]
+    assert stricter.fresh and stricter.baseline.bound <= case.baseline.bound * 0.9
 
 
-def test_noisy_scores_are_inconclusive_with_the_drop_still_possible():
-    record = one_case(at_first([60, 80, 100, 120, 140], None), at_first([140, 120, 100, 80, 61], None)).check()
-    assert record.cases["a"].verdict == "inconclusive"
-    # Each mean has a standard error of about 14.1, and t(0.95, 4) is 2.13.
-    assert "up to 42.2%" in record.cases["a"].reason and "--seeds 35" in record.cases["a"].reason
+def test_scores_too_noisy_for_the_cap_are_inconclusive_with_the_drop_still_possible():
+    record = one_case(cycling(20, 100, 180), cycling(180, 100, 20)).check(seeds=6)
+    case = record.cases["a"]
+    assert (case.verdict, len(case.fresh)) == ("inconclusive", 40)
+    assert f"up to {percent(case.baseline.bound)}" in case.reason and "`max_confirm_seeds` to" in case.reason
     assert (record.verdict, exit_code(record)) == ("incomplete", 3)
 
 
 def test_an_unsettled_case_beside_a_cleared_one_passes_unless_strict():
     world = World(v1={"a": noisy(100), "b": noisy(500, 0)}, v2={"a": noisy(100), "b": noisy(500, 0)})
-    old, new = world.screened("v1"), world.screened("v2")
+    old, new = world.screened("v1"), world.screened("v2", max_confirm_seeds=4)
     tasks = [with_case(it, "b", conditions=Conditions(task={"frames": n})) for it, n in ((new, 5), (old, 9))]
     for pair, verdict in (((new, old), "inconclusive"), (tasks, "not_comparable")):
         record = judge(*pair, world)
@@ -54,12 +58,18 @@ def test_an_unsettled_case_beside_a_cleared_one_passes_unless_strict():
 
 def test_a_few_scores_at_a_ceiling_do_not_rule_out_collapsing_seeds():
     world = one_case(noisy(500, 0), noisy(500, 0))
-    assert world.check().cases["a"].baseline.bound == pytest.approx(0.45, abs=0.01)
-    assert world.check(seeds=14).cases["a"].verdict == "pass"
+    stored = compare(world.screened("v1"), world.screened("v2")).cases["a"]
+    assert (stored.verdict, stored.baseline.bound) == ("inconclusive", pytest.approx(0.45, abs=0.01))
+    assert world.check(max_confirm_seeds=8).cases["a"].verdict == "inconclusive"
+    for seeds, fresh in ((5, 10), (14, 0)):
+        case = world.check(seeds=seeds).cases["a"]
+        assert (case.verdict, len(case.fresh)) == ("pass", fresh)
 
 
-def test_a_single_seed_never_passes_but_can_be_confirmed():
-    assert one_case(noisy(100), noisy(101)).check(seeds=1).cases["a"].verdict == "inconclusive"
+def test_a_single_seed_settles_nothing_without_fresh_ones():
+    world = one_case(noisy(100), noisy(101))
+    assert world.check(seeds=1, budget=0).cases["a"].verdict == "inconclusive"
+    assert world.check(seeds=1).cases["a"].verdict == "pass"
     assert one_case(noisy(100), noisy(50)).check(seeds=1).cases["a"].verdict == "regressed"
 
 
@@ -118,15 +128,6 @@ def test_unlucky_seeds_are_cleared_by_fresh_ones_on_both_releases():
     assert min(trial.index for trial in case.fresh) == FIRST_FRESH_INDEX
 
 
-def test_noisier_cases_get_more_seeds_up_to_the_cap():
-    def fresh_seeds(spread, **criteria):
-        scores = [100 + spread * step for step in (-1.3, -0.6, 0, 0.6, 1.3)]
-        world = one_case(at_first(scores, noisy(100)), at_first([score - 25 for score in scores], noisy(100)))
-        return len(world.check(**criteria).cases["a"].fresh)
-
-    assert [fresh_seeds(2), fresh_seeds(16), fresh_seeds(40), fresh_seeds(40, max_confirm_seeds=12)] == [10, 20, 40, 12]
-
-
 def test_more_screening_seeds_settle_a_suspect_whatever_its_cap():
     world = one_case(noisy(100, 30), noisy(72, 30))
     assert world.check(seeds=60, max_confirm_seeds=10).cases["a"].verdict == "regressed"
@@ -135,7 +136,7 @@ def test_more_screening_seeds_settle_a_suspect_whatever_its_cap():
 def test_a_case_that_the_reference_leaves_open_is_unsettled():
     world = World(v0={"a": noisy(500, 0)}, v1={"a": noisy(500, 0)}, v2={"a": noisy(500, 0)})
     world.same_as["v2"] = "v1"
-    record = judge(world.screened("v2"), world.screened("v1"), world, world.screened("v0"))
+    record = judge(world.screened("v2", max_confirm_seeds=4), world.screened("v1"), world, world.screened("v0"))
     assert (record.cases["a"].verdict, exit_code(record), exit_code(record, strict=True)) == ("identical", 0, 3)
 
 

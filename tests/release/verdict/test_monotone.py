@@ -7,7 +7,7 @@ from hypothesis import example, given, settings, strategies as st
 from rlrun import stats
 from rlrun.release.verdict.decision import judge
 from rlrun.release.verdict.stored import compare
-from tests.support.releases import World, at_first
+from tests.support.releases import World, at_first, cycling
 
 WORST_FIRST = ["failed", "regressed", "incomplete", "inconclusive", "pass", "improved"]
 SCORE = st.sampled_from([500, 500, 499, 480, 400, 20]) | st.integers(300, 700) | st.integers(-2000, 5000)
@@ -49,7 +49,21 @@ def test_on_fresh_seeds(old, new, place, by):
         screened = world.screened("v2", 2, max_confirm_seeds=10)
         return judge(screened, world.screened("v1", 2), world).cases["a"]
 
-    assert_no_better(case(lowered(new, place, by)), case(new))
+    lower, higher = case(lowered(new, place, by)), case(new)
+    assert WORST_FIRST.index(lower.verdict) <= WORST_FIRST.index(higher.verdict)
+    if lower.verdict == higher.verdict:  # else one bound is of the fresh seeds, and the other of all
+        assert_no_better(lower, higher)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from([510, 500, 490, 440, 400, 20]), min_size=10, max_size=10), *LOWERING)
+def test_at_whichever_look_the_test_stops(new, place, by):
+    def verdict(scores):
+        old = at_first([500, 510, 490, 505, 495], cycling(500, 510, 490))
+        world = World(v1={"a": old}, v2={"a": at_first([500, 510, 490, 505, 300], cycling(*scores))})
+        return WORST_FIRST.index(world.check().cases["a"].verdict)
+
+    assert verdict(lowered(new, place, by)) <= verdict(new)
 
 
 def test_without_an_outlier_it_is_welchs_statistic_on_the_smaller_sides_degrees_of_freedom():

@@ -13,6 +13,13 @@ def test_the_correction_is_over_all_cases_not_only_the_suspects():
     assert compared(World(v1=old | others, v2=new | others)).cases["a"].verdict == "inconclusive"
 
 
+def test_noisy_scores_are_inconclusive_with_the_drop_still_possible():
+    old, new = at_first([60, 80, 100, 120, 140], None), at_first([140, 120, 100, 80, 61], None)
+    case = compared(World(v1={"a": old}, v2={"a": new})).cases["a"]
+    # Each mean has a standard error of about 14.1, and t(0.95, 4) is 2.13.
+    assert case.verdict == "inconclusive" and "up to 42.2%" in case.reason and "--seeds 35" in case.reason
+
+
 def test_crashes_floors_and_shared_drops_fail_too():
     cases = {name: noisy(100) for name in "abcdef"}
     assert compared(World(v1=cases, v2=cases)).verdict == "pass"

@@ -70,3 +70,43 @@ def test_a_slowdown_that_cannot_be_tested_is_not_cleared():
     record = judge(world.screened("v2"), baseline, world)
     assert record.verdict == "incomplete"
     assert "git fetch" in record.cases["a"].reason
+
+
+def suite(recorded, interleaved):
+    """Eight cases. In v2 they take so many times as long in its check, and when interleaved; by default once."""
+    cases = dict.fromkeys("abcdefgh", noisy(100))
+    world = World(v1=cases, v2=cases)
+    world.same_as["v2"] = "v1"
+    world.seconds = lambda it, paired: (
+        10 if it.revision.tag == "v1" else 10 * (interleaved if paired else recorded).get(it.case, 1)
+    )
+    return world
+
+
+def test_a_load_that_all_cases_share_costs_the_timing_of_a_sample():
+    world = suite(dict.fromkeys("abcdefgh", 1.3), {})
+    assert ({case.time_verdict for case in world.check().cases.values()}, len(world.timed)) == ({"same"}, 18)
+
+
+def test_a_slowdown_that_all_cases_share_is_confirmed_in_each():
+    slow = dict.fromkeys("abcdefgh", 1.3)
+    assert {case.time_verdict for case in suite(slow, slow).check().cases.values()} == {"slower"}
+
+
+def test_a_slowdown_that_an_idle_machine_hides_stands_out_from_the_other_cases():
+    world = suite(dict.fromkeys("bcdefgh", 0.8), {"a": 1.3})
+    assert [case.time_verdict for case in world.check().cases.values()] == ["slower"] + ["same"] * 7
+    assert {request.case for request in world.timed} == {"a"}
+
+
+def test_only_a_large_gain_is_worth_timing():
+    fast = {"a": 0.5, "b": 0.85}
+    world = suite(fast, fast)
+    cases = world.check().cases
+    assert (cases["a"].time_verdict, cases["b"].time_verdict, len(world.timed)) == ("faster", "same", 6)
+    assert "15% less time" in cases["b"].reason
+
+
+def test_a_sample_that_is_not_settled_clears_no_other_case():
+    record = suite(dict.fromkeys("abcdefgh", 1.3), {}).check(budget=12)
+    assert [case.time_verdict for case in record.cases.values()] == ["same"] * 2 + ["inconclusive"] * 6

@@ -82,7 +82,8 @@ def test_a_partial_record_says_so():
 
 
 def test_unsettled_cases_are_in_the_headline_which_is_then_not_green():
-    record = World(v1={"a": noisy(100), "b": noisy(500, 0)}, v2={"a": noisy(100), "b": noisy(500, 0)}).check()
+    cases = {"a": noisy(100), "b": noisy(500, 0)}
+    record = World(v1=cases, v2=cases).check(max_confirm_seeds=4)
     last = shown(record, force_terminal=True, color_system="standard", no_color=False, width=200).splitlines()[-1]
     assert last.startswith("v2: \x1b[33mpass, with 1 case unsettled\x1b[0m")
     assert markdown(record).startswith("## ⚠️ v2 against v1: pass, with 1 case unsettled\n")
