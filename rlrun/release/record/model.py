@@ -61,6 +61,7 @@ class Trial:
     crashes: list[str] = field(default_factory=list)  # the causes of earlier attempts at this run
     machine: str | None = None  # CPU and GPU model; times are compared only where these are equal
     batched: int = 1  # how many seeds shared its process when it was timed; times are compared only at an equal number
+    compiled: bool = False  # a train case's run, whose `seconds` hold no start-up or warm-up
     curve: Curve = field(default_factory=list)  # see `thinned`
     # By name, the means of equal parts of its log. Where there is only one, it is that of the last quarter.
     metrics: dict[str, list[float]] = field(default_factory=dict)
@@ -131,6 +132,7 @@ class Timing:
     old_seconds: float | None = None  # medians; of the interleaved runs, if there were any
     new_seconds: float | None = None
     change: float | None = None  # +0.3: takes 30% longer
+    min_seconds: float = 1.0  # a smaller change could be noise in starting up, and does not count
     old_in_turn: list[Trial] = field(default_factory=list)  # the interleaved runs, under their stored names
     new_in_turn: list[Trial] = field(default_factory=list)
     reason: str = ""

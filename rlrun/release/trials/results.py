@@ -117,6 +117,7 @@ def _read_training(trial: Trial, case: CaseSpec, status: JobStatus) -> TrialResu
         score=result.score,
         seconds=round(result.seconds, 3),
         batched=result.batched,
+        compiled=manifest.config.get("compile") is True,
         fingerprint=result.fingerprint,
         warning=result.warning,
         machine=machine(manifest.hardware) or None,

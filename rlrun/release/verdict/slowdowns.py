@@ -45,7 +45,7 @@ def _worth_timing(stored: Mapping[TimingPair, Timing]) -> set[TimingPair]:
         assert it.old_seconds and it.new_seconds
         others = [other.change or 0 for key, other in stored.items() if key is not pair]
         load = max(1 + median(others), 1e-9) if len(others) > 2 else 1
-        slower = timing.estimate([it.old_seconds * load], [it.new_seconds]).verdict == "slower"
+        slower = timing.estimate([it.old_seconds * load], [it.new_seconds], it.min_seconds).verdict == "slower"
         # A gain fails nothing, so only a large one is worth its runs.
         expected = it.old_seconds * max(load, 1 / (1 + LOAD_ALLOWANCE))
         if slower or (it.verdict == "faster" and it.new_seconds * (1 + LOAD_ALLOWANCE) < expected):

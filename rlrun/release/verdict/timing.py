@@ -13,7 +13,7 @@ from rlrun.release.verdict.protocol import FIRST_TIMED_INDEX, Request, Runner
 from rlrun.release.verdict.rules import TIME_ALPHA, percent
 
 MIN_CHANGE = 0.1
-MIN_SECONDS = 1.0
+MIN_SECONDS, MIN_COMPILED_SECONDS = Timing.min_seconds, 0.1
 ROUNDS = (range(3), range(3, 7), range(7, 16))  # pairs of runs; later rounds are for slowdowns that are still open
 LOAD_ALLOWANCE = 0.25  # the most of a slowdown in stored times that is put down to a busier machine
 
@@ -34,11 +34,16 @@ def _seconds(trials: Sequence[Trial]) -> list[float]:
     return [trial.seconds for trial in trials if trial.seconds and trial.status == "finished"]
 
 
-def estimate(old: Sequence[float], new: Sequence[float]) -> Timing:
+def _min_seconds(trials: Sequence[Trial]) -> float:
+    return MIN_COMPILED_SECONDS if all(trial.compiled for trial in trials if _seconds([trial])) else MIN_SECONDS
+
+
+def estimate(old: Sequence[float], new: Sequence[float], min_seconds: float) -> Timing:
     """The verdict that the medians suggest."""
     before, after = median(old), median(new)
-    timing = Timing(verdict="same", old_seconds=before, new_seconds=after, change=min(after / before - 1, 1e9))
-    if abs(after - before) <= max(MIN_SECONDS, MIN_CHANGE * before):
+    change = min(after / before - 1, 1e9)
+    timing = Timing(verdict="same", old_seconds=before, new_seconds=after, change=change, min_seconds=min_seconds)
+    if abs(after - before) <= max(min_seconds, MIN_CHANGE * before):
         return timing
     return replace(timing, verdict="slower" if after > before else "faster")
 
@@ -59,7 +64,7 @@ def _comparable_seconds(old: Sequence[Trial], new: Sequence[Trial]) -> tuple[lis
 def from_records(old: CaseResult, new: CaseResult) -> Timing:
     before, after = _comparable_seconds(old.trials, new.trials)
     if before and after:
-        return estimate(before, after)
+        return estimate(before, after, _min_seconds(old.trials + new.trials))
     if not (_seconds(old.trials) and _seconds(new.trials)):
         return Timing()
     if not all(_comparable_seconds(*([replace(it, batched=1) for it in case.trials] for case in (old, new)))):
@@ -116,7 +121,8 @@ def _judge_pairs(earlier: Timing, old: list[Trial], new: list[Trial], alpha: flo
         timing = replace(earlier, verdict=verdict, reason=f"Could not be timed in turn with {against}: {cause}")  # type: ignore[arg-type]
     else:
         evidence = f"in {len(speeds)} pairs of runs in turn"
-        timing = _tested(estimate(_seconds(old), _seconds(new)), stats.below_p(speeds, 0), alpha, against, evidence)
+        estimated = estimate(_seconds(old), _seconds(new), _min_seconds(old + new))
+        timing = _tested(estimated, stats.below_p(speeds, 0), alpha, against, evidence)
     return replace(timing, old_in_turn=old, new_in_turn=new)
 
 

@@ -1,6 +1,9 @@
 import pytest
 
+from rlrun.release.record.model import CaseResult, Revision, Trial
+from rlrun.release.verdict import timing
 from rlrun.release.verdict.decision import judge
+from rlrun.release.verdict.slowdowns import judge_times
 from rlrun.release.verdict.stored import compare
 from tests.support.releases import World, lost, noisy, with_trials
 
@@ -24,6 +27,18 @@ def test_a_slowdown_is_confirmed_interleaved_and_fails_identical_results():
         "slower",
     )
     assert [request.revision.tag for request in world.timed] == ["v1", "v2", "v2", "v1", "v1", "v2"]
+
+
+@pytest.mark.parametrize(("compiled", "verdict"), [(False, "same"), (True, "slower")])
+def test_under_a_second_counts_only_in_compiled_runs(compiled, verdict):
+    old, new = (
+        CaseResult(code=Revision(tag=tag), trials=[Trial(index=0, score=1, seconds=seconds, compiled=compiled)])
+        for tag, seconds in (("v1", 1.0), ("v2", 1.3))
+    )
+    pair = timing.TimingPair("a", old.code, new.code)
+    stored = {pair: timing.from_records(old, new)}
+    timed = {pair: timing.TimedRuns(old.trials * 3, new.trials * 3)} if judge_times(stored, {}).wanted else {}
+    assert judge_times(stored, timed).timings[pair].verdict == verdict
 
 
 def test_a_busy_machine_is_no_slowdown_and_an_idle_one_no_gain():

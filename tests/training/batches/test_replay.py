@@ -1,6 +1,5 @@
 """Replay as the config chooses it."""
 
-
 import pytest
 import torch
 from torch.testing import assert_close
