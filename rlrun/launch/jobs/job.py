@@ -60,7 +60,8 @@ class Job:
 
     def _stored(self) -> dict[str, Any]:
         variables = dict(self.variables)
-        values = dataclasses.asdict(dataclasses.replace(self, variables={}, prepend=dict(self.prepend))) | {
+        values: dict[str, Any] = dataclasses.asdict(dataclasses.replace(self, variables={}, prepend=dict(self.prepend)))
+        values |= {
             "name": redact(self.name),
             "command": list(map(_withhold, self.command, redact(list(self.command)))),
             "variables": {name: _withhold(variables[name], shown) for name, shown in redact(variables).items()},
