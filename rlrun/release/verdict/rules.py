@@ -215,6 +215,8 @@ def first_look(old: CaseResult, new: CaseResult) -> tuple[Comparison, Effect | N
         return replace(with_figures(comparison, effect), verdict="incomplete"), None
     unchanged = old.code.snapshot is not None and old.code.snapshot == new.code.snapshot and not changes
     if identical(old.trials, new.trials, unchanged):
+        pairs = paired_trials(old.trials, new.trials)
+        effect = measure([it for it, _ in pairs], [it for _, it in pairs], new.criteria)
         return replace(with_figures(comparison, effect), verdict="identical", drop=0.0, bound=0.0, p=None), None
     steps, divergence = different_final_steps(old.trials, new.trials), curve_divergence(old.trials, new.trials)
     return not_regressed(replace(comparison, final_steps=steps, parting=divergence), effect), effect

@@ -48,8 +48,8 @@ def estimate(old: Sequence[float], new: Sequence[float], min_seconds: float) -> 
     return replace(timing, verdict="slower" if after > before else "faster")
 
 
-def _comparable_seconds(old: Sequence[Trial], new: Sequence[Trial]) -> tuple[list[float], list[float]]:
-    """The times from the kind of machine and the size of batch that the two have most runs with."""
+def _comparable(old: Sequence[Trial], new: Sequence[Trial]) -> tuple[list[Trial], list[Trial]]:
+    """The timed runs from the kind of machine and the size of batch that the two have most runs with."""
     old, new = ([trial for trial in trials if _seconds([trial])] for trials in (old, new))
     named = all(trial.machine is not None for trial in (*old, *new))  # scores from a CSV file name no machine
 
@@ -57,18 +57,32 @@ def _comparable_seconds(old: Sequence[Trial], new: Sequence[Trial]) -> tuple[lis
         return trial.machine if named else None, trial.batched
 
     shared = [it for it, _ in (Counter(map(kind, old)) & Counter(map(kind, new))).most_common(1)]
-    before, after = (_seconds([trial for trial in trials if kind(trial) in shared]) for trials in (old, new))
+    before, after = ([trial for trial in trials if kind(trial) in shared] for trials in (old, new))
     return before, after
 
 
-def from_records(old: CaseResult, new: CaseResult) -> Timing:
-    before, after = _comparable_seconds(old.trials, new.trials)
-    if before and after:
-        return estimate(before, after, _min_seconds(old.trials + new.trials))
+def _independent_seconds(trials: Sequence[Trial]) -> list[float]:
+    """One time for each batch, since its seeds have equal shares of one measurement. The batches are of one size."""
+    size = trials[0].batched
+    return [median(_seconds(trials[start : start + size])) for start in range(0, len(trials), size)]
+
+
+def _estimate_from(old: Sequence[Trial], new: Sequence[Trial]) -> Timing | None:
+    before, after = _comparable(old, new)
+    return estimate(_seconds(before), _seconds(after), _min_seconds([*old, *new])) if before else None
+
+
+def from_records(old: CaseResult, new: CaseResult, can_run: bool = True) -> Timing:
+    """If runs in turn can follow, which go singly on both sides, even batches of two sizes may raise the question."""
+    if like_with_like := _estimate_from(old.trials, new.trials):
+        return like_with_like
     if not (_seconds(old.trials) and _seconds(new.trials)):
         return Timing()
-    if not all(_comparable_seconds(*([replace(it, batched=1) for it in case.trials] for case in (old, new)))):
+    rough = _estimate_from(*([replace(it, batched=1) for it in case.trials] for case in (old, new)))
+    if not rough:
         return Timing(reason="The times are from other hardware.")
+    if can_run and rough.verdict == "slower":
+        return rough
     was, now = (" or ".join(map(str, sorted({it.batched for it in case.trials}))) for case in (old, new))
     return Timing(
         reason=f"The times are not compared, since the seeds ran {now} to a process, and those of {old.code.tag} {was}."
@@ -159,13 +173,13 @@ def judge_stored(cases: Mapping[str, tuple[CaseResult, CaseResult]]) -> dict[str
 
     A release's runs share a machine's load, so a case must be slower by more than the other cases are.
     """
-    timings = {name: from_records(old, new) for name, (old, new) in cases.items()}
+    timings = {name: from_records(old, new, can_run=False) for name, (old, new) in cases.items()}
     changes = {name: timing.change for name, timing in timings.items() if timing.change is not None}
     for name in [name for name, timing in timings.items() if timing.verdict in ("slower", "faster")]:
         others = [change for other, change in changes.items() if other != name]
         load = max(0, min(median(others), LOAD_ALLOWANCE)) if len(others) > 2 else MIN_CHANGE
         allowed = 1 + load if timings[name].verdict == "slower" else 1
-        before, after = _comparable_seconds(*(case.trials for case in cases[name]))
+        before, after = map(_independent_seconds, _comparable(*(case.trials for case in cases[name])))
         old, new = [-math.log(seconds * allowed) for seconds in before], [-math.log(seconds) for seconds in after]
         p = stats.welch(old, new)[0] if min(len(old), len(new)) > 1 else 0.5
         against = cases[name][0].code.tag

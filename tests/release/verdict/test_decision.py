@@ -29,6 +29,14 @@ def test_equal_fingerprints_and_scores_are_identical_and_cost_no_runs():
     assert world.ran == world.timed == []
 
 
+def test_an_identical_case_shows_the_means_of_the_seeds_that_both_have():
+    world = one_case(noisy(100, 50), noisy(100, 50))
+    world.same_as["v2"] = "v1"
+    old = world.screened("v1")
+    case = compare(with_case(old, "a", trials=old.cases["a"].trials[:3]), world.screened("v2")).cases["a"]
+    assert (case.verdict, case.baseline.old_mean) == ("identical", case.baseline.new_mean)
+
+
 def test_a_pass_rules_out_a_drop_beyond_the_tolerance():
     world = one_case(noisy(100), noisy(100))
     case = world.check().cases["a"]

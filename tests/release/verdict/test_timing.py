@@ -60,15 +60,31 @@ def test_times_from_other_hardware_are_not_comparable():
     assert (record.verdict, record.cases["a"].time_verdict) == ("pass", "not_comparable")
 
 
+def batched(world, machine="a", **sizes):
+    return (with_trials(world.screened(tag), "a", machine=machine, batched=size) for tag, size in sizes.items())
+
+
 @pytest.mark.parametrize("machine", ["a", None])
-def test_times_are_compared_only_between_batches_of_one_size(machine):
-    world = timed((10, 30))
-    old, new = (with_trials(world.screened(tag), "a", machine=machine, batched=5) for tag in ("v1", "v2"))
-    singly = with_trials(old, "a", batched=1)
-    for record in (judge(new, singly, world), compare(singly, new)):
-        assert (record.verdict, record.cases["a"].time_verdict, world.timed) == ("pass", "not_comparable", [])
-        assert "ran 5 to a process, and those of v1 1" in record.cases["a"].reason
-    assert judge(new, old, world).cases["a"].time_verdict == "slower"
+@pytest.mark.parametrize("seconds", [(10, 30), (30, 10)])
+def test_stored_times_are_compared_only_between_batches_of_one_size(machine, seconds):
+    record = compare(*batched(timed(seconds), machine, v1=1, v2=5))
+    assert (record.verdict, record.cases["a"].time_verdict) == ("pass", "not_comparable")
+    assert "ran 5 to a process, and those of v1 1" in record.cases["a"].reason
+
+
+@pytest.mark.parametrize(
+    ("recorded", "singly", "verdict"),
+    [((10, 30), (30, 30), "same"), ((10, 60), (30, 60), "slower"), ((30, 10), (30, 30), "not_comparable")],
+)
+def test_a_case_that_looks_slower_in_another_size_of_batch_is_timed_singly(recorded, singly, verdict):
+    world = timed(recorded, singly)
+    old, new = batched(world, v1=5, v2=2)
+    assert judge(new, old, world).cases["a"].time_verdict == verdict
+
+
+@pytest.mark.parametrize(("size", "verdict"), [(5, "inconclusive"), (2, "slower"), (1, "slower")])
+def test_the_seeds_of_a_batch_are_one_measurement_of_time(size, verdict):
+    assert compare(*batched(timed((10, 30)), v1=size, v2=size)).cases["a"].time_verdict == verdict
 
 
 def test_erratic_times_get_more_pairs_and_stay_inconclusive():
