@@ -82,6 +82,16 @@ def test_a_draw_from_pythons_generator_is_not_frozen_by_compiling(edited):
         trainer(edited(("if explore else", "if __import__('random').random() < 0.5 else"))).accelerate()
 
 
+@pytest.mark.parametrize("target", ["self.average", "self.average.data"])
+def test_a_buffer_that_is_given_a_new_tensor_is_not_compiled(edited, target):
+    overrides = edited(
+        ("        self.q_target =", "        self.average = torch.nn.Buffer(torch.ones(()))\n        self.q_target ="),
+        ("hp = self.hp ", f"{target} = 0.9 * self.average; hp = self.hp "),
+    )
+    with pytest.raises(NotCompilableError, match=r"gives self\.average a new tensor"):
+        trainer(overrides).accelerate()
+
+
 def test_the_greedy_policy_has_no_dropout(edited):
     run = trainer(
         edited(("self.q_target =", "self.q = torch.nn.Sequential(self.q, torch.nn.Dropout())\n        self.q_target ="))

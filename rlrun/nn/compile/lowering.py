@@ -217,6 +217,7 @@ class _Lowering:
 
     def reduce(self, function: str, x: View, dim: int | Sequence[int] | None, dtype: torch.dtype) -> View:
         """`function` is "sum", or names one in `kernels.h`. The reduced axes are kept."""
+        _require(function != "sum" or torch.can_cast(x.dtype, dtype))  # torch casts each term, not the sum
         everything = list(range(len(x.shape)))
         chosen = [dim] if isinstance(dim, int) else dim or everything
         axes = sorted(axis % len(x.shape) for axis in chosen) if x.shape else []

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, UntypedStorage, nn
 
 from rlrun.errors import UsageError
 from rlrun.runs import metrics
@@ -56,4 +56,18 @@ def unsaved_state(before: Mapping[str, Any], algorithm: nn.Module) -> str | None
     if changed := [name for name, mark in python_state(algorithm).items() if before.get(name) != mark]:
         names = ", ".join(changed[:3])
         return f"it keeps state in {names}, outside its parameters and buffers (use nn.Buffer and rlrun.Adam)"
+    return None
+
+
+def storages(algorithm: nn.Module) -> dict[str, UntypedStorage]:
+    """The memory of each parameter and buffer. While it is held, no other tensor can get its address."""
+    tensors = (*algorithm.named_parameters("self"), *algorithm.named_buffers("self"))
+    return {name: tensor.untyped_storage() for name, tensor in tensors}
+
+
+def replaced_tensor(before: Mapping[str, UntypedStorage], algorithm: nn.Module) -> str | None:
+    """A compiled program would go on reading the memory that such a tensor had when it was traced."""
+    for name, storage in storages(algorithm).items():
+        if name not in before or before[name].data_ptr() != storage.data_ptr():
+            return f"it gives {name} a new tensor (change it in place, as with copy_)"
     return None

@@ -41,6 +41,7 @@ class BaseTrainer(ABC):
         self.env = env
         self.agent = Agent(config, env).to(device)
         self._python_state = conformance.python_state(self.agent.algorithm)
+        self._storages = conformance.storages(self.agent.algorithm)
         self.horizon = config.budget  # of the schedules; a larger budget on resume does not move it
         self.seed = config.seed
         self._progress = writable(self.agent.algorithm.progress)
@@ -75,8 +76,8 @@ class BaseTrainer(ABC):
 
     def accelerate(self) -> None:
         """Compile all that a step runs, or nothing if a part cannot be."""
-        if unsaved := self.unsaved_state():
-            raise NotCompilableError(unsaved)
+        if reason := self.unsaved_state() or conformance.replaced_tensor(self._storages, self.agent.algorithm):
+            raise NotCompilableError(reason)
         if self._draws_in_python():
             raise NotCompilableError("it draws from Python's or NumPy's generator instead of reading 'noise'")
         programs = self.learner.accelerated()

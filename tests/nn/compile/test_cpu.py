@@ -68,6 +68,7 @@ def test_types_are_promoted_as_in_torch():
 
     whole, x = torch.arange(-6, 6), torch.arange(12) / 10
     compare(compute, whole, (whole * 40).byte(), whole % 2 == 0, x, torch.tensor(0.1, dtype=torch.float64))
+    compare(lambda x: [x.sum(dtype=torch.int64)], x, calls=["sum"])
 
 
 @pytest.mark.parametrize("transposed", list(itertools.product((False, True), repeat=2)))
