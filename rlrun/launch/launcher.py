@@ -181,7 +181,7 @@ def describe_jobs(jobs: Sequence[Job]) -> str:
     on_slurm = [job for job in jobs if job.launcher.name == "slurm"]
     parts = [slurm.describe_submission(on_slurm)] if on_slurm else []
     if here := [job for job in jobs if job.launcher.name == "local"]:
-        shared = f" in {count:,} processes" if (count := len(processes(here))) < len(here) else ""
+        shared = f" in {count:,} process{'es' * (count > 1)}" if (count := len(processes(here))) < len(here) else ""
         parts.append(f"Runs on this machine: {len(here):,}{shared}, at most {runs_at_once(here)} at once.")
     return "\n".join(parts)
 

@@ -28,6 +28,7 @@ class Checked:
     plans: bool = False
     offline: bool = False  # whether it learns from a dataset
     batching_pays: bool | None = None  # whether its seeds should share a process. None if they cannot
+    trains_singly: str | None = None  # why seeds that share a process would take turns
 
 
 class PreflightError(UsageError):
@@ -66,6 +67,7 @@ def preflight(
             bool(run.get("plans")),
             bool(run.get("offline")),
             run.get("batching_pays"),
+            run.get("trains_singly"),
         )
         for run in answers
     ]

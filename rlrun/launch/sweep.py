@@ -1,6 +1,7 @@
 """Turn a sweep's overrides into training jobs, having checked every one of them."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,14 +10,17 @@ from rlrun.config.dataset import is_file_name
 from rlrun.config.overrides import text_override
 from rlrun.digest import digest, json_digest
 from rlrun.errors import UsageError
+from rlrun.launch.jobs.group import processes
 from rlrun.launch.jobs.job import Job, training_job
 from rlrun.launch.jobs.resources import run_resources
 from rlrun.launch.jobs.state import JOB_FILE, STATE_FILE
-from rlrun.launch.preflight import preflight
+from rlrun.launch.preflight import Checked, preflight
 from rlrun.launch.snapshot.freeze import take_snapshot
 from rlrun.runs.folder import RunFolder, fresh_path, path_safe
 from rlrun.runs.provenance import usable_cores
 from rlrun.runs.redaction import redact
+
+log = logging.getLogger(__name__)
 
 _PROBLEMS_SHOWN = 10
 
@@ -38,8 +42,8 @@ def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: 
             run.append(text_override("dataset.id", config.dataset.id))
     first = configs[0]
     snapshot = take_snapshot(Path.cwd(), config_dirs=config_dirs, limit_mb=first.launcher.snapshot_mb)
-    answers = zip(names, preflight(snapshot, runs), strict=True)
-    _refuse({name: answer.error for name, answer in answers if answer.error}, len(runs))
+    answers = preflight(snapshot, runs)
+    _refuse({name: answer.error for name, answer in zip(names, answers, strict=True) if answer.error}, len(runs))
 
     default = fresh_path("sweep" if multirun else first.case_name)
     root = Path(first.run_dir).expanduser().absolute() if first.run_dir else default
@@ -53,7 +57,19 @@ def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: 
         )
         jobs.append(dataclasses.replace(job, group=group))
         _refuse_other_run(jobs[-1])
+    _warn_of_turns(jobs, answers)
     return root, jobs
+
+
+def _warn_of_turns(jobs: Sequence[Job], answers: Sequence[Checked]) -> None:
+    sharing = {job.folder for process in processes(jobs) if len(process) > 1 for job in process}
+    reasons = (answer.trains_singly for job, answer in zip(jobs, answers, strict=True) if job.folder in sharing)
+    for reason in filter(None, dict.fromkeys(reasons)):
+        log.warning(
+            "Seeds that share a process will each train singly, one after another: %s. "
+            "To run them side by side, leave out launcher.batch_seeds.",
+            reason,
+        )
 
 
 def run_names(runs: Sequence[Sequence[str]]) -> list[str]:

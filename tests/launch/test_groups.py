@@ -77,6 +77,12 @@ def test_on_slurm_they_share_an_element_and_its_gpu(jobs_of):
     assert ([len(element) for element in array.elements], array.width, array.gpu_hours) == ([4, 1], 1, 2)
 
 
+@pytest.mark.parametrize(("override", "reason"), [("compile=false", "it is not compiled"), ("compile=auto", "")])
+def test_the_launch_says_once_why_seeds_will_take_turns(override, reason, caplog):
+    sweep.sweep_jobs([override, "seed=0,1,2", "launcher.batch_seeds=3", "device=cpu"], [], True)
+    assert caplog.text.count("one after another") == bool(reason) and reason in caplog.text
+
+
 @pytest.mark.parametrize("value", ["0", "129", "many"])
 def test_a_batch_that_cannot_be_is_refused(value):
     with pytest.raises(UsageError, match=r"launcher\.batch_seeds"):

@@ -85,6 +85,31 @@ def test_one_seeds_nan_costs_the_others_nothing(monkeypatch):
     assert_as_alone(overrides, 0, 2)
 
 
+def test_one_seeds_illegal_action_costs_the_others_nothing(monkeypatch):
+    act, build = PPO.act, PPO.__init__
+
+    def with_offset(algorithm, *arguments):
+        build(algorithm, *arguments)
+        algorithm.offset = torch.nn.Buffer(torch.zeros((), dtype=torch.int64))
+        algorithms.append(algorithm)
+
+    def shifted(algorithm, *arguments):
+        outputs = act(algorithm, *arguments)
+        return outputs | {"action": outputs["action"] + algorithm.offset}
+
+    def spoil(run, row):
+        if run.config.seed == 1:
+            algorithms[1].offset.fill_(2)
+
+    algorithms = []
+    monkeypatch.setattr(PPO, "__init__", with_offset)
+    monkeypatch.setattr(PPO, "act", shifted)
+    overrides = small("ppo", *COMPILED, "eval.every=0")
+    ends = together(overrides, [0, 1, 2], spoil)
+    assert "is not one of the 2 that there are" in str(ends[1])
+    assert_as_alone(overrides, 0, 2)
+
+
 def test_python_in_a_users_prepare_sees_its_own_seeds_generators(monkeypatch):
     prepare = PPO.prepare
 

@@ -144,11 +144,18 @@ class ClassicControlSimulator(Simulator):
         self.arrays = allocate(self.description, count)
         self._env.reset(seed=0)
         self._state = np.zeros((len(self._env.state), count))
+        # If this is a dict, an illegal action's error goes here by its environment, and the other environments go on.
+        self.errors: dict[int, Exception] | None = None
 
     def _checked(self, action: Array) -> Array:
-        if action.view(np.uint64).max() >= self._choices:
-            raise RlrunError(f"An action is not one of the {self._choices} that there are: {action}.")
-        return action
+        if action.view(np.uint64).max() < self._choices:
+            return action
+        for index in np.flatnonzero(action.view(np.uint64) >= self._choices).tolist():
+            error = RlrunError(f"The action {action[index]} is not one of the {self._choices} that there are.")
+            if self.errors is None:
+                raise error
+            self.errors.setdefault(index, error)
+        return action.clip(0, self._choices - 1)
 
     def reset(self, indices: Sequence[int], seeds: Sequence[int]) -> None:
         arrays = self.arrays

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from rlrun.config.schema import EnvSettings
+from rlrun.envs.adapters.classic_control import ClassicControlSimulator
 from rlrun.envs.batched import BatchedEnv, EnvState, training_seeds
 from rlrun.errors import RlrunError
 from rlrun.training.core.actor import Actor
@@ -36,6 +37,9 @@ class JointCollector:
         self._rows = [slice(start, start + width) for start in range(0, env.num_envs, width)]
         if problem := env.restore(_joined([trainer.env_state() for trainer in trainers])):
             raise RlrunError(f"The seeds' episodes cannot be stepped together: {problem}.")
+        assert isinstance(env.simulator, ClassicControlSimulator)
+        self._errors: dict[int, Exception] = {}
+        env.simulator.errors = self._errors
         actor = Actor([trainer.agent for trainer in trainers], env, explore=True)
         actor.accelerate()
         self._joint = Collector(trainers[0].agent, env, trainers[0].collector.rng, actor)
@@ -54,8 +58,8 @@ class JointCollector:
         actions, episodes = self.env.state()
         return EnvState(actions[:, rows].contiguous(), episodes[rows])
 
-    def collect(self, uniform: Sequence[bool]) -> None:
-        """Fill each trainer's rollout. `uniform` says which of them act at random."""
+    def collect(self, uniform: Sequence[bool]) -> dict[int, Exception]:
+        """Fill each trainer's rollout. `uniform` says which act at random. Returns the errors of some, by place."""
         draws = [trainer.collector.draw(flag) for trainer, flag in zip(self._trainers, uniform, strict=True)]
         forced = [(rows, actions) for rows, (_, actions) in zip(self._rows, draws, strict=True) if actions is not None]
         self._joint.fill(np.concatenate([noise for noise, _ in draws], 1), forced)
@@ -65,3 +69,4 @@ class JointCollector:
             seed, env = divmod(episode.env, self._width)
             self._trainers[seed].env.finished.append(episode._replace(env=env))
         self.env.finished.clear()
+        return {env // self._width: error for env, error in self._errors.items()}

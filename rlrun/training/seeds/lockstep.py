@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
+
 from rlrun.config.schema import RunConfig
 from rlrun.envs.make import steps_as_arrays
 from rlrun.nn.compile import programs
@@ -21,13 +23,17 @@ def obstacle(config: RunConfig, trainer: BaseTrainer, others: RunConfig) -> str 
     """Why a run cannot be stepped together with other seeds, or gains nothing by it. The configs are settled."""
     if changes := setting_changes(others.to_dict() | {"seed": config.seed}, config.to_dict()):
         return f"it differs from the other seeds ({changes[0]})"
-    if not config.compile:
+    return own_obstacle(config, bool(config.compile), trainer.agent.device)
+
+
+def own_obstacle(config: RunConfig, compiled: bool, device: torch.device) -> str | None:
+    if not compiled:
         return "it is not compiled"
     if config.train.asynchronous:
         return "it is asynchronous"
     if config.env.workers:
         return "its environments are in workers"
-    if programs.maps_seeds(trainer.agent.device):
+    if programs.maps_seeds(device):
         return None
     if config.offline:
         return "an offline run on a CPU has no environment steps to share"
@@ -58,12 +64,12 @@ class Lockstep:
 
     def step(self) -> dict[int, Exception]:
         """Take one step of every trainer. Returns the errors that ended some of them, by their place."""
-        errors: dict[int, Exception] = {}
         uniform = [seed.trainer.begin_step() for seed in self._seeds]
-        if self._collector:
-            self._collector.collect(uniform)
+        errors = self._collector.collect(uniform) if self._collector else {}
         phases = []
         for place, seed in enumerate(self._seeds):
+            if place in errors:
+                continue
             try:
                 if self._lends:
                     with seed.generators:

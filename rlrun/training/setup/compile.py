@@ -33,17 +33,20 @@ def repays_compiling(config: RunConfig, trainer: BaseTrainer) -> bool:
     return updates * _SECONDS_SAVED_PER_UPDATE + actions * _SECONDS_SAVED_PER_ACTION >= _SECONDS_TO_COMPILE
 
 
-def compile_if_wanted(config: RunConfig, trainer: BaseTrainer, resumed: bool = False) -> bool:
-    """Compile `trainer` as `config.compile` says, and return whether it now is. A `resumed` run cannot fall back."""
+def wants_compiling(config: RunConfig, trainer: BaseTrainer, device: torch.device) -> bool:
     if trainer.agent.algorithm.plans:  # its time goes to the environment
         return False
     if config.compile == "auto":
-        if trainer.agent.device.type != "cpu" or not repays_compiling(config, trainer):
-            return False
-        if not compiler_version():
-            log.warning("Running eagerly, which is slower: %s.", NO_COMPILER)
-            return False
-    elif not config.compile:
+        return device.type == "cpu" and repays_compiling(config, trainer)
+    return bool(config.compile)
+
+
+def compile_if_wanted(config: RunConfig, trainer: BaseTrainer, resumed: bool = False) -> bool:
+    """Compile `trainer` as `config.compile` says, and return whether it now is. A `resumed` run cannot fall back."""
+    if not wants_compiling(config, trainer, trainer.agent.device):
+        return False
+    if config.compile == "auto" and not compiler_version():
+        log.warning("Running eagerly, which is slower: %s.", NO_COMPILER)
         return False
     try:
         trainer.accelerate()

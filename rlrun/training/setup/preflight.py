@@ -22,9 +22,10 @@ from rlrun.training.batches.replay import ReplayBatches
 from rlrun.training.core.trainer import BaseTrainer
 from rlrun.training.device import choose_device, tuned_process
 from rlrun.training.inference.evaluation import evaluate
+from rlrun.training.seeds.lockstep import own_obstacle
 from rlrun.training.setup import manifest
 from rlrun.training.setup.build import open_trainer
-from rlrun.training.setup.compile import check_compiler
+from rlrun.training.setup.compile import check_compiler, wants_compiling
 from rlrun.training.setup.config import completed
 
 FORMAT = 1
@@ -37,7 +38,7 @@ _TRIAL_ROWS = 100_000  # of a replay buffer that is only being checked for anoth
 
 def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) -> list[dict[str, Any]]:
     """For each {"overrides", "random"}, the fields of `launch.preflight.Checked`."""
-    checked: dict[str, tuple[DatasetSettings, bool]] = {}
+    checked: dict[str, tuple[DatasetSettings, bool, str | None]] = {}
     random_scores: dict[str, float] = {}
     answers = []
     with tuned_process():
@@ -52,7 +53,7 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
                 shared = json.dumps(dataclasses.replace(config, seed=0, run_dir=None, case=None).to_dict())
                 if shared not in checked:
                     checked[shared] = _check(config)
-                dataset, answer["batching_pays"] = checked[shared]
+                dataset, answer["batching_pays"], answer["trains_singly"] = checked[shared]
                 config = dataclasses.replace(config, dataset=dataset)
                 if run.get("random"):
                     if (env := repr((config.env, config.eval.max_steps))) not in random_scores:
@@ -66,11 +67,13 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
     return answers
 
 
-def _check(config: RunConfig) -> tuple[DatasetSettings, bool]:
-    """Returns the dataset's settings with its hash, and whether batching seeds pays."""
+def _check(config: RunConfig) -> tuple[DatasetSettings, bool, str | None]:
+    """Returns the dataset's settings with its hash, whether batching seeds pays, and why they cannot step together."""
     on_cluster = config.launcher.name != "local"  # its nodes have other devices, compilers, memory and disks
-    if not on_cluster:
-        check_compiler(config, choose_device(config.device))
+    if on_cluster:
+        device = torch.device("cuda" if config.launcher.gpus and config.device != "cpu" else "cpu")
+    else:
+        check_compiler(config, device := choose_device(config.device))
     algo, rows = config.algo, config.algo.get("buffer_size")
     if shrunk := on_cluster and isinstance(rows, int | float) and rows > _TRIAL_ROWS:
         here = {"storage": "tensor"} if algo.get("storage") == "memmap" else {}
@@ -84,9 +87,8 @@ def _check(config: RunConfig) -> tuple[DatasetSettings, bool]:
     in_memory = algo.get("storage") == "list" or (algo.get("storage") == "tensor" and not config.launcher.gpus)
     if shrunk and in_memory and isinstance(batches, ReplayBatches) and config.launcher.mem_gb:
         require_room(batches.row_bytes * algo["buffer_size"], config.launcher.mem_gb * 2**30, "launcher.mem_gb")
-    return dataclasses.replace(dataset, hash=manifest.with_hash(config, trainer).dataset.hash), _is_short(
-        config, trainer
-    )
+    dataset = dataclasses.replace(dataset, hash=manifest.with_hash(config, trainer).dataset.hash)
+    return dataset, _is_short(config, trainer), own_obstacle(config, wants_compiling(config, trainer, device), device)
 
 
 def _is_short(config: RunConfig, trainer: BaseTrainer) -> bool:
