@@ -58,9 +58,9 @@ def watch(label: str, overrides: str) -> None:
 
 
 def training() -> None:
-    watch("algo=ppo", "algo=ppo")
     for cache in ("cold", "warm"):
-        watch(f"algo=ppo compile=true, {cache}", "algo=ppo compile=true")
+        watch(f"algo=ppo, {cache}", "algo=ppo")
+    watch("algo=ppo compile=false", "algo=ppo compile=false")
 
 
 def memory() -> None:

@@ -1,4 +1,4 @@
-"""Train 16 seeds on one pinned core: batched, in rejax, and one by one in an older rlrun. Print speeds and ratios.
+"""Train 16 seeds on one pinned core: batched, in rejax, and one of them singly in an older rlrun. Print the ratios.
 
 Usage, on an otherwise idle machine: python seeds.py [--against COMMIT] [--only WORKLOAD ...] [--repeats N]
 """
@@ -30,16 +30,17 @@ class Speed(NamedTuple):
     whole_command: float
 
 
-def rlrun_speed(name: str, code: Path, seeds: int, *more: str) -> Speed:
+def rlrun_speed(name: str, code: Path, seeds: int) -> Speed:
     frames = SEED_FRAMES[name]
     values = overrides(WORKLOADS[name]) | {"train.frames": frames, "train.log_every": frames // 10}
     chosen = [f"{key}={value}".replace(" ", "") for key, value in values.items()]
-    command = ["env", f"PYTHONPATH={code}", sys.executable, "-m", "rlrun", "train", "-m", f"seed=range({seeds})"]
+    command = ["env", f"PYTHONPATH={code}", sys.executable, "-m", "rlrun", "train"]
+    command += ["-m", f"seed=range({seeds})", f"launcher.batch_seeds={seeds}"] if seeds > 1 else []
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
-        run([*command, *chosen, *FIXED.split(), *more], folder)
+        run([*command, *chosen, *FIXED.split()], folder)
         seconds = time.perf_counter() - began
-        results = [RunFolder(path.parent).result() for path in Path(folder).glob("runs/*/result.json")]
+        results = [RunFolder(path.parent).result() for path in Path(folder).rglob("result.json")]
     return Speed(seeds * frames / sum(it.seconds for it in results if it), seeds * frames / seconds)
 
 
@@ -54,7 +55,6 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SEED_FRAMES, default=list(SEED_FRAMES))
     parser.add_argument("--against", default="17e2c29")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--single-seeds", type=int, default=2, help="how many of the older rlrun's seeds to time")
     parser.add_argument("--venv", type=Path, default=CHECKOUT / ".venv-peers")
     options = parser.parse_args()
     python = peers_python(options.venv.absolute())
@@ -72,8 +72,8 @@ def main() -> None:
                 rlrun_speed(name, code, 1)
             rounds = [
                 (
-                    rlrun_speed(name, CHECKOUT, SEEDS, f"launcher.batch_seeds={SEEDS}"),
-                    rejax_speed(name, python) if in_rejax else rlrun_speed(name, Path(older), options.single_seeds),
+                    rlrun_speed(name, CHECKOUT, SEEDS),
+                    rejax_speed(name, python) if in_rejax else rlrun_speed(name, Path(older), 1),
                 )
                 for _ in range(options.repeats)
             ]
