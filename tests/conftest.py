@@ -30,7 +30,7 @@ def _own_caches(tmp_path_factory):
 
 @pytest.fixture
 def compiler():
-    from rlrun.nn.compile.cpu import compiler_version
+    from rlrun.native.compiler import compiler_version
     from tests.support.program import lacking
 
     if not compiler_version():

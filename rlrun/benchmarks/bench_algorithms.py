@@ -8,7 +8,7 @@ import torch
 from rlrun.benchmarks.conftest import Kept, Timed
 from rlrun.benchmarks.workloads import trainer
 from rlrun.config.compose import choices
-from rlrun.nn.compile.cpu import compiler_version
+from rlrun.native.compiler import compiler_version
 
 CASES = {name: f"algo={name}" for name in choices("algo") if name != "mcts"}
 CASES |= {f"{name}_discrete": f"algo={name} env=cartpole" for name in ("cql", "iql")}

@@ -14,7 +14,7 @@ import torch
 from rlrun.envs import gl
 from rlrun.errors import EXTRAS, RlrunError, install_line
 from rlrun.launch.slurm.client import Slurm
-from rlrun.nn.compile.cpu import compiler_version
+from rlrun.native.compiler import compiler_version
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
+CPU = torch.device("cpu")
+
 
 def writable(tensor: torch.Tensor) -> Any:
     """Something to assign into that shares the tensor's memory."""
@@ -16,4 +18,4 @@ def writable(tensor: torch.Tensor) -> Any:
 
 def upload(array: NDArray[Any], device: torch.device) -> Any:
     """`array` in the form that `writable` tensors on `device` take."""
-    return array if device.type == "cpu" else torch.from_numpy(array).to(device)
+    return array if device == CPU else torch.from_numpy(array).to(device)  # `device.type` takes much longer

@@ -12,11 +12,10 @@ import torch
 from tensordict import NestedKey, TensorDict, TensorDictBase
 from torch import Tensor
 
-from rlrun.data.host import upload, writable
+from rlrun.data.host import CPU, upload, writable
 from rlrun.errors import UsageError
 from rlrun.runs.memory import memory_limit
 
-CPU = torch.device("cpu")
 Purpose = Literal["replay buffer", "dataset"]
 _GROUPS = {"replay buffer": "algo", "dataset": "dataset"}  # where its settings are
 _UNLOAD_BYTES = 2**23

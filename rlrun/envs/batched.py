@@ -84,7 +84,7 @@ class BatchedEnv:
     ) -> None:
         """`render` lets the environments render. `fallback_limit` ends episodes only if nothing else would.
 
-        With `as_arrays`, a task that `steps_as_arrays` is stepped so, which is quicker for more than a few copies.
+        With `as_arrays`, a task that `steps_as_arrays` is stepped so, which is quicker but takes a C++ compiler.
         """
         self.id, self.num_envs = settings.id, num_envs
         self.closed = False

@@ -22,6 +22,7 @@ from rlrun.envs.observing import CHANGES, Observed
 from rlrun.envs.simulator import Simulator
 from rlrun.envs.workers import Workers
 from rlrun.errors import UsageError, require_extra, unknown
+from rlrun.native.compiler import CompilerError
 
 BRAX = "brax/"
 
@@ -53,17 +54,23 @@ def open_simulator(
     return Workers(build, count, workers, settings.worker_timeout_seconds) if workers else build(count)
 
 
-def steps_as_arrays(settings: EnvSettings) -> bool:
-    """Whether it is a plain classic-control task, whose steps as arrays are those of the installed Gymnasium."""
+def is_classic_control(settings: EnvSettings) -> bool:
+    """Whether it is one of Gymnasium's classic-control tasks, with no wrapper, pixels or workers."""
     if settings.id.startswith(BRAX) or settings.from_pixels or settings.workers or settings.listed("wrapper"):
         return False
     spec = _find_spec(settings)
-    if spec.entry_point not in DYNAMICS or spec.additional_wrappers or "render_mode" in spec.kwargs | settings.kwargs:
+    plain = not spec.additional_wrappers and "render_mode" not in spec.kwargs | settings.kwargs
+    return plain and spec.entry_point in DYNAMICS
+
+
+def steps_as_arrays(settings: EnvSettings) -> bool:
+    """Whether it `is_classic_control`, and its steps as arrays compile and are those of the installed Gymnasium."""
+    if not is_classic_control(settings):
         return False
     try:
         with contextlib.closing(_array_simulator(settings, 1)) as simulator:
             return simulator.matches_gymnasium()
-    except (AttributeError, KeyError):  # this Gymnasium names its classes or constants otherwise
+    except (CompilerError, AttributeError, KeyError):  # the last two, if this Gymnasium has other names
         return False
 
 

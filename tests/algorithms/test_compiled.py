@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from rlrun.native import compiler
 from rlrun.nn import adam, estimators
-from rlrun.nn.compile import cpu
 from tests.support.training import LEARNERS, OFFLINE, VARIANTS, cache_keys, interrupt, outcome, small, train, trainer
 
 NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
@@ -60,9 +60,9 @@ def test_an_edit_to_anything_that_an_update_calls_changes_its_key(monkeypatch):
 
     monkeypatch.setattr(estimators.td_target, "__code__", lost_bootstrap.__code__)
     seen.append(keys("dqn")[0])
-    monkeypatch.setattr(cpu, "compiler_version", lambda: "another")
+    monkeypatch.setattr(compiler, "compiler_version", lambda: "another")
     seen.append(keys("dqn")[0])
-    monkeypatch.setattr(cpu, "cpu_info", lambda: {"flags": "other"})
+    monkeypatch.setattr(compiler, "cpu_info", lambda: {"flags": "other"})
     seen.append(keys("dqn")[0])
     assert len(set(seen)) == len(seen)
 

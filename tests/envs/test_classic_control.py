@@ -11,6 +11,8 @@ from rlrun.envs.make import steps_as_arrays
 from rlrun.errors import RlrunError
 from tests.support.training import batched, toy
 
+pytestmark = pytest.mark.usefixtures("compiler")
+
 ENVS = 6
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rlrun.errors import UsageError
-from rlrun.nn.compile.cache import CompileCache
+from rlrun.native.cache import CompileCache
 
 CONTENT = bytes(range(256)) * 40
 

@@ -2,13 +2,6 @@
 
 import ctypes
 import functools
-import hashlib
-import json
-import logging
-import os
-import platform
-import shutil
-import subprocess
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -17,33 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlrun.nn.compile.cache import CompileCache
+from rlrun.native.compiler import CompilerError, library_key, load_library
 from rlrun.nn.compile.codegen import Code, generate
 from rlrun.nn.compile.tracing import NotCompilableError, Operation, Trace, View, leaves, mapped
-from rlrun.runs.provenance import cpu_info
 
-log = logging.getLogger(__name__)
-
-_LIBRARY, _SOURCE = "program.so", "program.cpp"
 # No flag reorders a sum or assumes that values are finite.
-_FLAGS = ["-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"]
-_FLAGS += ["-fno-strict-aliasing", "-shared", "-fPIC", "-pipe", "-w"]
+_FLAGS = ("-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing")
 
 # By key and thread. The seeds in a process share the code, and the scratch memory that is already in the CPU's caches.
 _loaded: dict[tuple[str, int], tuple[ctypes.CDLL, Tensor]] = {}
-
-
-def _compiler() -> str | None:
-    return shutil.which(os.environ.get("CXX") or ("clang++" if platform.system() == "Darwin" else "g++"))
-
-
-@functools.cache
-def compiler_version() -> str | None:
-    """The C++ compiler's version, or None if there is none."""
-    if (path := _compiler()) is None:
-        return None
-    done = subprocess.run([path, "--version"], capture_output=True, text=True)
-    return done.stdout.partition("\n")[0] if done.returncode == 0 else None
 
 
 def whole_source(code: Code) -> str:
@@ -51,28 +26,17 @@ def whole_source(code: Code) -> str:
 
 
 def cache_key(code: Code) -> str:
-    """It is made of the source itself, so whatever Python ran, an entry is never stale."""
-    cpu = cpu_info()
-    machine = [cpu.get(name) for name in ("model name", "cpu family", "model", "flags", "Features")]
-    identity = [whole_source(code), _FLAGS, compiler_version(), platform.machine(), platform.libc_ver(), machine]
-    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:40]
-
-
-def _build(name: str, code: Code, folder: Path) -> None:
-    log.info("Compiling %s. Later runs with these shapes reuse it.", name)
-    (folder / _SOURCE).write_text(whole_source(code), encoding="utf-8")
-    command = [_compiler() or "g++", *_FLAGS, _SOURCE, "-o", _LIBRARY]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        errors = (line for line in done.stderr.splitlines() if "error" in line)
-        raise NotCompilableError(next(errors, f"the C++ compiler ended with exit code {done.returncode}"))
+    return library_key(whole_source(code), _FLAGS)
 
 
 def _load(name: str, code: Code) -> tuple[ctypes.CDLL, Tensor]:
     key = (cache_key(code), threading.get_ident())
     if key not in _loaded or len(_loaded[key][1]) < code.scratch_bytes:
-        with CompileCache.from_environment().unpacked(key[0], functools.partial(_build, name, code)) as folder:
-            _loaded[key] = ctypes.CDLL(str(folder / _LIBRARY)), torch.empty(code.scratch_bytes, dtype=torch.uint8)
+        try:
+            library = load_library(name, whole_source(code), _FLAGS)
+        except CompilerError as error:
+            raise NotCompilableError(str(error)) from error
+        _loaded[key] = library, torch.empty(code.scratch_bytes, dtype=torch.uint8)
     return _loaded[key]
 
 

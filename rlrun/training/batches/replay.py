@@ -10,9 +10,9 @@ from torch import Tensor
 
 from rlrun.algorithms.settings import ReplaySettings
 from rlrun.data import frames
-from rlrun.data.host import upload, writable
+from rlrun.data.host import CPU, upload, writable
 from rlrun.data.samplers import PrioritizedSampler, Sampler, SliceSampler, UniformSampler, WithoutReplacementSampler
-from rlrun.data.storage import CPU, ListStorage, MemmapStorage, Storage, TensorStorage
+from rlrun.data.storage import ListStorage, MemmapStorage, Storage, TensorStorage
 from rlrun.errors import UsageError
 from rlrun.nn.estimators import n_step_window
 from rlrun.training.agent import Agent

@@ -16,7 +16,6 @@ from rlrun.training.rng import generator, seed_globals, separate_globals
 log = logging.getLogger(__name__)
 
 MAX_ENVS = 16
-_FEWEST_AS_ARRAYS = 4
 
 
 class CannotOpenError(UsageError):
@@ -71,7 +70,7 @@ def cut_warning(cut: int, episodes: int, max_steps: int) -> str:
 def _open(config: RunConfig, count: int) -> BatchedEnv:
     """`count` copies of the environment, or else one."""
     try:
-        as_arrays = config.compile is True and count >= _FEWEST_AS_ARRAYS
+        as_arrays = config.compile is True
         return BatchedEnv(
             config.env, count, evaluation_seeds(count), fallback_limit=config.eval.max_steps, as_arrays=as_arrays
         )

@@ -6,7 +6,7 @@ import torch
 
 from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError
-from rlrun.nn.compile.cpu import compiler_version
+from rlrun.native.compiler import compiler_version
 from rlrun.nn.compile.tracing import NotCompilableError
 from rlrun.training.core.trainer import BaseTrainer
 

@@ -14,7 +14,7 @@ from rlrun.config.compose import load_config
 from rlrun.config.dataset import DatasetSettings
 from rlrun.config.schema import RunConfig
 from rlrun.data.storage import require_room
-from rlrun.envs.make import steps_as_arrays
+from rlrun.envs.make import is_classic_control
 from rlrun.errors import RlrunError
 from rlrun.runs.metrics import EVAL_RETURN
 from rlrun.runs.redaction import redact
@@ -97,4 +97,4 @@ def _is_short(config: RunConfig, trainer: BaseTrainer) -> bool:
     work = sum(weight.numel() for weight in algorithm.parameters()) * algorithm.settings.batch_size
     per_action = _SECONDS_PER_SEARCH if algorithm.plans else _SECONDS_PER_CALL
     seconds = updates * (_SECONDS_PER_CALL + work / _WEIGHT_ROWS_PER_SECOND) + actions * per_action
-    return seconds < _SHORT_SECONDS and steps_as_arrays(config.env)
+    return seconds < _SHORT_SECONDS and is_classic_control(config.env)

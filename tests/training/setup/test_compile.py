@@ -2,7 +2,7 @@ import pytest
 
 from rlrun.config.compose import load_config
 from rlrun.errors import UsageError
-from rlrun.nn.compile import cpu
+from rlrun.native import compiler
 from rlrun.training.setup.compile import repays_compiling
 from tests.support.training import interrupt, small, train, trainer
 
@@ -10,9 +10,9 @@ from tests.support.training import interrupt, small, train, trainer
 @pytest.fixture
 def no_compiler(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    cpu.compiler_version.cache_clear()
+    compiler.compiler_version.cache_clear()
     yield
-    cpu.compiler_version.cache_clear()
+    compiler.compiler_version.cache_clear()
 
 
 def test_without_a_compiler_auto_runs_eagerly_and_true_is_refused(no_compiler, caplog):
