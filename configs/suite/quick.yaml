@@ -48,6 +48,10 @@ cases:
     train: [algo=redq, env=pendulum, train.frames=2000, eval.every=500, eval.episodes=24, algo.batch_size=64]
     floor: -700
 
+  mcts_cartpole:
+    train: [algo=mcts, env=cartpole, env.max_episode_steps=200, train.frames=100, eval.episodes=2]
+    floor: 100
+
   # Offline, on datasets that are made on demand. Pendulum's has a mean return of -934, and CartPole's of 45.
   "{matrix.algo}_offline_pendulum":
     train: ["algo={matrix.algo}", env=pendulum, train.updates=3000, eval.every=1000, eval.episodes=24]
@@ -64,10 +68,6 @@ cases:
     matrix:
       algo: [cql, iql]
     floor: 60
-
-  mcts_cartpole:
-    train: [algo=mcts, env=cartpole, env.max_episode_steps=200, train.frames=100, eval.episodes=2]
-    floor: 100
 
   # Probes of every algorithm that learns from its own actions. The slower ones have small networks.
   ppo_probes:
