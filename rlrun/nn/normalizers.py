@@ -40,7 +40,7 @@ class RewardNormalizer(nn.Module):
 
     def __init__(self, num_envs: int, gamma: float) -> None:
         super().__init__()
-        self.gamma = gamma
+        self.gamma = nn.Buffer(torch.tensor(gamma), persistent=False)  # an input of compiled code, not a constant
         self.moments = RunningMoments()
         self.carried = nn.Buffer(torch.zeros(num_envs))  # what the last step hands to the next
 
