@@ -18,6 +18,7 @@ from rlrun.release.verdict.confirmation import Confirmation, confirm
 from rlrun.release.verdict.more_scores import conclude_scores
 from rlrun.release.verdict.probes import conclude_probes
 from rlrun.release.verdict.protocol import Request, Runner
+from rlrun.release.verdict.rules import is_unchanged
 from rlrun.release.verdict.shifts import with_shifts
 from rlrun.release.verdict.slowdowns import Times, judge_times
 from rlrun.release.verdict.suspects import Against, Screening, find_suspects
@@ -52,7 +53,12 @@ class Evidence:
 
     @cached_property
     def times(self) -> Times:
-        return judge_times(_stored_times(self.scores.confirmation.screening), self.timed)
+        screening = self.scores.confirmation.screening
+        stored = _stored_times(screening)
+        # Runs in turn would time the same code against itself.
+        unchanged = {it.timing_pair for it in screening.matches if is_unchanged(it.old, it.new, it.comparison)}
+        times = judge_times({pair: it for pair, it in stored.items() if pair not in unchanged}, self.timed)
+        return times._replace(timings={pair: _as_unchanged(it) for pair, it in stored.items()} | times.timings)
 
 
 class Runs(NamedTuple):
@@ -158,3 +164,9 @@ def _stored_times(confirmed: Screening) -> dict[TimingPair, Timing]:
         moot = match.timing_pair in regressed and match.times.verdict != "same"
         screened[match.timing_pair] = replace(match.times, verdict="not_comparable") if moot else match.times
     return screened
+
+
+def _as_unchanged(stored: Timing) -> Timing:
+    if stored.verdict not in ("slower", "faster"):
+        return stored
+    return replace(stored, verdict="same", reason="The times differ, but the code, settings and packages do not.")

@@ -213,13 +213,17 @@ def first_look(old: CaseResult, new: CaseResult) -> tuple[Comparison, Effect | N
     effect = measure(old.trials, new.trials, new.criteria)
     if len(effect.new) < len(new.trials):
         return replace(with_figures(comparison, effect), verdict="incomplete"), None
-    unchanged = old.code.snapshot is not None and old.code.snapshot == new.code.snapshot and not changes
-    if identical(old.trials, new.trials, unchanged):
+    if identical(old.trials, new.trials, is_unchanged(old, new, comparison)):
         pairs = paired_trials(old.trials, new.trials)
         effect = measure([it for it, _ in pairs], [it for _, it in pairs], new.criteria)
         return replace(with_figures(comparison, effect), verdict="identical", drop=0.0, bound=0.0, p=None), None
     steps, divergence = different_final_steps(old.trials, new.trials), curve_divergence(old.trials, new.trials)
     return not_regressed(replace(comparison, final_steps=steps, parting=divergence), effect), effect
+
+
+def is_unchanged(old: CaseResult, new: CaseResult, comparison: Comparison) -> bool:
+    """Whether both releases have the same files, settings and packages."""
+    return old.code.snapshot is not None and old.code.snapshot == new.code.snapshot and not comparison.changes
 
 
 def _obstacle(old: CaseResult, new: CaseResult, comparison: Comparison) -> str | None:

@@ -5,7 +5,7 @@ from rlrun.release.verdict import timing
 from rlrun.release.verdict.decision import judge
 from rlrun.release.verdict.slowdowns import judge_times
 from rlrun.release.verdict.stored import compare
-from tests.support.releases import World, lost, noisy, with_trials
+from tests.support.releases import World, lost, noisy, with_case, with_trials
 
 
 def timed(recorded, interleaved=None):
@@ -39,6 +39,16 @@ def test_under_a_second_counts_only_in_compiled_runs(compiled, verdict):
     stored = {pair: timing.from_records(old, new)}
     timed = {pair: timing.TimedRuns(old.trials * 3, new.trials * 3)} if judge_times(stored, {}).wanted else {}
     assert judge_times(stored, timed).timings[pair].verdict == verdict
+
+
+@pytest.mark.parametrize(("snapshot", "verdict"), [("one", "same"), ("other", "slower")])
+def test_code_is_not_timed_against_itself(snapshot, verdict):
+    world = timed((10, 13))
+    old, new = (
+        with_case(world.screened(tag), "a", code=Revision(tag=tag, snapshot=name))
+        for tag, name in (("v1", "one"), ("v2", snapshot))
+    )
+    assert (judge(new, old, world).cases["a"].time_verdict, bool(world.timed)) == (verdict, verdict == "slower")
 
 
 def test_a_busy_machine_is_no_slowdown_and_an_idle_one_no_gain():
