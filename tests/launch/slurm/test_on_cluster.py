@@ -279,6 +279,15 @@ def test_a_sweep_with_the_default_resources_returns_at_once_and_is_followed_late
     assert json.loads(Path("runs/sweep/seed=1/run.json").read_text())["commit"] == commit
 
 
+def test_batched_seeds_are_one_job_and_each_has_its_own_result(compiler):
+    batched = ["launcher.batch_seeds=3", "compile=true", "device=cpu"]
+    rlrun("train", "-m", "seed=0,1,2", *TINY_RUN, *batched, "--partition", "gpu", "run_dir=runs/sweep")
+    runs = json.loads(rlrun("status", "--wait", "--json", "runs/sweep").stdout)["runs"]
+    assert [(run["state"], run["slurm_id"]) for run in runs] == [("finished", runs[0]["slurm_id"])] * 3
+    results = [RunFolder(Path(f"runs/sweep/seed={seed}")).result() for seed in range(3)]
+    assert [it.batched for it in results] == [3, 3, 3] and len({it.fingerprint for it in results}) == 3
+
+
 def test_the_sbatch_entry_point_checks_a_release(cluster, tmp_path, monkeypatch):
     library = Library(tmp_path)
     library.commit("v1")
