@@ -85,7 +85,7 @@ class Observed(Simulator):
     """`inner`, with other observations. A stack depends on its episode alone, so replaying that restores it."""
 
     def __init__(self, inner: Simulator, listed: Sequence[TransformSpec], from_pixels: bool) -> None:
-        self._inner, self._from_pixels = inner, from_pixels
+        self.inner, self._from_pixels = inner, from_pixels
         if from_pixels and not inner.description.renders:
             raise UsageError("env.from_pixels=true, but the environment has no rgb_array render mode.")
         observations, self._changes = changes_of(inner.description.observations, listed, from_pixels)
@@ -94,51 +94,51 @@ class Observed(Simulator):
 
     def use_arrays(self, arrays: Arrays) -> None:
         """`inner` keeps its own observations, and shares every other field."""
-        self.arrays, raw = arrays, self._inner.arrays
-        self._inner.use_arrays(
+        self.arrays, raw = arrays, self.inner.arrays
+        self.inner.use_arrays(
             dataclasses.replace(arrays, observation=raw.observation, next_observation=raw.next_observation)
         )
 
     def _observe(self, raw: NDArray[Any], index: int, first: bool) -> NDArray[Any]:
-        observation = np.moveaxis(self._inner.render(index), 2, 0) if self._from_pixels else raw[index]
+        observation = np.moveaxis(self.inner.render(index), 2, 0) if self._from_pixels else raw[index]
         for change in self._changes:
             observation = change(observation, index, first)
         return observation
 
     def reset(self, indices: Sequence[int], seeds: Sequence[int]) -> None:
-        self._inner.reset(indices, seeds)
+        self.inner.reset(indices, seeds)
         for index in indices:
-            self.arrays.observation[index] = self._observe(self._inner.arrays.observation, index, first=True)
+            self.arrays.observation[index] = self._observe(self.inner.arrays.observation, index, first=True)
 
     def foresee(self, next_seed: Callable[[int], int]) -> None:
-        self._inner.foresee(next_seed)
+        self.inner.foresee(next_seed)
 
     def warm_up(self) -> None:
-        self._inner.warm_up()
+        self.inner.warm_up()
 
     def send(self) -> None:
-        self._inner.send()
+        self.inner.send()
 
     def step(self) -> list[int]:
-        ended, observed, raw = self._inner.step(), self.arrays.next_observation, self._inner.arrays.next_observation
+        ended, observed, raw = self.inner.step(), self.arrays.next_observation, self.inner.arrays.next_observation
         for index in range(len(observed)):
             observed[index] = self._observe(raw, index, first=False)
         return ended
 
     def render(self, index: int) -> NDArray[Any]:
-        return self._inner.render(index)
+        return self.inner.render(index)
 
     def save(self) -> list[bytes]:
-        return self._inner.save()
+        return self.inner.save()
 
     def native(self) -> Native | None:
-        return self._inner.native()
+        return self.inner.native()
 
     def doubts(self) -> list[str]:
-        return self._inner.doubts()
+        return self.inner.doubts()
 
     def attributes(self) -> list[dict[str, str]]:
-        return self._inner.attributes()
+        return self.inner.attributes()
 
     def close(self) -> None:
-        self._inner.close()
+        self.inner.close()

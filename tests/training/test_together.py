@@ -53,6 +53,12 @@ def test_a_seed_gets_the_same_bits_as_alone(algo, caplog):
     assert folder(5).log_file.read_text().count("Training ") == 1
 
 
+def test_seeds_with_changed_observations_train_together():
+    overrides = small("dqn", "compile=true", "env.transforms=[{frame_stack:2}]")
+    assert together(overrides, [0, 1])[1].batched == 2
+    assert_as_alone(overrides, 1)
+
+
 def test_seeds_resume_exactly_alone_or_with_others_at_any_step():
     def stop_at_200(run, row):
         if row["frames"] >= 200:

@@ -10,6 +10,7 @@ import torch
 from rlrun.config.schema import EnvSettings
 from rlrun.envs.adapters.classic_control import ClassicControlSimulator
 from rlrun.envs.batched import BatchedEnv, EnvState, training_seeds
+from rlrun.envs.observing import Observed
 from rlrun.errors import RlrunError
 from rlrun.training.core.actor import Actor
 from rlrun.training.core.collector import Collector
@@ -37,9 +38,10 @@ class JointCollector:
         self._rows = [slice(start, start + width) for start in range(0, env.num_envs, width)]
         if problem := env.restore(_joined([trainer.env_state() for trainer in trainers])):
             raise RlrunError(f"The seeds' episodes cannot be stepped together: {problem}.")
-        assert isinstance(env.simulator, ClassicControlSimulator)
+        simulator = env.simulator.inner if isinstance(env.simulator, Observed) else env.simulator
+        assert isinstance(simulator, ClassicControlSimulator)
         self._errors: dict[int, Exception] = {}
-        env.simulator.errors = self._errors
+        simulator.errors = self._errors
         actor = Actor([trainer.agent for trainer in trainers], env, explore=True)
         actor.accelerate()
         self._joint = Collector(trainers[0].agent, env, trainers[0].collector.rng, actor)
