@@ -17,7 +17,7 @@ NO_COMPILER = "there is no C++ compiler (install g++, or set CXX)"
 # What compiling saves and costs, roughly, on one core.
 _SECONDS_SAVED_PER_UPDATE = 2e-3
 _SECONDS_SAVED_PER_ACTION = 70e-6
-_SECONDS_TO_COMPILE = 1  # about 3 for the first seed of a setting, and 0.3 from the cache
+_SECONDS_TO_COMPILE = 1  # about 3 for the first seed of a setting, but the others find it in the cache
 
 
 def check_compiler(config: RunConfig, device: torch.device) -> None:
