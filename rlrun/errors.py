@@ -11,6 +11,7 @@ EXTRAS = {
     "mujoco": "mujoco",
     "box2d": "Box2D",
     "brax": "brax",
+    "brax-cuda": "jax_cuda13_plugin",
     "atari": "ale_py",
     "offline": "huggingface_hub",
     "bench": "pytest_benchmark",

@@ -11,6 +11,7 @@ for name in [name for name in os.environ if name.startswith(("WANDB_", "RLRUN_",
     del os.environ[name]
 os.environ["SLURM_CONF"] = "/nonexistent/slurm.conf"  # keeps tests away from a real cluster
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"  # the second stands in for a GPU
 os.environ["HF_HUB_OFFLINE"] = "1"  # Minari's downloads
 os.environ.update(GIT_AUTHOR_NAME="test", GIT_AUTHOR_EMAIL="test@example.invalid")
 os.environ.update(GIT_COMMITTER_NAME="test", GIT_COMMITTER_EMAIL="test@example.invalid")
@@ -35,3 +36,21 @@ def compiler():
 
     if not compiler_version():
         lacking("no C++ compiler")
+
+
+@pytest.fixture
+def stand_in():
+    from tests.support.stand_in_gpu import stand_in_gpu
+
+    with stand_in_gpu() as device:
+        yield device
+
+
+@pytest.fixture
+def gpu(request):
+    """The machine's own, or else the stand-in."""
+    import torch
+
+    from tests.support.stand_in_gpu import RealGpu
+
+    return RealGpu() if torch.cuda.is_available() else request.getfixturevalue("stand_in")

@@ -14,7 +14,7 @@ from rlrun.config.schema import RunConfig
 from rlrun.digest import json_digest
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.launch.jobs.job import Job, split_overrides
-from rlrun.launch.jobs.resources import run_resources
+from rlrun.launch.jobs.resources import on_device, own_resources
 from rlrun.launch.snapshot.freeze import take_snapshot
 from rlrun.probes.options import ENV_ID, ProbeOptions
 from rlrun.probes.runner import Learner, probe_learners
@@ -70,9 +70,11 @@ def _training(options: ProbeOptions, config: RunConfig, own: Sequence[str], conf
     needs = None if algorithm.for_discrete else algorithm.needs
     options = claimed_options(options, config.to_dict(), needs, algorithm.plans)
     snapshot = take_snapshot(Path.cwd(), config_dirs=config_dirs, limit_mb=config.launcher.snapshot_mb)
-    command, launcher = train_command(own, snapshot.config_dirs, sys.executable), run_resources(config, usable_cores())
+    command = train_command(own, snapshot.config_dirs, sys.executable)
+    launcher, device = on_device(own_resources(config, usable_cores()), config.device)
     folder = _folder(config, snapshot.id, command)
-    return Learner(Job(name="probe", folder=folder, command=command, snapshot=snapshot, launcher=launcher), options)
+    job = Job(name="probe", folder=folder, command=command, snapshot=snapshot, launcher=launcher, device=device)
+    return Learner(job, options)
 
 
 def _script(options: ProbeOptions, config: RunConfig, script: Sequence[str]) -> Learner:

@@ -11,6 +11,7 @@ from rlrun.config.checking import NonNegative, NonNegativeInt, Positive, Positiv
 MAX_BATCH_SEEDS = 128  # each holds several files open
 # rlrun finds, signals and restarts its jobs through these.
 _OWN_OPTIONS = {"array", "job-name", "output", "error", "open-mode", "signal", "no-requeue", "wrap", "wait", "clusters"}
+GPU_OPTIONS = ("gres", "gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task", "tres-per-task")
 
 
 def _one_line(text: str) -> str:
@@ -55,3 +56,22 @@ class LauncherSettings:
                 raise ValueError(f"launcher.sbatch: {option!r} should be a long option's name, such as mail-type.")
             if option.replace("_", "-") in _OWN_OPTIONS:
                 raise ValueError(f"launcher.sbatch cannot set {option!r}: rlrun depends on it.")
+
+    @property
+    def sbatch_options(self) -> dict[str, bool | int | float | str]:
+        """`sbatch`, by the names that sbatch knows. False turns off an option that a variable of the shell sets."""
+        return {option.replace("_", "-"): value for option, value in self.sbatch.items()}
+
+    @property
+    def names_gpus(self) -> bool:
+        """Whether an sbatch option takes the place of `gpus`."""
+        return any(names_gpus(option, value) for option, value in self.sbatch_options.items())
+
+    @property
+    def asks_for_gpus(self) -> bool:
+        return self.gpus > 0 or (self.name == "slurm" and self.names_gpus)
+
+
+def names_gpus(option: str, value: object) -> bool:
+    """A `gres` may be for something else, such as a local disk."""
+    return option in GPU_OPTIONS and value is not False and "gpu" in f"{option}={value}"

@@ -18,11 +18,14 @@ from rlrun.errors import UsageError
 
 MAX_SWEEP_RUNS = 100_000
 
+_SBATCH = "launcher.sbatch."
+_SBATCH_LISTS = ("dependency", "exclude", "licenses", "mail-type", "nodelist", "prefer", "reservation", "export")
 # Hydra would read `release=1.10` as the number 1.1, and refuse a path with a space or an accent.
 TEXT_KEYS = frozenset(
     {"run_dir", "release", "case", "env.id", "dataset.id", "dataset.hash", "dataset.storage_dir"}
     | {f"logger.{key}" for key in ("project", "entity", "group")}
-    | {f"launcher.{key}" for key in ("partition", "account", "qos", "constraint")}
+    | {f"launcher.{key}" for key in ("partition", "cpu_partition", "account", "qos", "constraint")}
+    | {f"launcher.sbatch.{key}" for option in _SBATCH_LISTS for key in (option, option.replace("-", "_"))}
 )
 
 
@@ -54,9 +57,11 @@ class Assignment:
     def value(self) -> Any:
         """The one value that this assigns."""
         if self.key in TEXT_KEYS:
+            if self.key.startswith(_SBATCH) and self.text == "false":
+                return False
             return None if self.text == "null" else _unquote(self.text)
         parsed = self._by_hydra()
-        if parsed is None:
+        if parsed is None or (parsed.is_sweep_override() and self.key.startswith(_SBATCH)):  # gres=gpu:1,disk:10
             return self.text
         if parsed.is_sweep_override():
             raise UsageError(f"{self} has several values. Sweep over them with -m, or write a list as [a,b].")
@@ -133,7 +138,7 @@ def expand_sweep(arguments: Sequence[str], options_of: Callable[[str], list[str]
 
 def value_override(key: str, value: Any) -> str:
     """The argument that sets `key` to a Python value."""
-    if key in TEXT_KEYS and value is not None:
+    if key in TEXT_KEYS and value is not None and value is not False:
         return text_override(key, str(value))
     total = Extent(values=0)
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -60,11 +61,20 @@ def read_config(path: Path) -> tuple[str, DictConfig | ListConfig]:
     if excess := reference_excess(text):
         raise UsageError(f"{path} {excess}")
     try:
-        return text, OmegaConf.load(io.StringIO(text))
+        return text, OmegaConf.load(io.StringIO(_with_times_quoted(text)))
     except yaml.MarkedYAMLError as error:
         raise syntax_error(path, text, error) from None
     except (OSError, ValueError) as error:  # a lone number, or one of thousands of digits
         raise UsageError(f"{path} should hold `key: value` lines: {str(error).splitlines()[0]}.") from None
+
+
+def _with_times_quoted(text: str) -> str:
+    """YAML 1.1 reads 1:00:00 as the number 3600, which sbatch would take for minutes."""
+    scalars = [it for it in yaml.scan(text, yaml.SafeLoader) if isinstance(it, yaml.ScalarToken) and it.plain]
+    for scalar in reversed(scalars):
+        if re.fullmatch(r"\d+(:\d\d?)+", scalar.value):
+            text = f'{text[: scalar.start_mark.index]}"{scalar.value}"{text[scalar.end_mark.index :]}'
+    return text
 
 
 def search_path(folders: tuple[Path, ...]) -> str:

@@ -12,8 +12,8 @@ import torch
 from tensordict import NestedKey, TensorDict, TensorDictBase
 from torch import Tensor
 
-from rlrun.data.host import CPU, upload, writable
 from rlrun.errors import UsageError
+from rlrun.host import CPU, upload, writable
 from rlrun.runs.memory import memory_limit
 
 Purpose = Literal["replay buffer", "dataset"]
@@ -62,8 +62,8 @@ class Storage(ABC):
             self.written += count
 
     def feeder(self, source: TensorDictBase) -> Callable[[], None]:
-        """A function that appends what `source`, a TensorDict on the CPU that its owner refills, holds by then."""
-        return lambda: self.extend(source)
+        """A function that appends what `source`, a TensorDict that its owner refills, holds by then."""
+        return lambda: self.extend(source.to(CPU))
 
     @abstractmethod
     def reserve(self, example: TensorDictBase) -> None:
@@ -119,7 +119,7 @@ class TensorStorage(Storage):
             self.columns[key][start : start + len(column)] = column.detach()
 
     def feeder(self, source: TensorDictBase) -> Callable[[], None]:
-        pairs = [(writable(self.columns[key]), column.numpy()) for key, column in _entries(source).items()]
+        pairs = [(writable(self.columns[key]), writable(column)) for key, column in _entries(source).items()]
         count, capacity, device = len(source), self.capacity, self.device
 
         def feed() -> None:
@@ -203,7 +203,7 @@ class ListStorage(Storage):
     def reserve(self, example: TensorDictBase) -> None:
         self.reserved_bytes = (bytes_per_row(example) + self._OVERHEAD * len(_entries(example))) * self.capacity
         require_room(self.reserved_bytes, memory_limit(), "this machine or job")
-        self.put(0, example[:1])
+        self.put(0, example[:1].to(CPU))
 
     def put(self, start: int, rows: Sequence[Any]) -> None:
         if isinstance(rows, TensorDictBase | Tensor):  # one copy, of which each row is a view

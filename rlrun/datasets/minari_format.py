@@ -5,12 +5,11 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import filelock
 import h5py
 import minari
 import numpy as np
@@ -25,6 +24,7 @@ from rlrun.digest import digest
 from rlrun.envs.simulator import Native
 from rlrun.errors import RlrunError, UsageError
 from rlrun.runs.files import write_text
+from rlrun.runs.locks import exclusive
 
 FORMAT = 1  # of what rlrun adds to the metadata
 _EPISODES_PER_OPENING = 256  # HDF5's caches grow for as long as a file is open
@@ -66,10 +66,10 @@ def _scratch(dataset_id: str) -> Path:
 def sole_writer(dataset_id: str) -> Iterator[None]:
     """Wait for any other process that makes this dataset, and clear up after one that was killed."""
     scratch, target = _scratch(dataset_id), minari_folder(dataset_id)
-    lock = filelock.FileLock(scratch.with_suffix(".lock"))
+    lock = ExitStack()
     try:
         scratch.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        lock.enter_context(exclusive(scratch.with_suffix(".lock")))
     except OSError as error:
         raise UsageError(
             f"Cannot write to {scratch.parent}: {error.strerror}. Set {ROOT_VARIABLE} to another folder."
@@ -85,7 +85,7 @@ def sole_writer(dataset_id: str) -> Iterator[None]:
         yield
     finally:
         clear()
-        lock.release()
+        lock.close()
 
 
 def write_dataset(

@@ -17,8 +17,9 @@ from rlrun.diff.recording import read_coverage, read_recording
 from rlrun.diff.result import CaseDiff
 from rlrun.diff.verdict import Procedure
 from rlrun.diff.watcher import KEPT_FOLDER, RECORDING_FOLDER, Order, Run
+from rlrun.launch.jobs.exit_status import gave_answer
 from rlrun.launch.jobs.job import VIEW, Job
-from rlrun.launch.jobs.state import FAILED, JobStatus, log_tail
+from rlrun.launch.jobs.state import JobStatus, log_tail
 from rlrun.launch.launcher import Display, run_jobs
 from rlrun.launch.snapshot.freeze import freeze_runner
 from rlrun.launch.watch.job import script_trouble, watched
@@ -90,7 +91,7 @@ def carry_out(
         for key, runs in list(wanted.items()):
             (sides, procedure), ended = procedures[key], [(run, next(statuses)) for run in runs]
             try:
-                if lost := next((it for _, it in ended if it.state not in ("finished", *FAILED)), None):
+                if lost := next((it for _, it in ended if not gave_answer(it)), None):
                     reason = f"A job is {lost.state}: {lost.cause}. Repeat the command to run it again."
                     results[key] = CaseDiff(verdict="inconclusive", reason=reason)
                 else:

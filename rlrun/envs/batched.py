@@ -17,6 +17,7 @@ from rlrun.envs.checks import non_finite
 from rlrun.envs.make import open_simulator
 from rlrun.envs.simulator import ARRAY_SPECS
 from rlrun.errors import UsageError
+from rlrun.host import CPU, moved, upload
 from rlrun.runs.seeds import derive_seed
 
 log = logging.getLogger(__name__)
@@ -81,10 +82,12 @@ class BatchedEnv:
         isolated: bool = False,
         fallback_limit: int | None = None,
         as_arrays: bool = False,
+        gpu: torch.device | None = None,
     ) -> None:
         """`render` lets the environments render. `fallback_limit` ends episodes only if nothing else would.
 
         With `as_arrays`, a task that `steps_as_arrays` is stepped so, which is quicker but takes a C++ compiler.
+        Brax simulates on a `gpu`, and `transition` is then there too, unless a transform changes observations.
         """
         self.id, self.num_envs = settings.id, num_envs
         self.closed = False
@@ -92,7 +95,9 @@ class BatchedEnv:
         self.finished: list[EpisodeStats] = []  # for the caller to empty
         self.cut: list[int] = []  # the environments whose episode `fallback_limit` ended; for the caller to empty
         self.lost: list[int] = []  # the environments whose episode the last `restore` had to give up
-        self.simulator = open_simulator(settings, num_envs, render=render, isolated=isolated, as_arrays=as_arrays)
+        self.simulator = open_simulator(
+            settings, num_envs, render=render, isolated=isolated, as_arrays=as_arrays, gpu=gpu
+        )
         self.description = description = self.simulator.description
         self.observations, self.actions = description.observations, description.actions
 
@@ -101,7 +106,12 @@ class BatchedEnv:
         columns = {spec.key: getattr(arrays, name) for name, spec in ARRAY_SPECS.items()}
         columns["next", "reward"] = self._reward
         # The tensors share the arrays' memory: writing an element through NumPy costs a tenth as much.
-        self.transition = TensorDict({key: torch.from_numpy(array) for key, array in columns.items()}, [num_envs])
+        tensors = {key: torch.as_tensor(array) for key, array in columns.items()}
+        self.device = tensors["action",].device
+        self.transition = TensorDict({key: it.to(self.device) for key, it in tensors.items()}, [num_envs])
+        # Episodes are counted on the host, so on a GPU rewards and ends are copies of the host's.
+        self._copies = [(self.transition[key], it) for key, it in tensors.items() if it.device != self.device]
+        self._action_now: Callable[[], Any] = self.transition["action"].clone if self._copies else arrays.action.tobytes
         # Each present value with its successor. Copying between flat memoryviews is quicker than NumPy's assignment.
         flat = {key: array.reshape(-1).data for key, array in columns.items()}
         self._carried = [(flat[key], flat["next", *key]) for key in flat if ("next", *key) in flat]
@@ -119,7 +129,7 @@ class BatchedEnv:
         self._begun = [0] * num_envs
         self._returns = [0.0] * num_envs
         self._ended: list[int] = []
-        self._log: deque[bytes] = deque(maxlen=min(MAX_REPLAYED_STEPS, MAX_REPLAYED_BYTES // arrays.action.nbytes))
+        self._log: deque[Any] = deque(maxlen=min(MAX_REPLAYED_STEPS, MAX_REPLAYED_BYTES // arrays.action.nbytes))
         self.simulator.foresee(lambda index: seeds(index, self._begun[index]))
         try:
             self._begin(list(range(num_envs)))
@@ -151,13 +161,15 @@ class BatchedEnv:
 
     def step(self) -> None:
         self._simulate()
+        for copy, on_host in self._copies:
+            copy.copy_(moved(on_host, self.device))
         for transform in self.transforms:
             transform.on_step(self)
 
     def checked_step(self) -> None:
         """`step`, refusing NaN and infinity, which a greedy policy would turn into an ordinary action."""
         self.step()
-        if problem := non_finite(self._arrays.observation, self._reward):
+        if problem := non_finite(upload(self._arrays.observation, CPU), self._reward):
             raise UsageError(f"{self.id}: {problem}")
 
     def ending_episodes(self) -> list[EpisodeStats]:
@@ -205,7 +217,7 @@ class BatchedEnv:
 
     def _simulate(self) -> None:
         arrays = self._arrays
-        self._log.append(arrays.action.tobytes())
+        self._log.append(self._action_now())
         self._ended = self.simulator.step()
         self._clock += 1
         self._returns = list(map(operator.add, self._returns, arrays.reward.tolist()))  # NumPy takes longer on a few
@@ -237,7 +249,10 @@ class BatchedEnv:
     def state(self) -> EnvState:
         """Each environment's present episode. Call it between `advance` and `step`."""
         action = self._arrays.action
-        actions = np.frombuffer(b"".join(self._log), action.dtype).reshape(-1, *action.shape)
+        if self._copies:
+            actions = torch.stack([torch.as_tensor(action), *self._log])[1:].cpu().numpy()
+        else:
+            actions = np.frombuffer(b"".join(self._log), action.dtype).reshape(-1, *action.shape)
         episodes = [
             {"begun": self._begun[index], "outcome": self._outcome(index), "attributes": attributes}
             for index, attributes in enumerate(self.simulator.attributes())
@@ -270,7 +285,7 @@ class BatchedEnv:
             starts.setdefault(len(actions) - length, []).append(index)
         self._restart(list(range(self.num_envs)))
         for done, action in enumerate(actions, 1):
-            self._arrays.action[...] = action
+            self._arrays.action[...] = upload(action, self.device)
             self._simulate()
             for present, successor in self._carried:
                 present[:] = successor
@@ -279,5 +294,7 @@ class BatchedEnv:
         self._ended = []
 
     def _outcome(self, index: int) -> list[Any]:
-        observed = hashlib.blake2b(self._arrays.observation[index].tobytes(), digest_size=12).hexdigest()
+        observed = hashlib.blake2b(
+            upload(self._arrays.observation[index, ...], CPU).tobytes(), digest_size=12
+        ).hexdigest()
         return [self._clock - self._started.item(index), self._returns[index].hex(), observed]

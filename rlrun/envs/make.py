@@ -8,7 +8,7 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
@@ -23,6 +23,9 @@ from rlrun.envs.simulator import Simulator
 from rlrun.envs.workers import Workers
 from rlrun.errors import UsageError, require_extra, unknown
 from rlrun.native.compiler import CompilerError
+
+if TYPE_CHECKING:
+    import torch
 
 BRAX = "brax/"
 
@@ -44,12 +47,21 @@ def import_user_object(path: str, key: str) -> Any:
 
 
 def open_simulator(
-    settings: EnvSettings, count: int, *, render: bool = False, isolated: bool = False, as_arrays: bool = False
+    settings: EnvSettings,
+    count: int,
+    *,
+    render: bool = False,
+    isolated: bool = False,
+    as_arrays: bool = False,
+    gpu: "torch.device | None" = None,
 ) -> Simulator:
-    """With `isolated` it runs in a worker whatever `env.workers` says, so that its crash is only an exception."""
+    """With `isolated` it runs in a worker whatever `env.workers` says, so that its crash is only an exception.
+
+    Only Brax can use a `gpu`.
+    """
     if as_arrays and steps_as_arrays(settings):
         return _build(functools.partial(_array_simulator, settings), settings, count)
-    build = functools.partial(_build, _adapter(settings, render or settings.from_pixels), settings)
+    build = functools.partial(_build, _adapter(settings, render or settings.from_pixels, gpu), settings)
     workers = min(max(settings.workers, isolated), count)
     return Workers(build, count, workers, settings.worker_timeout_seconds) if workers else build(count)
 
@@ -99,7 +111,7 @@ def _build(adapter: Callable[[int], Simulator], settings: EnvSettings, count: in
         raise
 
 
-def _adapter(settings: EnvSettings, render: bool) -> Callable[[int], Simulator]:
+def _adapter(settings: EnvSettings, render: bool, gpu: "torch.device | None" = None) -> Callable[[int], Simulator]:
     wrappers = [_wrapper(each) for each in settings.listed("wrapper")]
     spec = None if settings.id.startswith(BRAX) else _find_spec(settings)
     if spec is not None and (settings.spec or "ale_py" not in str(spec.entry_point)):
@@ -115,7 +127,8 @@ def _adapter(settings: EnvSettings, render: bool) -> Callable[[int], Simulator]:
         raise UsageError(f"env.workers={settings.workers}: Brax steps its whole batch in one call. Use env.workers=0.")
     from rlrun.envs.adapters.brax import BraxSimulator
 
-    return functools.partial(BraxSimulator, settings, settings.id.removeprefix(BRAX))
+    stays = not (settings.listed(*CHANGES) or settings.from_pixels)  # those are worked out in NumPy
+    return functools.partial(BraxSimulator, settings, settings.id.removeprefix(BRAX), gpu=gpu, stays=stays)
 
 
 def _wrapper(listed: TransformSpec) -> Wrapper:

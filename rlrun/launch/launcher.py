@@ -142,7 +142,7 @@ class Submission:
             time.sleep(max(0.0, self._next_look - time.monotonic()))
 
     def _watch(self) -> None:
-        self._look(list(self._watched))
+        self._look(self._patience.due([self.statuses[folder] for folder in self._watched]))
         watched = [self.statuses[folder] for folder in self._watched]
         self._next_look = time.monotonic() + self._patience.pause(watched)
         if not self._patience.is_over(watched):

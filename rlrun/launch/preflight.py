@@ -29,6 +29,7 @@ class Checked:
     offline: bool = False  # whether it learns from a dataset
     batching_pays: bool | None = None  # whether its seeds should share a process. None if they cannot
     trains_singly: str | None = None  # why seeds that share a process would take turns
+    device: str | None = None  # where it will train, if that is known
 
 
 class PreflightError(UsageError):
@@ -68,6 +69,7 @@ def preflight(
             bool(run.get("offline")),
             run.get("batching_pays"),
             run.get("trains_singly"),
+            run.get("device"),
         )
         for run in answers
     ]

@@ -10,9 +10,9 @@ from rlrun.config.dataset import is_file_name
 from rlrun.config.overrides import text_override
 from rlrun.digest import digest, json_digest
 from rlrun.errors import UsageError
-from rlrun.launch.jobs.group import processes
+from rlrun.launch.jobs.group import batching, processes
 from rlrun.launch.jobs.job import Job, training_job
-from rlrun.launch.jobs.resources import run_resources
+from rlrun.launch.jobs.resources import on_device, own_resources
 from rlrun.launch.jobs.state import JOB_FILE, STATE_FILE
 from rlrun.launch.preflight import Checked, preflight
 from rlrun.launch.snapshot.freeze import take_snapshot
@@ -33,7 +33,7 @@ def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: 
     for name, run in zip(names, runs, strict=True):
         try:
             configs.append(load_config(run, config_dirs))
-            launchers.append(run_resources(configs[-1], usable_cores()))
+            launchers.append(own_resources(configs[-1], usable_cores()))
         except UsageError as error:
             problems[name] = str(error)
     _refuse(problems, len(runs))
@@ -48,14 +48,17 @@ def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: 
     default = fresh_path("sweep" if multirun else first.case_name)
     root = Path(first.run_dir).expanduser().absolute() if first.run_dir else default
     jobs = []
-    for name, run, config, launcher in zip(names, runs, configs, launchers, strict=True):
+    for name, run, config, asked, answer in zip(names, runs, configs, launchers, answers, strict=True):
+        launcher, device = on_device(asked, answer.device or config.device)
+        if multirun and answer.batching_pays and device != "cpu" and answer.device:
+            launcher = batching(launcher)
         own = [override for override in run if not override.lstrip("+").startswith("run_dir=")]
         folder = root / folder_name(name) if multirun else root
         job = training_job(name or config.case_name, folder, own, snapshot, launcher)
         group = json_digest(
             [str(root), *(override for override in own if not override.lstrip("+").startswith("seed="))]
         )
-        jobs.append(dataclasses.replace(job, group=group))
+        jobs.append(dataclasses.replace(job, group=group, device=device))
         _refuse_other_run(jobs[-1])
     _warn_of_turns(jobs, answers)
     return root, jobs

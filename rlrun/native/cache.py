@@ -15,10 +15,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import filelock
-
 from rlrun.runs.cache import cache_folder, cache_limit_bytes
 from rlrun.runs.files import replacing
+from rlrun.runs.locks import exclusive
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +52,9 @@ class CompileCache:
     @contextlib.contextmanager
     def _lock(self, key: str) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            with contextlib.suppress(OSError, NotImplementedError):  # a timeout is an OSError too
+            with contextlib.suppress(OSError):  # a timeout is an OSError too
                 self.folder.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(filelock.FileLock(self.folder / f"{key}.lock", timeout=_LOCK_SECONDS))
+                stack.enter_context(exclusive(self.folder / f"{key}.lock", _LOCK_SECONDS))
             yield
 
     def _store(self, entry: Path, files: Path) -> None:

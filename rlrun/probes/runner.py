@@ -10,8 +10,9 @@ from typing import TypeVar
 
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
+from rlrun.launch.jobs.exit_status import gave_answer
 from rlrun.launch.jobs.job import OUT, Job, fill
-from rlrun.launch.jobs.state import FAILED, JobStatus, log_tail
+from rlrun.launch.jobs.state import JobStatus, log_tail
 from rlrun.launch.launcher import Display, run_jobs
 from rlrun.launch.snapshot.freeze import freeze_runner
 from rlrun.launch.watch.job import script_trouble, watched
@@ -114,7 +115,7 @@ def _attempt(probe: Probe, statuses: Sequence[JobStatus], shown: Callable[[Path]
     traces, ended_early = [], False
     spent = Attempt(Reading("slow", ""), runs=len(statuses), seconds=sum(status.seconds for status in statuses))
     for index, status in enumerate(statuses):
-        if status.state not in ("finished", *FAILED):
+        if not gave_answer(status):
             text = f"A job is {status.state}: {status.cause}. Repeat the command to run it again."
             return replace(spent, reading=Reading("slow", text), trouble="lost")
         trace = read_trace(status.out / TRACE_FOLDER, probe.task(index).action_size)[: probe.budget]

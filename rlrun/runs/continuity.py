@@ -15,7 +15,7 @@ from rlrun.runs.folder import RunFolder
 from rlrun.runs.redaction import MASK
 
 _PACKAGE = Path(__file__).parent.parent
-_TRAINING_CODE = ("algorithms", "data", "datasets", "envs", "nn", "training", "runs/seeds.py")
+_TRAINING_CODE = ("algorithms", "data", "datasets", "envs", "nn", "training", "host.py", "runs/seeds.py")
 
 # These bear on neither the weights nor the rows.
 FREE_KEYS = ("run_dir", "release", "case", "logger", "launcher", "video", "checkpoint")

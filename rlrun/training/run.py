@@ -23,7 +23,7 @@ from rlrun.runs.loggers import Logger, open_logger
 from rlrun.runs.metrics import MetricsWriter, Row
 from rlrun.runs.redaction import redact
 from rlrun.training.core.trainer import BaseTrainer
-from rlrun.training.device import choose_device, choose_threads, tuned_process
+from rlrun.training.device import choose_threads, tuned_process
 from rlrun.training.inference.video import record_video
 from rlrun.training.loop import Counters, Loop, Span
 from rlrun.training.resume.checkpoints import Checkpoints
@@ -46,6 +46,7 @@ class TrainingRun:
     stop: StopRequest = field(default_factory=StopRequest)
     on_row: Callable[[Row], None] = lambda row: None
     started: float = field(default_factory=time.perf_counter)
+    seeds: int = 1  # how many runs share its process, itself included
 
     def __post_init__(self) -> None:
         chosen = self.config.run_dir
@@ -81,9 +82,8 @@ class TrainingRun:
                     return result
 
             self.config = with_action_encoding(self.config)
-            device = choose_device(self.config.device)
-            check_compiler(self.config, device)
-            trainer = open_trainer(self.config, device, stack)
+            trainer = open_trainer(self.config, None, stack, self.seeds)
+            check_compiler(self.config, trainer.agent.device)
             if self.config.video.enabled is True and (problem := rendering_problem(trainer.env.description)):
                 raise UsageError(f"video.enabled=true, but {problem}.")
             if not existed:  # a bad config leaves no folder behind

@@ -80,7 +80,7 @@ def train_together(members: Sequence[Member]) -> None:
         ready: list[Member] = []
         for member in members:
             stack.callback(member.abandon)
-            member.run.started = time.perf_counter()
+            member.run.started, member.run.seeds = time.perf_counter(), len(members)
             member.advance()
             if member.span and (
                 reason := obstacle(member.run.config, member.span.loop.trainer, (ready or [member])[0].run.config)

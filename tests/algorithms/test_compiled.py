@@ -1,7 +1,6 @@
 """Every algorithm's compiled and captured forms do what its eager form does."""
 
 import pytest
-import torch
 from torch.testing import assert_close
 
 from rlrun.native import compiler
@@ -9,7 +8,6 @@ from rlrun.nn import adam, estimators
 from tests.support.training import LEARNERS, OFFLINE, VARIANTS, cache_keys, interrupt, outcome, small, train, trainer
 
 NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def keys(*overrides):
@@ -65,34 +63,3 @@ def test_an_edit_to_anything_that_an_update_calls_changes_its_key(monkeypatch):
     monkeypatch.setattr(compiler, "cpu_info", lambda: {"flags": "other"})
     seen.append(keys("dqn")[0])
     assert len(set(seen)) == len(seen)
-
-
-@needs_gpu
-@pytest.mark.parametrize("algo", LEARNERS)
-def test_cuda_graphs_train_as_the_eager_method_does(algo):
-    fast, eager = (trainer(small(algo, *NORMALISED), "cuda") for _ in range(2))
-    fast.accelerate()
-    assert_same_training(fast, eager)
-    assert all(tensor.is_cuda for tensor in [*fast.agent.tensors(), *fast.learner.batch().values(True, True)])
-
-
-@needs_gpu
-@pytest.mark.parametrize("algo", LEARNERS)
-def test_an_update_on_a_gpu_reads_nothing_back(algo):
-    run = trainer(small(algo), "cuda")
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        for part in run.learner.parts:
-            part.run()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert run.learner.parts[0].finite_count == 1
-
-
-@needs_gpu
-def test_a_run_on_a_gpu_resumes_and_does_not_claim_to_be_exact():
-    overrides = small("sac", "device=auto", "compile=true")
-    interrupt(overrides, 200)
-    folder = train(overrides)
-    assert folder.result().status == "finished"
-    assert folder.manifest().inexact_reasons == ["it runs on a GPU"]

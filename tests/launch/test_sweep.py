@@ -10,7 +10,7 @@ import pytest
 from rlrun.config.compose import load_config
 from rlrun.errors import UsageError
 from rlrun.launch import sweep
-from rlrun.launch.jobs.resources import run_resources
+from rlrun.launch.jobs.resources import own_resources
 from rlrun.launch.launcher import run_jobs
 from rlrun.launch.preflight import Checked
 from rlrun.launch.sweep import folder_name, sweep_jobs
@@ -72,7 +72,7 @@ def test_resources_can_be_swept_and_make_room_for_threads(no_preflight):
     assert [(job.launcher.mem_gb, job.launcher.cpus) for job in jobs] == [(2, 64), (8, 64)]
     assert not any("slurm" in part for job in jobs for part in job.command[1:] if part.startswith("launcher"))
     with pytest.raises(UsageError, match="threads=3"):
-        run_resources(load_config(["threads=3"]), cores=2)
+        own_resources(load_config(["threads=3"]), cores=2)
 
 
 def test_a_folder_is_reused_only_by_the_same_code_and_settings(no_preflight, tmp_path):

@@ -86,6 +86,8 @@ class World:
         self.rounds.append(len(requests))
         return [self.trial(request) for request in requests]
 
+    queues = False
+
     def run_interleaved(self, requests):
         self.timed += requests
         return [self.trial(request, interleaved=True) for request in requests]

@@ -15,6 +15,7 @@ from rlrun.nn.compile.programs import preserving
 from rlrun.nn.compile.tracing import trace
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_rows, without_time
+from rlrun.training.agent import Agent
 from rlrun.training.core.trainer import OfflineTrainer, Trainer
 from rlrun.training.run import TrainingRun
 
@@ -53,7 +54,7 @@ def trainer(overrides, device="cpu"):
     torch.set_num_threads(1)
     config = load_config(overrides)
     env = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed))
-    return (OfflineTrainer if config.offline else Trainer)(config, env, torch.device(device))
+    return (OfflineTrainer if config.offline else Trainer)(config, env, Agent(config, env).to(device))
 
 
 def cache_keys(run):

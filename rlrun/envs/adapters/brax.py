@@ -1,10 +1,11 @@
-"""Brax: the whole batch in one jitted call, whose results reach torch through DLPack.
+"""Brax: the whole batch in one jitted call, on the CPU unless it is given a GPU.
 
 Brax's own episode wrappers are not used. They lose the last observation, start every episode from the same state,
 and do not tell a time limit from a fall.
 """
 
 import contextlib
+import dataclasses
 import functools
 import io
 import json
@@ -23,6 +24,7 @@ from rlrun.envs.images import as_rgb
 from rlrun.envs.simulator import Description, Simulator, allocate
 from rlrun.envs.spaces import ContinuousActions, Observations
 from rlrun.errors import UsageError, unknown
+from rlrun.host import CPU, upload
 from rlrun.runs.cache import cache_folder, cache_limit_bytes
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the GPU from torch
@@ -34,6 +36,7 @@ with contextlib.redirect_stdout(io.StringIO()):  # MJX prints which of its optio
     from brax import envs as brax_envs
 
 _EPISODE_STEPS = 1000
+_LARGE_ARRAYS = ("observation", "action", "next_observation")
 _FRAME = {"height": 240, "width": 320}
 
 
@@ -49,10 +52,13 @@ class _Programs:
         self.layout = jax.eval_shape(env.reset, jax.random.PRNGKey(0))  # of one environment's state
         self.fresh, self.step = jax.jit(jax.vmap(self._fresh)), jax.jit(jax.vmap(self._step))
 
+    # On a GPU, JAX would multiply with 10 bits of mantissa (TF32), which is too few for physics.
+    @jax.default_matmul_precision("highest")
     def _fresh(self, seed: Any) -> Any:
         state = self.env.reset(jax.random.PRNGKey(seed))
         return self._pack(state), state.obs
 
+    @jax.default_matmul_precision("highest")
     def _step(self, packed: Any, start: Any, starting: Any, action: Any) -> Any:
         packed = jax.tree.map(lambda new, old: jnp.where(starting, new, old), start, packed)
         state = self.env.step(self.unpack(packed), jnp.clip(action, -1, 1))
@@ -76,6 +82,14 @@ class _Programs:
         return jax.tree.map(take, self.layout)
 
 
+def jax_device(device: torch.device) -> Any:
+    """JAX's name for a device of torch's. None if this JAX lacks it."""
+    try:
+        return jax.devices("cpu" if device.type == "cpu" else "gpu")[device.index or 0]
+    except (RuntimeError, IndexError):
+        return None
+
+
 @functools.cache
 def _programs(name: str, kwargs: str) -> _Programs:
     if name not in (names := [known for known in brax_envs._envs if known != "fast"]):
@@ -86,7 +100,7 @@ def _programs(name: str, kwargs: str) -> _Programs:
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_compilation_cache_max_size", cache_limit_bytes())
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), jax.default_device(jax_device(CPU)):
             warnings.filterwarnings("ignore", "Brax System")  # that its environments are no longer maintained
             return _Programs(brax_envs.get_environment(name, **json.loads(kwargs)))
     except Exception as error:
@@ -98,7 +112,11 @@ class BraxSimulator(Simulator):
     out ahead, all at once, and the next step swaps in those that are due.
     """
 
-    def __init__(self, settings: EnvSettings, name: str, count: int) -> None:
+    def __init__(
+        self, settings: EnvSettings, name: str, count: int, gpu: torch.device | None = None, stays: bool = False
+    ) -> None:
+        """If its data `stays` on the `gpu`, the arrays of observations and actions are tensors there."""
+        self._device, self._home = jax_device(gpu or CPU), gpu if gpu and stays else CPU
         self._programs = _programs(name, json.dumps(settings.kwargs, sort_keys=True))
         env, layout = self._programs.env, self._programs.layout
         self._state: Any = None
@@ -118,7 +136,9 @@ class BraxSimulator(Simulator):
             uses_gl=True,
             fps=round(1 / float(env.dt), 3),
         )
-        self.arrays = allocate(self.description, count)
+        arrays = allocate(self.description, count)
+        large = {name: upload(getattr(arrays, name), self._home) for name in _LARGE_ARRAYS}
+        self.arrays = dataclasses.replace(arrays, **large)
 
     def foresee(self, next_seed: Callable[[int], int]) -> None:
         self._next_seed = next_seed
@@ -129,15 +149,23 @@ class BraxSimulator(Simulator):
             renewed = np.flatnonzero(self._used & ~self._starting)
             self._seeds[renewed], self._used[renewed] = [self._next_seed(row) for row in renewed.tolist()], False
             self._seeds[rows] = seeds
-            self._starts, observations = self._programs.fresh(self._seeds)
-            self._first_observations = _on_host(observations)
+            # A call runs where its arguments are, so all later ones follow this.
+            self._starts, observations = self._programs.fresh(jax.device_put(self._seeds.copy(), self._device))
+            self._first_observations = self._readable(observations)
             self._state = self._state or self._starts
         self._starting[rows] = self._used[rows] = True
-        self.arrays.observation[rows] = self._first_observations[rows]
+        chosen = upload(rows, self._home)
+        self.arrays.observation[chosen] = self._first_observations[chosen]
+
+    def _readable(self, array: Any) -> Any:
+        """It shares JAX's memory."""
+        return np.asarray(array) if self._home == CPU else torch.from_dlpack(array)
 
     def _successor(self) -> Any:
-        # JAX reads the action tensor's memory as a NumPy array: `from_dlpack` would cost a tenth of a small step.
-        return self._programs.step(self._state, self._starts, self._starting, self.arrays.action)
+        action = self.arrays.action  # JAX reads a NumPy array in place: `from_dlpack` would cost a tenth of a step
+        if self._home != CPU:
+            action = jax.device_put(jnp.from_dlpack(action), self._device)
+        return self._programs.step(self._state, self._starts, self._starting, action)
 
     def warm_up(self) -> None:
         jax.block_until_ready(self._successor())
@@ -149,10 +177,10 @@ class BraxSimulator(Simulator):
     def step(self) -> list[int]:
         if self._sent is None:
             self.send()
-        arrays, outcome, self._sent = self.arrays, _on_host(self._sent), None
-        # Copied, because it shares JAX's memory.
-        arrays.next_observation[...], arrays.reward[...] = outcome[:, :-2], outcome[:, -2]
-        arrays.terminated[...], arrays.truncated[...] = outcome[:, -1], False
+        arrays, outcome, self._sent = self.arrays, self._readable(self._sent), None
+        arrays.next_observation[...] = outcome[:, :-2]
+        arrays.reward[...], arrays.terminated[...] = upload(outcome[:, -2:], CPU).T
+        arrays.truncated[...] = False
         return np.flatnonzero(arrays.terminated).tolist()
 
     def render(self, index: int) -> NDArray[Any]:
@@ -163,7 +191,7 @@ class BraxSimulator(Simulator):
             self._renderer = MujocoRenderer(model, mujoco.MjData(model), camera_name="track", **_FRAME)  # type: ignore[arg-type]
         Screen(self._renderer).enter()
         packed = self._starts if self._starting[index] else self._state
-        state = self._programs.unpack({dtype: _on_host(rows)[index] for dtype, rows in packed.items()})
+        state = self._programs.unpack({dtype: np.asarray(rows)[index] for dtype, rows in packed.items()})
         self._renderer.data.qpos = state.pipeline_state.q
         mujoco.mj_forward(self._renderer.model, self._renderer.data)
         return as_rgb(self._renderer.render("rgb_array"))
@@ -173,7 +201,3 @@ class BraxSimulator(Simulator):
             Screen(self._renderer).release()
             self._renderer.close()
             self._renderer = None
-
-
-def _on_host(array: Any) -> NDArray[Any]:
-    return torch.from_dlpack(array.block_until_ready()).cpu().numpy()

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rlrun.errors import UsageError
+from rlrun.launch.jobs.exit_status import is_own_failure
 from rlrun.launch.jobs.job import Job
-from rlrun.launch.jobs.state import FAILED, JOB_FILE, LOCK_FILE, STATE_FILE, JobStatus, read_state, update_state
+from rlrun.launch.jobs.state import JOB_FILE, LOCK_FILE, STATE_FILE, JobStatus, read_state, update_state
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.home import ignore_home
 from rlrun.runs.redaction import redact
@@ -28,7 +29,7 @@ def claim(job: Job, seen: JobStatus | None, batch: Path, array: str = "", elemen
             name=redact(job.name),
             state="pending",
             attempt=max(stored.attempt if stored else 0, _last_attempt(job.folder)),
-            crashes=[*stored.crashes, *[stored.cause] * (stored.state in FAILED)] if stored else [],
+            crashes=[*stored.crashes, *[stored.cause] * is_own_failure(stored)] if stored else [],
             batch=str(batch),
             array=array,
             element=element,

@@ -6,15 +6,23 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rlrun.errors import NoAnswerError
-from rlrun.launch.jobs.state import JobStatus, State, log_tail
+from rlrun.launch.jobs.state import FAILED, JobStatus, State, log_tail
 
 StopReason = Literal["cancel", "timeout", "signal"]
 
-_OUT_OF_MEMORY = re.compile(r"MemoryError|CUDA out of memory|can't allocate memory|std::bad_alloc")
-_NODE_FAULT = re.compile(
-    r"uncorrectable ECC error|CUDA driver initialization failed|CUDA unknown error|fallen off the bus"
-    r"|devices? (is/are|are) busy or unavailable|Stale file handle|Transport endpoint is not connected"
-    r"|Input/output error|its snapshot .* is not there"
+_OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|std::bad_alloc")
+_FULL_GPU = re.compile(
+    r"(CUDA|HIP)( error:)? out of memory|(CUBLAS|CUDNN|CUSOLVER|CUSPARSE)_STATUS_\w*ALLOC\w*_FAILED"
+    r"|RESOURCE_EXHAUSTED|ResourceExhaustedError|CUDA_ERROR_OUT_OF_MEMORY|GB, and the GPU has"
+)
+_BROKEN_GPU = re.compile(
+    r"uncorrectable (ECC|NVLink) error|CUDA driver initialization failed|CUDA unknown error|fallen off the bus"
+    r"|devices? (is/are|are) busy or unavailable|No CUDA GPUs are available|no CUDA-capable device"
+    r"|[Dd]river (on your system )?is too old|driver version is insufficient|Found no NVIDIA driver|no kernel image"
+    r"|Unexpected error from cudaGetDeviceCount|CUDA_ERROR_(NO_DEVICE|ECC_\w+|SYSTEM_\w+)|GPU cannot be used"
+)
+_BROKEN_DISK = re.compile(
+    r"Stale file handle|Transport endpoint is not connected|Input/output error|its snapshot .* is not there"
 )
 _ERROR_LINE = re.compile(r"^(error: |[\w.]*(Error|Exception)\b)")
 _SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2)
@@ -54,7 +62,10 @@ def classify_exit(exit_info: ExitInfo, resumable: bool) -> tuple[State, str]:
         return "lost", "stopped without an answer (exit code 3)"
     how = f"exit code {code}" if code > 0 else f"crashed ({signal.strsignal(-code)})"
     error = error_line(exit_info.tail)
-    return "out_of_memory" if _OUT_OF_MEMORY.search(error) else "failed", f"{how}: {error}" if error else how
+    cause = f"{how}: {error}" if error else how
+    if is_full_gpu(error) or _OUT_OF_MEMORY.search(error):
+        return "out_of_memory", cause
+    return "lost" if is_node_fault(error) else "failed", cause
 
 
 def crash_in_output(status: JobStatus) -> str:
@@ -69,7 +80,24 @@ def crash_in_output(status: JobStatus) -> str:
 
 def is_node_fault(cause: str) -> bool:
     """Whether a failure's cause points at the machine rather than at the code."""
-    return _NODE_FAULT.search(cause) is not None
+    return is_broken_gpu(cause) or _BROKEN_DISK.search(cause) is not None
+
+
+def is_broken_gpu(cause: str) -> bool:
+    return _BROKEN_GPU.search(cause) is not None
+
+
+def is_full_gpu(cause: str) -> bool:
+    return _FULL_GPU.search(cause) is not None
+
+
+def is_own_failure(status: JobStatus) -> bool:
+    """Whether a job's end may be held against its code. What else fills a GPU cannot be known."""
+    return status.state in FAILED and not is_full_gpu(status.cause)
+
+
+def gave_answer(status: JobStatus) -> bool:
+    return status.state == "finished" or is_own_failure(status)
 
 
 def error_line(tail: str) -> str:

@@ -4,11 +4,19 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from rlrun.config.launcher import LauncherSettings
 from rlrun.launch.jobs.job import Job
 
 EXIT_FILE = ".job.exit"  # a seed's own exit code, which the shared process writes as soon as that seed has ended
+_AUTO_SEEDS = 8  # in one process. More would gain little on a CPU, and leave cores idle
+
+
+def batching(launcher: LauncherSettings) -> LauncherSettings:
+    """For seeds that gain by sharing a process."""
+    return replace(launcher, batch_seeds=_AUTO_SEEDS) if launcher.batch_seeds == "auto" else launcher
 
 
 def group_size(job: Job) -> int:

@@ -48,6 +48,8 @@ class Job:
     chain: str = ""
     # Training jobs under one such name differ in their seed alone, and up to `launcher.batch_seeds` share a process.
     group: str = ""
+    # Where it is known to train. With "cpu" it sees no GPU, and with "cuda:N" it sees them all and counts on that one.
+    device: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "folder", self.folder.absolute())
@@ -69,7 +71,7 @@ class Job:
         del values["folder"]
         if self.launcher.batch_seeds == "auto":  # what is not used is not stored, so an older rlrun can read the job
             del values["launcher"]["batch_seeds"]
-        values = {name: value for name, value in values.items() if value or name not in ("chain", "group")}
+        values = {name: value for name, value in values.items() if value or name not in ("chain", "group", "device")}
         return {"format": FORMAT, **json.loads(json.dumps(values, default=str))}
 
     @property
@@ -103,6 +105,9 @@ class Job:
     def _parsed(cls, folder: Path, values: dict[str, Any], text_of: Callable[[Any, Path], str]) -> "Job":
         try:
             snapshot, launcher = values["snapshot"], values["launcher"]
+            if "device" not in values and not launcher["gpus"]:  # that is how a job used to get to see every GPU
+                named = [it for it in values["command"] if re.fullmatch(r"device=cuda(:\d+)?", str(it))]
+                values = values | {"device": f"cuda:{named[-1].partition(':')[2] or 0}" if named else ""}
             return from_stored(
                 cls,
                 values,
@@ -173,6 +178,10 @@ def driver_job(
 
     It is requeued like any other, so the command must be one that can be repeated.
     """
+    # It asks git for versions itself, and must not be the older rlrun that the snapshot may hold.
+    variables = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")} | dict.fromkeys(snapshot.version.as_environ(), "")
+    # The shell's defaults for sbatch are hidden while this job is submitted, and still hold for those that it submits.
+    variables |= {name: value for name, value in os.environ.items() if name.startswith("SBATCH_")}
     return Job(
         name=name,
         folder=folder,
@@ -180,8 +189,7 @@ def driver_job(
         snapshot=snapshot,
         launcher=driver_resources(launcher),
         workdir=str(Path.cwd()),
-        # It asks git for versions itself, and must not be the older rlrun that the snapshot may hold.
-        variables={"PYTHONPATH": os.environ.get("PYTHONPATH", "")} | dict.fromkeys(snapshot.version.as_environ(), ""),
+        variables=variables,
         prepend={"PYTHONPATH": str(snapshot.runner)},
         resumable=True,
     )

@@ -1,15 +1,16 @@
 """Whether a job has to run, or an earlier attempt and its files can stand for it."""
 
+from rlrun.launch.jobs.exit_status import is_own_failure
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.late_files import await_files
-from rlrun.launch.jobs.state import FAILED, JobStatus
+from rlrun.launch.jobs.state import JobStatus
 from rlrun.runs.folder import RunFolder
 
 
 def needs_running(job: Job, status: JobStatus | None, retry_failed: bool) -> bool:
     if status and status.state == "finished":
         return not _is_reusable(job, status)
-    return status is None or status.state in ("lost", "cancelled", *(FAILED if retry_failed else ()))
+    return status is None or (not status.live and (retry_failed or not is_own_failure(status)))
 
 
 def _is_reusable(job: Job, status: JobStatus) -> bool:

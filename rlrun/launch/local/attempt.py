@@ -20,6 +20,7 @@ from rlrun.launch.jobs.exit_status import ExitInfo, StopReason, classify_exit
 from rlrun.launch.jobs.group import EXIT_FILE, group_command, own_exit_code
 from rlrun.launch.jobs.job import OUT, VIEW, Job
 from rlrun.launch.jobs.state import JobStatus, log_tail
+from rlrun.launch.local.gpus import Placement
 from rlrun.launch.local.keeper import CANNOT_START, Notice, Order, Report
 from rlrun.launch.local.writers import stop_writers
 from rlrun.launch.snapshot.credentials import mask_secrets
@@ -66,10 +67,11 @@ class Attempt:
     """Of one job, or of several that share a process. `job` and `status` are then the first one's."""
 
     def __init__(
-        self, jobs: Sequence[tuple[Job, JobStatus]], threads: int, gpus: Sequence[str], keeper: Keeper
+        self, jobs: Sequence[tuple[Job, JobStatus]], threads: int, placement: Placement, keeper: Keeper
     ) -> None:
         """Get it ready, without starting it."""
-        (self.job, self.status), self.threads, self.gpus, self.keeper = jobs[0], threads, gpus, keeper
+        (self.job, self.status), self.threads, self.placement, self.keeper = jobs[0], threads, placement, keeper
+        self.shared_gpu = False  # whether another attempt used one of its GPUs meanwhile
         self.started = time.monotonic()
         self.stopped_for: StopReason | None = None
         self.report: Report | None = None
@@ -107,8 +109,8 @@ class Attempt:
         workdir = code / (job.workdir or job.snapshot.workdir)
         variables = {**os.environ, "PYTHONUNBUFFERED": "1", "PWD": str(workdir)}
         variables |= dict.fromkeys(_THREAD_VARIABLES, str(self.threads))
-        if self.gpus:
-            variables["CUDA_VISIBLE_DEVICES"] = ",".join(self.gpus)
+        if self.placement.visible is not None:
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(self.placement.visible)
         variables |= job.snapshot.variables(code, host_packages=job.host_packages)
         variables |= {name: self._filled(value) for name, value in job.variables.items()}
         for name, first in job.prepend.items():

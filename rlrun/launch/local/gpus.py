@@ -3,7 +3,20 @@
 import functools
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from rlrun.launch.jobs.job import Job
+
+DEFAULT_RUNS_PER_GPU = 4  # each has a CUDA context of its own, and they take turns on the GPU
+
+
+class Placement(NamedTuple):
+    visible: Sequence[str] | None  # for CUDA_VISIBLE_DEVICES; None leaves that as it is
+    used: Sequence[str]
+
+
+NO_GPU = Placement([], [])
 
 
 @functools.cache
@@ -29,7 +42,17 @@ def gpu_model(gpu: str) -> str | None:
     return next((model for index, uuid, model in _installed() if gpu in (index, uuid)), None)
 
 
-def pick_gpus(load: Mapping[str, int], wanted: int, runs_per_gpu: int | None) -> list[str] | None:
-    """The least used of the GPUs in `load` (runs on each), or None if they are full."""
-    picked = sorted(load, key=load.__getitem__)[:wanted]
-    return None if runs_per_gpu and any(load[gpu] >= runs_per_gpu for gpu in picked) else picked
+def place(job: Job, load: Mapping[str, int], broken: Collection[str]) -> Placement | None:
+    """The least used GPUs for a job, or None while they are full. `load` has the runs on each visible one."""
+    if job.device.startswith("cuda:"):  # it counts them itself, so it must see them all
+        placement = Placement(visible=None, used=list(load)[int(job.device.removeprefix("cuda:")) :][:1])
+    elif job.device == "cpu" or not job.launcher.gpus:
+        return NO_GPU
+    else:
+        picked = sorted(load.keys() - set(broken), key=lambda gpu: (load[gpu], list(load).index(gpu)))
+        placement = Placement(picked[: job.launcher.gpus] or None, picked[: job.launcher.gpus])
+    return None if any(load[gpu] >= runs_per_gpu(job) for gpu in placement.used) else placement
+
+
+def runs_per_gpu(job: Job) -> int:
+    return job.launcher.runs_per_gpu or DEFAULT_RUNS_PER_GPU

@@ -13,13 +13,16 @@ from pathlib import Path
 from typing import Any, Self
 
 from rlrun.errors import NoAnswerError
+from rlrun.launch.jobs.exit_status import is_broken_gpu, is_full_gpu
 from rlrun.launch.jobs.group import mates
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus, read_state, update_state
 from rlrun.launch.local.attempt import Attempt, Keeper, append_to_log, end_attempt, own_report
-from rlrun.launch.local.gpus import gpu_model, pick_gpus, visible_gpus
+from rlrun.launch.local.gpus import Placement, gpu_model, place, visible_gpus
 from rlrun.launch.local.keeper import STOP_SIGNALS, Report
 from rlrun.runs.provenance import hardware
+
+_WHOLE_GPU = 2**31  # runs, more than any cap
 
 
 class Pool:
@@ -37,6 +40,8 @@ class Pool:
         self.released: list[Path] = []  # the jobs that have left `claims`
         self._idle: list[Keeper] = []
         self._gpus = visible_gpus()
+        self._broken_gpus: set[str] = set()
+        self._alone: set[Path] = set()  # the jobs that found a shared GPU full, and now share none
         self._hardware = hardware()
         self._next_look = 0.0
 
@@ -112,16 +117,16 @@ class Pool:
 
     def start_next(self) -> bool:
         busy = {attempt.job.chain for attempt in self.running if attempt.job.chain}
-        place = next((place for place, job in enumerate(self.waiting) if job.chain not in busy), None)
-        if self.signals or place is None or len(self.running) >= self.width:
+        job = next((job for job in self.waiting if job.chain not in busy), None)
+        if self.signals or job is None or len(self.running) >= self.width:
             return False
-        job = self.waiting[place]
-        threads = min(job.launcher.cpus, self.cores)
-        load = {gpu: sum(gpu in attempt.gpus for attempt in self.running) for gpu in self._gpus}
-        gpus = pick_gpus(load, job.launcher.gpus, job.launcher.runs_per_gpu)
-        if gpus is None or threads + sum(attempt.threads for attempt in self.running) > self.cores:
+        threads, placement = min(job.launcher.cpus, self.cores), self._place(job)
+        if placement is None or threads + sum(attempt.threads for attempt in self.running) > self.cores:
             return False
-        machine = self._hardware | {"gpu": gpu_model(gpus[0]) if gpus else None}
+        neighbours = [it for it in self.running if not set(it.placement.used).isdisjoint(placement.used)]
+        if neighbours and not self._alone.isdisjoint([job.folder, *(it.job.folder for it in neighbours)]):
+            return False
+        machine = self._hardware | {"gpu": gpu_model(placement.used[0]) if placement.used else None}
         fresh = {"cause": "", "exit_code": None, "signalled": False, "timed_out": False, "hardware": machine}
         taken = []
         for mate in mates(job, self.waiting):
@@ -129,7 +134,9 @@ class Pool:
             if status := self.update(mate, lambda old: old.but(state="running", attempt=old.attempt + 1, **fresh)):
                 taken.append((mate, status))
         if taken:
-            attempt = Attempt(taken, threads, gpus, self._idle_keeper())
+            attempt = Attempt(taken, threads, placement, self._idle_keeper())
+            for sharing in [attempt, *neighbours] if neighbours else ():
+                sharing.shared_gpu = True
             for mate, status in attempt.jobs:
                 begun = functools.partial(
                     JobStatus.but, process=attempt.keeper.identity, output_start=status.output_start
@@ -139,6 +146,13 @@ class Pool:
             self._idle.remove(attempt.keeper)
             self.running.append(attempt)
         return True
+
+    def _place(self, job: Job) -> Placement | None:
+        load = dict.fromkeys(self._gpus, 0)
+        for attempt in self.running:
+            for gpu in attempt.placement.used:
+                load[gpu] += _WHOLE_GPU if attempt.job.folder in self._alone else 1
+        return place(job, load, self._broken_gpus)
 
     def _idle_keeper(self) -> Keeper:
         self._idle = [keeper for keeper in self._idle if keeper.alive] or [Keeper(self.own_sessions)]
@@ -159,21 +173,42 @@ class Pool:
             self._record_job(attempt, job, end_attempt(job, status, own))
 
     def _record_job(self, attempt: Attempt, job: Job, ended: JobStatus) -> None:
-        """A job that ended through no fault of its own, but by its process's, waits for another turn."""
-        unfinished = ended.exit_code == NoAnswerError.exit_code or ended.state == "out_of_memory"
-        goes_on = len(attempt.jobs) > 1 and unfinished and not self.signals
+        """A job that ended through no fault of its own, but by its process's or its GPU's, waits for another turn."""
+        again, why = (None, "") if self.signals else self._another_turn(attempt, job, ended)
 
         def settled(old: JobStatus) -> JobStatus:
-            if goes_on and not old.cancel_asked:
+            if again and not old.cancel_asked:
                 return ended.but(state="pending", cause="")
             return self._settle(attempt, ended.but(cancel_asked=old.cancel_asked))
 
-        if (status := self.update(job, settled)) and goes_on and status.state == "pending" and not status.cause:
-            if attempt.stopped_for != "cancel":  # which seed crashed or hung is not known
-                job = dataclasses.replace(job, group="")
+        if (status := self.update(job, settled)) and again and status.state == "pending" and not status.cause:
+            if why:
                 with suppress(OSError):
-                    append_to_log(status, "--- the process that it shared with other seeds failed, so it runs singly")
-            self.waiting.appendleft(job)
+                    append_to_log(status, f"--- {why}")
+            self.waiting.appendleft(again)
+
+    def _another_turn(self, attempt: Attempt, job: Job, ended: JobStatus) -> tuple[Job | None, str]:
+        """The job as it is to run again, if it is, and what its log says of that."""
+        singly, batched = dataclasses.replace(job, group=""), len(attempt.jobs) > 1
+        if is_full_gpu(ended.cause) and (attempt.shared_gpu or batched):
+            self._alone.add(job.folder)
+            return singly, "the GPU that it shared was full, so it runs again alone"
+        if is_broken_gpu(ended.cause) and self._avoids_gpus(attempt):
+            return job, "its GPU is at fault, so it runs again on another"
+        if not batched or not (ended.exit_code == NoAnswerError.exit_code or ended.state == "out_of_memory"):
+            return None, ""
+        if attempt.stopped_for == "cancel":
+            return job, ""
+        # Which seed crashed or hung is not known.
+        return singly, "the process that it shared with other seeds failed, so it runs singly"
+
+    def _avoids_gpus(self, attempt: Attempt) -> bool:
+        """Keep later jobs off this attempt's GPUs, provided that enough others are left. Returns whether it does."""
+        broken = self._broken_gpus | set(attempt.placement.visible or ())
+        if not attempt.placement.visible or len(self._gpus) - len(broken) < attempt.job.launcher.gpus:
+            return False
+        self._broken_gpus = broken
+        return True
 
     def _settle(self, attempt: Attempt, status: JobStatus) -> JobStatus:
         """The state to store for an attempt that ended as `status`."""

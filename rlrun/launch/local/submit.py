@@ -12,6 +12,7 @@ from rlrun.launch.jobs.claim import Seen, claim
 from rlrun.launch.jobs.group import chains
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus
+from rlrun.launch.local.gpus import runs_per_gpu, visible_gpus
 from rlrun.launch.local.pool import Pool
 from rlrun.runs.provenance import usable_cores
 
@@ -47,6 +48,8 @@ class LocalPool(Pool):
         if min(width, len(jobs)) > self.cores:
             message = "launcher.max_parallel is %d, but the cores here allow only %d runs at once."
             logger.warning(message, width, self.cores)
+        if 0 < (slots := _gpu_slots(jobs)) < min(width, self.cores, len(jobs)) and not jobs[0].launcher.runs_per_gpu:
+            logger.info("The GPUs take %d runs at once (launcher.runs_per_gpu). launcher.gpus=0 uses none.", slots)
         self.width = min(self.width, width)
         for spent in self._held.keys() - self.claims.values():  # a long search would run out of open files
             self._held.pop(spent).close()
@@ -66,7 +69,15 @@ class LocalPool(Pool):
 
 def runs_at_once(jobs: Sequence[Job]) -> int:
     """The most of these that this machine runs at a time."""
-    return min(_width(jobs), max(1, usable_cores() // min(job.launcher.cpus for job in jobs)))
+    most = min(_width(jobs), max(1, usable_cores() // min(job.launcher.cpus for job in jobs)))
+    return min(most, _gpu_slots(jobs) or most)
+
+
+def _gpu_slots(jobs: Sequence[Job]) -> int:
+    """How many of these fit this machine's GPUs. 0 if there are none, or some job needs none."""
+    if any(job.device == "cpu" or not job.launcher.gpus for job in jobs):
+        return 0
+    return max(len(visible_gpus()) * runs_per_gpu(job) // job.launcher.gpus for job in jobs)
 
 
 def _width(jobs: Sequence[Job]) -> int:

@@ -53,4 +53,4 @@ def _cancel_elements(batch: Path, cancelled: Sequence[JobStatus]) -> None:
     members = filter(None, (read_state(Path(folder)) for folder in about.get("jobs", [])))
     needed = {(member.array, member.element) for member in members if member.live and not member.cancel_asked}
     ids = {status.slurm_id for status in cancelled if (status.array, status.element) not in needed}
-    Slurm(about.get("slurm_conf")).cancel(sorted(ids))
+    Slurm.of_batch(about).cancel(sorted(ids))

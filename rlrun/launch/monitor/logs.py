@@ -30,7 +30,8 @@ def read_logs(folder: Path, follow: bool) -> Iterator[str]:
         position = yield from _read(log, position, whole_lines=True)
         time.sleep(0.2)
         if time.monotonic() > next_look:
-            status, next_look = list_runs(folders)[0].status, time.monotonic() + patience.pause([status])
+            status = list_runs(folders)[0].status if patience.due([status]) else status
+            next_look = time.monotonic() + patience.pause([status])
     yield from _read(log, position)
     if status.state != "finished":
         yield from _slurm_part(status)

@@ -11,6 +11,8 @@ from rlrun.runs.locks import is_locked
 
 Progress = Callable[[Sequence[JobStatus]], None]
 
+_FIRST_ASKING_SECONDS, _LAST_ASKING_SECONDS = 2, 30  # between two questions to Slurm's controller
+
 
 def job_statuses(folders: Sequence[Path]) -> list[JobStatus | None]:
     """Each folder's job, or None where none was submitted."""
@@ -49,19 +51,28 @@ class Patience:
     """Decides how often to look at jobs, and when to stop waiting for them."""
 
     def __init__(self) -> None:
-        self._began = time.monotonic()
+        self._began = self._asked = time.monotonic()  # the caller has just looked at them
         self._stuck_since: dict[Path, float] = {}
 
     def is_over(self, statuses: Sequence[JobStatus]) -> bool:
-        """Whether each job has ended, or has been unable to go on for longer than its `patience`."""
-        now, live = time.monotonic(), [status for status in statuses if status.live]
-        self._stuck_since = {s.folder: self._stuck_since.get(s.folder, now) for s in live if s.patience is not None}
-        return all(s.patience is not None and now - self._stuck_since[s.folder] >= s.patience for s in live)
+        """Whether each job has ended, or has been seen unable to go on for longer than its `patience`."""
+        now = time.monotonic()
+        seen = [(status, self._asked if status.array else now) for status in statuses if status.live]
+        self._stuck_since = {s.folder: self._stuck_since.get(s.folder, at) for s, at in seen if s.patience is not None}
+        return all(s.patience is not None and at - self._stuck_since[s.folder] >= s.patience for s, at in seen)
 
     def pause(self, statuses: Sequence[JobStatus]) -> float:
-        """Slurm's controller is shared, so a long wait asks it less and less often."""
+        """A cluster's file system is shared, so a long wait reads it less and less often."""
         longest = 15 if any(status.array for status in statuses if status.live) else 1
         return min(0.25 + (time.monotonic() - self._began) / 30, longest)
+
+    def due(self, statuses: Sequence[JobStatus]) -> list[Path]:
+        """The live jobs to look at now. One whose own file says that it has ended takes no question to Slurm."""
+        now, live = time.monotonic(), [status for status in statuses if status.live]
+        if now - self._asked >= min(_FIRST_ASKING_SECONDS + (self._asked - self._began) / 4, _LAST_ASKING_SECONDS):
+            self._asked = now
+            return [status.folder for status in live]
+        return [it.folder for it in live if not (it.array and (stored := read_state(it.folder)) and stored.live)]
 
 
 def wait_for(
@@ -77,8 +88,8 @@ def wait_for(
         if patience.is_over(current):
             return current
         time.sleep(patience.pause(current))
-        live = [status.folder for status in current if status.live]
-        fresh = {folder: status or deleted(folder) for folder, status in zip(live, look(live), strict=True)}
+        due = patience.due(current)
+        fresh = {folder: status or deleted(folder) for folder, status in zip(due, look(due), strict=True)}
         current = [fresh.get(status.folder, status) for status in current]
 
 

@@ -3,14 +3,25 @@
 import os
 import re
 import subprocess
-from collections.abc import Collection, Iterator, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-from rlrun.errors import NoAnswerError
+from rlrun.errors import NoAnswerError, UsageError
+
+T = TypeVar("T")
 
 DEFAULT_ARRAY_LIMIT = 1001  # Slurm's own default for MaxArraySize
 _TIMEOUT_SECONDS = 60
 _IDS_PER_CALL = 2000
+_LONGEST_PAUSE = 30
+_CLUSTERS = "SLURM_CLUSTERS"
+_BUSY = re.compile(
+    r"gave no answer|Socket timed out|Unable to contact slurm controller|Zero Bytes were transmitted|standby mode"
+    r"|Connection (refused|reset|timed out)|Communication \w+ failure|temporarily unavailable|rate limit"
+)
 
 
 class SlurmError(NoAnswerError):
@@ -19,6 +30,29 @@ class SlurmError(NoAnswerError):
     def __init__(self, message: str, *, lasting: bool = False) -> None:
         super().__init__(message)
         self.lasting = lasting  # asking again will not help
+
+
+def is_busy(message: str) -> bool:
+    """Whether an error says only that the controller did not answer. It may still have done what was asked."""
+    return _BUSY.search(message) is not None
+
+
+def patiently(request: Callable[[], T], seconds: float) -> T:
+    """Repeat `request` for up to `seconds` while the controller is busy, less and less often."""
+    deadline, pause = time.monotonic() + seconds, 2
+    while True:
+        try:
+            return request()
+        except SlurmError as error:
+            if not is_busy(str(error)) or time.monotonic() + pause > deadline:
+                raise
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+class Site(NamedTuple):
+    array_limit: int = DEFAULT_ARRAY_LIMIT  # the most elements that one array may have
+    accounting: bool = True
 
 
 @dataclass(frozen=True)
@@ -35,23 +69,51 @@ class ElementInfo:
 Elements = dict[tuple[str, int], ElementInfo]  # by the array's name and the element's index
 
 
+@dataclass(frozen=True)
 class Slurm:
-    def __init__(self, conf: str | None = None) -> None:
-        """`conf` is the SLURM_CONF of the submission, which a later shell may lack."""
+    """A cluster as a submission saw it. Its batch stores this, since a later shell may have other variables."""
+
+    conf: str | None = None
+    cluster: str | None = None  # one of several at a site; "" is the default one, and None whichever the shell names
+    user: int | None = None
+    accounting: bool = True
+
+    @classmethod
+    def here(cls) -> "Slurm":
+        """The cluster that sbatch would choose in this shell."""
+        cluster = os.environ.get(_CLUSTERS) or os.environ.get("SBATCH_CLUSTERS", "")
+        if "," in cluster or cluster == "all":  # an id to cancel would then stand for a job on each of them
+            raise UsageError(f"{_CLUSTERS} or SBATCH_CLUSTERS is {cluster!r}. Set it to one cluster, or unset it.")
+        conf = os.environ.get("SLURM_CONF")
+        return cls(conf and str(Path(conf).absolute()), cluster, os.getuid())
+
+    @classmethod
+    def of_batch(cls, about: Mapping[str, Any]) -> "Slurm":
+        return cls(**{name: about[f"slurm_{name}"] for name in vars(cls()) if f"slurm_{name}" in about})
+
+    def for_batch(self) -> dict[str, Any]:
+        return {f"slurm_{name}": value for name, value in vars(self).items()}
+
+    def _variables(self) -> dict[str, str]:
         # A user's defaults for these programs would filter or reshape the answers.
-        self._variables = {
-            k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SACCT_", "SCANCEL_", "SINFO_"))
-        }
-        self._variables |= {"SLURM_TIME_FORMAT": "%s"} | ({"SLURM_CONF": conf} if conf else {})
+        hidden = ("SQUEUE_", "SACCT_", "SCANCEL_", "SINFO_", *[_CLUSTERS] * (self.cluster is not None))
+        own = {"SLURM_TIME_FORMAT": "%s", "SLURM_CONF": self.conf, _CLUSTERS: self.cluster}
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
+        return inherited | {name: value for name, value in own.items() if value}
+
+    def _own_jobs(self) -> list[str]:
+        """Without this the controller sends the whole cluster's queue, and the client filters it."""
+        return [] if self.user is None else [f"--user={self.user}"]
 
     def call(self, *command: str) -> str:
+        variables = self._variables()
         # A client whose config file is missing retries for a minute.
-        if not os.access(self._variables.get("SLURM_CONF", "/"), os.F_OK):
-            raise SlurmError(f"{self._variables['SLURM_CONF']} is gone", lasting=True)
+        if not os.access(variables.get("SLURM_CONF", "/"), os.F_OK):
+            raise SlurmError(f"{variables['SLURM_CONF']} is gone", lasting=True)
         try:
             done = subprocess.run(
                 command,
-                env=self._variables,
+                env=variables,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 errors="replace",
@@ -69,22 +131,27 @@ class Slurm:
     def queue(self, names: Collection[str]) -> Elements:
         """Jobs that are live, or that ended in the last few minutes."""
         columns = "--Format=Name:|,JobArrayID:|,State:|,exit_code:|,EndTime:|,Reason:|"
-        options = ("--noheader", "--array", "--all", "--states=all", f"--name={','.join(names)}")
-        return dict(parse_elements(self.call("squeue", *options, columns)))
+        options = ("--noheader", "--array", "--all", "--states=all", *self._own_jobs(), f"--name={','.join(names)}")
+        return _latest(self.call("squeue", *options, columns))
 
     def history(self, ids: Collection[str]) -> Elements:
-        """Jobs in the accounting database. Nothing on a cluster that has none."""
-        options = ("--noheader", "--allocations", "--parsable2", "--allusers", f"--jobs={','.join(ids)}")
+        """Jobs in the accounting database. Nothing on a cluster that has none, or if it does not answer."""
+        options = ["--noheader", "--allocations", "--parsable2", "--allusers", f"--jobs={','.join(ids)}"]
+        options += [f"--clusters={self.cluster}"] * bool(self.cluster)  # sacct does not read the variable
         try:
-            listing = self.call("sacct", *options, "--format=JobName,JobID,State,ExitCode,End")
+            listing = self.accounting and self.call("sacct", *options, "--format=JobName,JobID,State,ExitCode,End")
         except SlurmError:
             return {}
-        return dict(parse_elements(listing))
+        return _latest(listing or "")
 
-    def array_limit(self) -> int:
-        """The most elements that one array may have."""
-        limits = re.findall(r"(?:MaxArraySize\s*= |max_array_tasks=)(\d+)", self.call("scontrol", "show", "config"))
-        return max(1, min(map(int, limits), default=DEFAULT_ARRAY_LIMIT))
+    def site(self) -> Site:
+        config = self.call("scontrol", "show", "config")
+        limits = re.findall(r"(?:MaxArraySize\s*= |max_array_tasks=)(\d+)", config)
+        accounting = re.search(r"^AccountingStorageType\s*= \S*slurmdbd", config, re.MULTILINE)
+        return Site(max(1, min(map(int, limits), default=DEFAULT_ARRAY_LIMIT)), accounting is not None)
+
+    def cancel_named(self, name: str) -> None:
+        self.call("scancel", "--quiet", *self._own_jobs(), f"--name={name}")
 
     def cancel(self, ids: Sequence[str]) -> None:
         for start in range(0, len(ids), _IDS_PER_CALL):
@@ -98,6 +165,16 @@ class Slurm:
             self.call("scontrol", "update", f"JobId={job_id}", f"ExcNodeList={','.join(excluded)}")
 
 
+def _latest(listing: str) -> Elements:
+    """An element is listed twice if it was submitted again after a timeout, or has a sibling in a federation."""
+
+    def rank(entry: tuple[object, ElementInfo]) -> tuple[bool, int]:
+        array_id = entry[1].id.partition("_")[0]
+        return entry[1].state != "REVOKED", int(array_id) if array_id.isdecimal() else 0
+
+    return dict(sorted(parse_elements(listing), key=rank))
+
+
 def parse_elements(listing: str) -> Iterator[tuple[tuple[str, int], ElementInfo]]:
     """Read lines of name|id|state|exit code|end|reason. An id is 26, 26_3 or, from sacct, 26_[0-3,7%2]."""
     for line in listing.splitlines():
@@ -105,7 +182,7 @@ def parse_elements(listing: str) -> Iterator[tuple[tuple[str, int], ElementInfo]
         if not state:
             continue
         array_id, _, indices = job_id.partition("_")
-        # squeue gives a wait status; sacct gives code:signal.
+        # squeue of 22.05 gives a wait status; later ones, and sacct, give code:signal.
         exit_code = int(code) >> 8 if code.isdigit() else int(code.partition(":")[0] or 0)
         ended = float(end if end.isdigit() else 0)
         for first, last in re.findall(r"(\d+)(?:-(\d+))?", indices.partition("%")[0] or "0"):

@@ -12,21 +12,23 @@ from pathlib import Path
 from typing import Literal
 
 from rlrun.errors import UsageError
-from rlrun.launch.jobs.exit_status import is_node_fault
+from rlrun.launch.jobs.exit_status import is_full_gpu, is_node_fault
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.late_files import files_written
 from rlrun.launch.jobs.state import JobStatus, log_tail, read_state
 from rlrun.launch.local.attempt import Attempt
+from rlrun.launch.local.gpus import NO_GPU, Placement
 from rlrun.launch.local.keeper import Report
 from rlrun.launch.local.pool import Pool
-from rlrun.launch.slurm.client import Slurm, SlurmError
+from rlrun.launch.slurm.client import Slurm, SlurmError, patiently
 from rlrun.launch.slurm.states import STARTED_LINE, UNFINISHED_EXIT, ElementFacts, interpret, notice, slurm_log
 from rlrun.launch.snapshot.credentials import mask_secrets
 from rlrun.launch.snapshot.store import MANIFEST
 
 _EARLY_SECONDS = 60  # Slurm may send its warning this much earlier than asked
+_REQUEUE_SECONDS = 600  # that it goes on asking a busy controller, unless its time ends first
 
-Setback = Literal["time limit", "interruption", "node's fault"]
+Setback = Literal["time limit", "interruption", "node's fault", "full GPU"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +77,12 @@ class _ElementPool(Pool):
             return after_setback(status.but(cause="its node was lost"), "interruption", job.launcher.max_requeues)
         return status
 
+    def _place(self, job: Job) -> Placement | None:
+        """Slurm has chosen the GPUs, and each run sees them all. Where it was asked for none, it may hide none."""
+        if job.device == "cpu" or not (job.launcher.asks_for_gpus or "CUDA_VISIBLE_DEVICES" in os.environ):
+            return NO_GPU
+        return Placement(visible=None, used=self._gpus or ["allocated"])
+
     def _time_limit(self, job: Job) -> float:
         return float("inf")  # Slurm keeps it
 
@@ -103,12 +111,17 @@ class _ElementPool(Pool):
             # A job that starts from nothing would only run out of time again.
             hopeless = not attempt.job.resumable and status.seconds > self.element.usable_seconds - _EARLY_SECONDS
             return after_setback(status, "time limit", 0 if hopeless else allowed)
-        if is_node_fault(status.cause):
+        # A GPU that is full with this run alone may hold another job's leftovers, so one other node is tried.
+        full = is_full_gpu(status.cause) and allowed > 0 and not status.requeues
+        if full or is_node_fault(status.cause):
             self.node_is_faulty = True
             self.waiting.clear()
-            return after_setback(status, "node's fault", allowed)
+            return after_setback(status, "full GPU" if full else "node's fault", allowed)
         killed = status.state == "lost" and (status.exit_code or 0) < 0
         return after_setback(status, "interruption", allowed) if killed else status
+
+    def _avoids_gpus(self, attempt: Attempt) -> bool:
+        return False  # it leaves the node instead
 
     def _leave_waiting(self) -> None:
         """They stay pending, for the requeue."""
@@ -127,11 +140,14 @@ def run_element(element: Element) -> None:
         signal.signal(number, signal.SIG_IGN)
     if pool.claims:
         try:
-            _requeue(element, slurm_id, pool.node_is_faulty)
+            patiently(lambda: _requeue(element, slurm_id), _REQUEUE_SECONDS)
         except SlurmError as error:
             cause = f"could not be requeued: {error}"
             for job in pool.jobs:
                 pool.update(job, lambda old: old.but(state="lost", cause=cause))
+    if pool.claims and pool.node_is_faulty:
+        with contextlib.suppress(SlurmError):
+            Slurm.here().exclude_node(slurm_id, os.environ["SLURMD_NODENAME"], os.environ["SLURM_JOB_PARTITION"])
     states = [read_state(folder) for folder in element.folders]
     if not all(status and status.state == "finished" for status in states):
         sys.exit(UNFINISHED_EXIT)
@@ -159,12 +175,9 @@ def _visible_jobs(element: Element) -> list[Job]:
     return jobs
 
 
-def _requeue(element: Element, slurm_id: str, avoid_node: bool) -> None:
-    slurm = Slurm()
+def _requeue(element: Element, slurm_id: str) -> None:
+    slurm = Slurm.here()
     info = slurm.queue([element.array_folder.name]).get((element.array_folder.name, element.index))
-    # Otherwise Slurm has requeued it already, or it was cancelled, which a requeue would undo.
+    # Otherwise it is requeued already, perhaps by a request that timed out, or cancelled, which a requeue would undo.
     if info and info.state == "RUNNING":
         slurm.call("scontrol", "requeue", slurm_id)
-        if avoid_node:
-            with contextlib.suppress(SlurmError):
-                slurm.exclude_node(slurm_id, os.environ["SLURMD_NODENAME"], os.environ["SLURM_JOB_PARTITION"])

@@ -90,4 +90,4 @@ def _largest(jobs: Sequence[Job]) -> LauncherSettings:
     """Resources that are enough for any one of `jobs`."""
     names = ("cpus", "gpus", "mem_gb", "timeout_min")
     most = {name: max((getattr(job.launcher, name) for job in jobs), key=lambda n: n or 0) for name in names}
-    return dataclasses.replace(jobs[0].launcher, **most)
+    return dataclasses.replace(max((job.launcher for job in jobs), key=lambda it: it.asks_for_gpus), **most)

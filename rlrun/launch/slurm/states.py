@@ -5,7 +5,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlrun.launch.jobs.batch import read_batch
@@ -20,10 +20,15 @@ SHORT_PATIENCE, LONG_PATIENCE = 3.0, 600.0
 
 # Slurm accepts these jobs and leaves them pending for ever.
 _IMPOSSIBLE = re.compile(
-    r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|DependencyNeverSatisfied|Invalid(Account|QOS)"
+    r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|DependencyNeverSatisfied|InvalidQOS|MaxMemPerLimit"
     r"|(Account|QOS)NotAllowed|(QOS|Assoc)(Min|Max\w*Per(Job|Node))|JobHoldMaxRequeue"
+    r"|Reservation(Deleted|Invalid| .* (was deleted|is invalid))|not (in group )?permitted"
 )
-_HELD = re.compile(r"JobHeld|requeued.(in.)?held|Partition(Down|Inactive)")
+# These wait for a person. Unlike Grp...RunMinutes, which other jobs give back, Grp...Minutes is an allocation spent.
+_HELD = re.compile(r"JobHeld|requeued.(in.)?held|Partition(Down|Inactive)|Grp(\w*(?<!Run)Minutes|WallLimit)")
+_HELD_STATES = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
+_WAITING = ("PENDING", "REQUEUED", "REQUEUE_FED", "EXPEDITING", *_HELD_STATES)
+_PASSING = ("CONFIGURING", "RESIZING", "SIGNALING", "STAGE_OUT", "STOPPED", "SUSPENDED")
 _END_STATES: dict[str, tuple[State, str]] = {
     "CANCELLED": ("cancelled", "cancelled"),
     "OUT_OF_MEMORY": ("out_of_memory", "Slurm killed it for using more memory than launcher.mem_gb"),
@@ -45,6 +50,7 @@ class ElementFacts:
     log: str = ""  # the end of Slurm's log for the element
     quiet_seconds: float = float("inf")  # since it ended, or else since that log last changed
     file_delay: float = 0.0
+    accounting: bool = True  # whether the cluster has it
 
 
 def notice(log: str) -> str | None:
@@ -61,7 +67,7 @@ def interpret(stored: JobStatus, evidence: ElementFacts) -> JobStatus:
     """The state of a job whose own file says that it is live."""
     info = evidence.info
     if info and info.state not in _ENDED:
-        return _in_queue(stored, info)
+        return _in_queue(stored, info, evidence.accounting)
     if stored.cancel_asked:
         return stored.but(state="cancelled", cause="cancelled")
     noticed = notice(evidence.log)
@@ -84,18 +90,21 @@ def interpret(stored: JobStatus, evidence: ElementFacts) -> JobStatus:
     return stored.but(state="lost", cause="Slurm no longer knows its job")
 
 
-def _in_queue(stored: JobStatus, info: ElementInfo) -> JobStatus:
-    if info.state in ("PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT"):
+def _in_queue(stored: JobStatus, info: ElementInfo, accounting: bool) -> JobStatus:
+    if info.state in _WAITING:
         reason = info.reason if info.reason not in ("", "None") else "not yet considered"
+        if reason == "InvalidAccount" and not accounting:  # 23.11 says so of every job, and starts it by backfill
+            reason = "waiting for the backfill scheduler"
         if _IMPOSSIBLE.search(reason):
             return stored.but(state="pending", cause=f"{reason}: it cannot start as submitted", patience=SHORT_PATIENCE)
-        patience = LONG_PATIENCE if _HELD.search(reason) else None
-        return stored.but(
-            state="pending", cause=f"{reason} (requeued)" if stored.attempt else reason, patience=patience
-        )
+        held = _HELD.search(reason) or reason == "InvalidAccount" or info.state in _HELD_STATES
+        cause = f"{reason} (requeued)" if stored.attempt else reason
+        return stored.but(state="pending", cause=cause, patience=LONG_PATIENCE if held else None)
+    if info.state == "REVOKED":
+        return stored.but(cause="moved to another cluster of the federation", patience=LONG_PATIENCE)
     if info.state != "RUNNING":
-        # A job whose node hangs can stay COMPLETING for good.
-        return stored.but(cause=info.state.lower(), patience=LONG_PATIENCE if info.state == "COMPLETING" else None)
+        # A job whose node hangs can stay COMPLETING for good, and so might one in a state of some later Slurm.
+        return stored.but(cause=info.state.lower(), patience=None if info.state in _PASSING else LONG_PATIENCE)
     return stored.but(cause="starting, or waiting its turn in its Slurm job") if stored.state == "pending" else stored
 
 
@@ -119,13 +128,13 @@ def slurm_id_of(status: JobStatus) -> str:
 def look_up(stored: Sequence[JobStatus]) -> list[JobStatus]:
     """The states of jobs whose files say that they are live on Slurm, with one squeue call for each cluster."""
     batches = {batch: read_batch(Path(batch)) for batch in {status.batch for status in stored}}
-    clusters: dict[str | None, list[JobStatus]] = defaultdict(list)
+    clusters: dict[Slurm, list[JobStatus]] = defaultdict(list)
     for status in stored:
-        clusters[batches[status.batch].get("slurm_conf")].append(status)
+        clusters[Slurm.of_batch(batches[status.batch])].append(status)
     found = []
-    for conf, statuses in clusters.items():
+    for slurm, statuses in clusters.items():
         try:
-            known = _ask_slurm(Slurm(conf), statuses)
+            known = _ask_slurm(slurm, statuses)
         except SlurmError as error:
             cause, patience = f"as last written: {error}", SHORT_PATIENCE if error.lasting else LONG_PATIENCE
             found += [status.but(slurm_id=slurm_id_of(status), cause=cause, patience=patience) for status in statuses]
@@ -134,8 +143,8 @@ def look_up(stored: Sequence[JobStatus]) -> list[JobStatus]:
         for status in statuses:
             info = known.get((status.array, status.element))
             status = status.but(slurm_id=info.id if info else slurm_id_of(status))
-            delay = batches[status.batch].get("file_delay", 0)
-            found.append(interpret(status, _evidence(status, info, status.array in arrays, delay)))
+            facts = _evidence(status, info, status.array in arrays, batches[status.batch].get("file_delay", 0))
+            found.append(interpret(status, replace(facts, accounting=slurm.accounting)))
     return with_blocked_dependents(found)
 
 

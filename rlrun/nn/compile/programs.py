@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rlrun.nn.compile.cpu import compile_trace
 from rlrun.nn.compile.mapping import map_traces
-from rlrun.nn.compile.tracing import trace
+from rlrun.nn.compile.tracing import NotCompilableError, trace
 
 Program = Callable[[], object]
 
@@ -49,7 +49,7 @@ def accelerate(name: str, function: Program, state: Sequence[Tensor], device: to
     """A faster `function`. `state` is all that it changes, and is left as it was. May raise `NotCompilableError`."""
     with _preparing(state):
         traced = trace(function)  # on a GPU too: it refuses what a CUDA graph would get wrong in silence
-        return _capture(function, device) if device.type == "cuda" else compile_trace(name, traced)
+        return _CudaGraph(function, device) if device.type == "cuda" else compile_trace(name, traced)
 
 
 def accelerate_together(
@@ -62,7 +62,7 @@ def accelerate_together(
         traces = [trace(function) for function in functions]
         if maps_seeds(device):
             (program := map_traces(traces, device))()
-            return _capture(program, device) if device.type == "cuda" else program
+            return _CudaGraph(program, device) if device.type == "cuda" else program
     programs = [compile_trace(name, traced) for traced in traces]
 
     def in_turn() -> None:
@@ -77,14 +77,26 @@ def maps_seeds(device: torch.device) -> bool:
     return device.type != "cpu"
 
 
-def _capture(function: Program, device: torch.device) -> Program:
-    stream = torch.cuda.Stream(device)
-    stream.wait_stream(torch.cuda.current_stream(device))
-    with torch.cuda.stream(stream):
-        for _ in range(3):  # cuBLAS and autograd set themselves up on first use, which cannot be captured
-            function()
-    torch.cuda.current_stream(device).wait_stream(stream)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=stream):
-        function()
-    return graph.replay
+class _CudaGraph:
+    def __init__(self, function: Program, device: torch.device) -> None:
+        self._function = function  # the graph reads tensors by their addresses, and only this may hold some of them
+        self._graph = torch.cuda.CUDAGraph()
+        own, stream = torch.cuda.current_stream(device), torch.cuda.Stream(device)
+        stream.wait_stream(own)
+        try:
+            with torch.cuda.stream(stream):  # `graph` does not go back to the earlier stream if it fails
+                for _ in range(3):  # cuBLAS and autograd set themselves up on first use, which cannot be captured
+                    function()
+                # By default, any CUDA call of another thread, such as one of JAX's, would spoil the capture.
+                with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+                    function()
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            cause = str(error.__context__ or error).partition("\n")[0]  # ending a failed capture raises again
+            raise NotCompilableError(f"capturing it as a CUDA graph failed ({cause})") from error
+        finally:
+            own.wait_stream(stream)
+
+    def __call__(self) -> None:
+        self._graph.replay()

@@ -7,16 +7,17 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock
 from packaging.version import InvalidVersion, Version
 
 from rlrun.errors import UsageError, unknown
 from rlrun.release.record.json_format import read_record, to_json, write_record
 from rlrun.release.record.model import NO_BASELINE, CaseResult, Record
 from rlrun.runs.files import DamagedError, write_text
+from rlrun.runs.locks import exclusive
 
 log = logging.getLogger(__name__)
 
@@ -157,7 +158,9 @@ class Store:
         path = self.path(record.tag)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.folder / ".lock", mode=0o666):
+            with exclusive(lock := self.folder / ".lock"):
+                with suppress(PermissionError):  # it is another user's, who has done this
+                    lock.chmod(0o666)
                 if earlier := self.find(record.tag):
                     record = merge(earlier, record) if merge else record
                     if to_json(replace(earlier, created=None)) != to_json(replace(record, created=None)):

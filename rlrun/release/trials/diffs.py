@@ -100,6 +100,7 @@ def _job(prepared: PreparedCase) -> Job:
         keys = [Assignment.parse(it).key for it in _FOR_A_DIFF]
         overrides = [it for it in prepared.train_overrides(0) if Assignment.parse(it).key.split(".")[0] not in keys]
         training = training_job("", Path(), [*overrides, *_FOR_A_DIFF], job.snapshot, job.launcher, command[0])
+        job = replace(job, device=job.device or "cpu")  # a GPU may not repeat itself
         command = [*map(placed, training.command[:-1]), text_override("run_dir", out)]
     variables, prepend = ({name: placed(it) for name, it in each.items()} for each in (job.variables, job.prepend))
     return replace(job, name=f"diff/{prepared.case.name}", command=command, variables=variables, prepend=prepend)

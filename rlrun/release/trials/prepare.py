@@ -9,11 +9,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import text_override
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
+from rlrun.launch.jobs.group import batching
 from rlrun.launch.jobs.job import OUT, VIEW, Job, fill, training_job
-from rlrun.launch.jobs.resources import with_resources
+from rlrun.launch.jobs.resources import on_device, run_resources, with_resources
 from rlrun.launch.preflight import Checked, PreflightError, preflight
 from rlrun.probes import training as probe_training
 from rlrun.probes.runner import Learner
@@ -26,12 +28,12 @@ from rlrun.release.trials.venv import chosen_python, ensure_built, setup_job, ve
 from rlrun.release.trials.workspace import Workspace
 from rlrun.release.verdict.blame import cannot_start
 from rlrun.release.verdict.protocol import FIRST_FRESH_INDEX
+from rlrun.runs.provenance import usable_cores
 
 log = logging.getLogger(__name__)
 
 CaseKey = tuple[Revision, str]  # a release, and the name of a case
 
-_BATCH_SEEDS = 8  # in one process. More would gain little, and leave cores idle
 # Only a probe's job has the probe environment, so a preflight gets one of these. Named by id, they bring no tuning.
 _STAND_INS = ("CartPole-v1", "Pendulum-v1")  # discrete, continuous
 
@@ -108,13 +110,12 @@ class Release:
     def _preflight(self, trains: "Sequence[PreparedCase]") -> dict[str, Checked]:
         if not trains:
             return {}
-        where = f"launcher.name={self.workspace.launcher.name}"  # which says whether the device has to be here
         log.info("Checking the configs of %s.", self.revision.tag)
         runs = [(prepared.case, overrides) for prepared in trains for overrides in prepared.preflight_overrides]
         try:
             answers = preflight(
                 self.snapshot,
-                [[*overrides, where] for _, overrides in runs],
+                [[*overrides, *self._where(case)] for case, overrides in runs],
                 random=[case.criteria.random is None and not case.probe for case, _ in runs],
                 python=self.python,
             )
@@ -132,6 +133,11 @@ class Release:
                 chosen[case.name] = answer
         return chosen
 
+    def _where(self, case: CaseSpec) -> list[str]:
+        """The overrides that tell a preflight which devices the case will have, and whether they are here."""
+        launcher = with_resources(self.workspace.launcher, case.resources)
+        return [f"launcher.name={launcher.name}", f"launcher.gpus={int(launcher.asks_for_gpus)}"]
+
     def _checked(self, prepared: "PreparedCase", answer: Checked | None) -> "PreparedCase | UsageError":
         try:
             if answer and answer.offline and prepared.case.probe:
@@ -142,7 +148,7 @@ class Release:
                 replace(prepared, checked=answer).learner(Path())  # refuses an algorithm that cannot be probed
             else:
                 require_reader(prepared.case.score)
-            packages = self._check_imports(prepared.job(Path(), 0))
+            packages = self._check_imports(replace(prepared, checked=answer).job(Path(), 0))
         except UsageError as error:
             return UsageError(f"{prepared.case.place}: the case {prepared.case.name!r} in {self.revision.tag}: {error}")
         return replace(prepared, checked=answer, packages=packages)
@@ -266,7 +272,7 @@ class PreparedCase:
         """For a probe case, the template of its jobs, in which a `Learner`'s placeholders are still open."""
         release, case, snapshot = self.release, self.case, self.release.snapshot
         name = f"{release.revision.tag}/{case.name}" + ("" if case.probe else f"/{index}")
-        launcher = with_resources(release.workspace.launcher, case.resources, case.timeout_min)
+        launcher, device = self._resources
         programs = Path(release.python).parent
         values = {"python": release.python, "env": str(programs.parent), "snapshot": VIEW}
         if not case.probe:
@@ -281,7 +287,7 @@ class PreparedCase:
                 job = Job(name=name, folder=folder, command=command, snapshot=snapshot, launcher=launcher)
             else:
                 job = training_job(name, folder, self.train_overrides(index), snapshot, launcher, release.python)
-            job = replace(job, variables={**job.variables, **variables}, prepend=prepend, workdir=".")
+            job = replace(job, variables={**job.variables, **variables}, prepend=prepend, workdir=".", device=device)
             return job if case.probe else self._grouped(job)
         if release.venv:  # what setup built has to win over the source that it was built from
             variables = {"PYTHONPATH": "", "VIRTUAL_ENV": values["env"], **variables}
@@ -298,13 +304,25 @@ class PreparedCase:
             host_packages=release.venv is None and release.python == sys.executable,
         )
 
+    @functools.cached_property
+    def _resources(self) -> tuple[LauncherSettings, str]:
+        """Its launcher, and its `Job.device`."""
+        case, checked = self.case, self.checked
+        launcher = with_resources(self.release.workspace.launcher, case.resources, case.timeout_min)
+        if not (checked and checked.config):
+            given = [*(case.train or ()), *self.overrides, *self.release.workspace.todays_overrides]
+            named = [it.partition("=")[2] for it in given if case.train is not None and it.startswith("device=")]
+            return on_device(launcher, named[-1] if named else None)
+        if case.resources.keys() & {"partition", "gpus"}:  # the suite has chosen its place
+            launcher = replace(launcher, cpu_partition=None)
+        launcher = run_resources(checked.config, launcher, usable_cores())
+        return on_device(launcher, checked.device or checked.config["device"])
+
     def _grouped(self, job: Job) -> Job:
         """A train case's seeds may share a process, if this release's rlrun can do that."""
         if self.checked is None or self.checked.batching_pays is None:
             return job
-        launcher = job.launcher
-        if launcher.batch_seeds == "auto" and self.checked.batching_pays:
-            launcher = replace(launcher, batch_seeds=_BATCH_SEEDS)
+        launcher = batching(job.launcher) if self.checked.batching_pays else job.launcher
         shared = [self.release.revision.tag, job.snapshot.id, self.case.name, dict(job.variables), dict(job.prepend)]
         return replace(job, launcher=launcher, group=json_digest(shared))
 

@@ -11,8 +11,8 @@ from typing import Any
 from rlrun.config.flat import flatten
 from rlrun.digest import json_digest
 from rlrun.errors import UsageError
-from rlrun.launch.jobs.exit_status import crash_in_output
-from rlrun.launch.jobs.state import FAILED, JobStatus, open_output
+from rlrun.launch.jobs.exit_status import crash_in_output, is_own_failure
+from rlrun.launch.jobs.state import JobStatus, open_output
 from rlrun.probes.result import ProbeResult
 from rlrun.release.record.model import Curve, Trial, thinned
 from rlrun.release.scores.find import NoScoreError, Reading, find_files, read_score
@@ -67,7 +67,7 @@ def read_result(case: CaseSpec, index: int, status: JobStatus) -> TrialResult:
         except (NoScoreError, UsageError) as error:
             crash = _portable(crash_in_output(status))
             return _failed(trial, f"{error} Its output ends with: {crash}" if crash else str(error))
-    if status.state in FAILED:
+    if is_own_failure(status):
         result = RunFolder(status.folder).result() if case.command is None else None
         return _failed(trial, (result and result.error) or status.cause)
     return TrialResult(trial)

@@ -53,7 +53,10 @@ def trial_job(root: Path, prepared: PreparedCase, index: int, suffix: str = "", 
     """A trial's job, with its folder under `root`, unless one of the roots in `borrow` holds it finished."""
     folder, others = _folders(root, prepared, f"{index}{suffix}", None if suffix else borrow)
     job = prepared.job(next(filter(_is_finished, others), folder), index)
-    return replace(job, group="") if suffix else job  # timed runs go singly, as those of any release can
+    if not suffix:
+        return job
+    # Timed runs go singly, as those of any release can. On Slurm each case's are one job, which shares no GPU.
+    return replace(job, group="", chain=prepared.case.name, launcher=replace(job.launcher, runs_per_gpu=1))
 
 
 def case_learner(
@@ -79,6 +82,7 @@ class JobRunner:
         """With `retry_failed`, runs that crashed under an earlier command are tried again."""
         self.preparer, self.folder, self._workspace = preparer, folder, preparer.workspace
         self.display, self._retry_failed, self._borrow = display, retry_failed, borrow
+        self.queues = self._workspace.launcher.name == "slurm"
         self.results: dict[Request, TrialResult] = {}  # all that is known of each trial that `run` has returned
         self.curves: list[Path] = []  # the folders that hold a curve for wandb
         self._read: dict[CaseKey, dict[Path, TrialResult]] = defaultdict(dict)  # so no crashed seed is tried twice
@@ -123,7 +127,8 @@ class JobRunner:
         for wave in filter(None, self._waves(self._unread(jobs), bool(suffix), screening)):
             with self.display() as progress:
                 batch = [jobs[request] for request in wave]
-                statuses = run_jobs(batch, serial=bool(suffix), retry_failed=self._retry_failed, progress=progress)
+                serial = bool(suffix) and not self.queues
+                statuses = run_jobs(batch, serial=serial, retry_failed=self._retry_failed, progress=progress)
             for it, status in zip(wave, statuses, strict=True):
                 self._read[it.revision, it.case][jobs[it].folder] = read_result(cases[it].case, it.index, status)
 
@@ -160,12 +165,12 @@ class JobRunner:
             return [result.trial for result in self._read[request.revision, request.case].values()]
 
         requests = list(jobs)
-        if interleaved or not jobs:  # on Slurm, interleaved runs are one job, with one case's resources
-            return [[it for it in requests if it.case == case] for case in dict.fromkeys(it.case for it in requests)]
+        if interleaved or not jobs:
+            return [requests]
         # Seeds that share a process cost little more than their canary would.
         batched, single = ([it for it in requests if (group_size(jobs[it]) > 1) == kind] for kind in (True, False))
         waves: Iterator[list[Request]] = iter([single])
-        if self._workspace.launcher.name != "slurm":
+        if not self.queues:
             waves = canaries.local_waves(single, known, runs_at_once(list(jobs.values())))
         elif screening and len(single) > self._workspace.suite.canary_above:
             log.info("Running one canary for each case before the other runs.")

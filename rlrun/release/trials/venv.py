@@ -109,7 +109,7 @@ def venv_of(setup: Setup, python: str, snapshot: Snapshot) -> Venv:
 
 def setup_job(setup: Setup, python: str, snapshot: Snapshot, launcher: LauncherSettings, tag: str) -> Job:
     folder = venv_of(setup, python, snapshot).folder
-    place = with_resources(launcher, setup.resources) if setup.in_job else LauncherSettings(gpus=0)
+    place = with_resources(launcher, setup.resources) if setup.in_job else LauncherSettings()
     plan = {"python": python, "inherit": setup.inherit, "commands": setup.commands, "variables": dict(setup.variables)}
     return Job(
         name=f"{tag}/setup",

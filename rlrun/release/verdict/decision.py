@@ -45,6 +45,7 @@ class Evidence:
 
     scores: Scores
     timed: Mapping[TimingPair, TimedRuns] = field(default_factory=dict)
+    queues: bool = False  # whether each round waits for a cluster
 
     @property
     def extra_runs(self) -> int:
@@ -57,7 +58,8 @@ class Evidence:
         stored = _stored_times(screening)
         # Runs in turn would time the same code against itself.
         unchanged = {it.timing_pair for it in screening.matches if is_unchanged(it.old, it.new, it.comparison)}
-        times = judge_times({pair: it for pair, it in stored.items() if pair not in unchanged}, self.timed)
+        changed = {pair: it for pair, it in stored.items() if pair not in unchanged}
+        times = judge_times(changed, self.timed, gains_alone=not self.queues)
         return times._replace(timings={pair: _as_unchanged(it) for pair, it in stored.items()} | times.timings)
 
 
@@ -72,7 +74,7 @@ def judge(
     new: Record, baseline: Record | None, runner: Runner, reference: Record | None = None, budget: int | None = None
 ) -> Record:
     """`new`, whose cases hold their screening trials, with every verdict filled in, after at most `budget` runs."""
-    evidence = Evidence(Scores(find_suspects(new, baseline, reference)))
+    evidence = Evidence(Scores(find_suspects(new, baseline, reference)), queues=runner.queues)
     while any(runs := next_runs(evidence, budget)):
         if log.isEnabledFor(logging.INFO):
             log.info("%s", _progress(evidence, runs, budget))

@@ -25,8 +25,10 @@ class Runner(Protocol):
     had or set up gives `lost` trials whose `error` names the fix. An interruption raises `NoAnswerError`.
     """
 
+    queues: bool  # whether each call waits for a cluster
+
     def run(self, requests: Sequence[Request]) -> list[Trial]:
         """Run these in any order, as many at once as fit."""
 
     def run_interleaved(self, requests: Sequence[Request]) -> list[Trial]:
-        """Run these in this order, one at a time. Those of one case share a machine."""
+        """Run those of each case in this order, on one machine, with no other run beside them."""

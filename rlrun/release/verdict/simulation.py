@@ -78,6 +78,8 @@ class Resampler:
         self._drawn: dict[Request, list[float]] = {}
         self.spent: Counter[str] = Counter()
 
+    queues = False
+
     def screened(self, revision: Revision, seeds: int) -> Record:
         load = self._rng.normal(0, LOAD_NOISE)
         cases = {}

@@ -18,8 +18,13 @@ class Times(NamedTuple):
     wanted: dict[TimingPair, range]  # the next repeats of each open pair, the most urgent first
 
 
-def judge_times(stored: Mapping[TimingPair, Timing], timed: Mapping[TimingPair, TimedRuns]) -> Times:
-    """`stored` is what the recorded times suggest. Once one case is confirmed slower, all that look so are timed."""
+def judge_times(
+    stored: Mapping[TimingPair, Timing], timed: Mapping[TimingPair, TimedRuns], gains_alone: bool = True
+) -> Times:
+    """`stored` is what the recorded times suggest. Once one case is confirmed slower, all that look so are timed.
+
+    Without `gains_alone`, a gain is timed only in a round that a possible slowdown needs anyway.
+    """
     timings = dict(stored)
     compared = [pair for pair, it in stored.items() if it.verdict != "not_comparable"]
     compared.sort(key=lambda pair: -(stored[pair].change or 0))
@@ -33,6 +38,8 @@ def judge_times(stored: Mapping[TimingPair, Timing], timed: Mapping[TimingPair, 
         tested |= timing.confirm({pair: it for pair, it in others.items() if it.verdict == "slower"}, timed)
     wanted = timing.next_pairs(tested)
     tested |= {pair: _cut_short(tested[pair], pair) for pair in wanted}
+    if not gains_alone and all(stored[pair].verdict == "faster" and pair not in timed for pair in wanted):
+        wanted = {}
     doubtful = {pair.old.tag for pair, it in tested.items() if it.verdict == "inconclusive"}
     timings |= {pair: _untimed(it, pair, pair.old.tag in doubtful) for pair, it in others.items()}
     return Times(timings | tested, wanted)

@@ -17,10 +17,10 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-import filelock
 import wandb
 
 from rlrun.runs.folder import Result, RunFolder
+from rlrun.runs.locks import LockedError, exclusive
 from rlrun.runs.loggers.logged_run import LoggedRun, describe_run, read_logged_run
 from rlrun.runs.loggers.wandb_process import REPLY_DESCRIPTOR, Reply
 from rlrun.runs.metrics import Row
@@ -148,13 +148,13 @@ def _answer(request: dict[str, Any], scratch: Path | None, inbox: queue.Queue[An
             return Reply("no_login")
         (path / "wandb").mkdir(exist_ok=True)
         # Two clients on one run would write over each other's rows. A killed run's client takes a moment to leave.
-        patience = -1 if follow else 0 if RunFolder(path).in_use() else 2 * _ORPHAN_SECONDS
-        with filelock.FileLock(path / "wandb" / ("online.lock" if scratch else "offline.lock"), timeout=patience):
+        patience = None if follow else 0 if RunFolder(path).in_use() else 2 * _ORPHAN_SECONDS
+        with exclusive(path / "wandb" / ("online.lock" if scratch else "offline.lock"), patience):
             if follow:
                 return _follow(RunFolder(path), scratch, inbox)
             logged = read_logged_run(path)
             return _Mirror(path, logged, scratch).finish(logged)
-    except filelock.Timeout:
+    except LockedError:
         return Reply("busy", "another process is uploading it")
     except Exception as error:
         cause = redact(str(error).strip().partition("\n")[0].rstrip(".")) or type(error).__name__

@@ -9,8 +9,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.data.host import writable
 from rlrun.data.storage import Storage
+from rlrun.host import moved, writable
 from rlrun.training.agent import Agent
 
 
@@ -61,3 +61,8 @@ class NoBatches(Batches):
 
     def batch(self) -> TensorDict:
         return TensorDict(batch_size=[0])
+
+
+def stage(staged: TensorDict, rows: TensorDict) -> None:
+    """Copy rows that were gathered on the CPU to the fixed tensors that an update reads."""
+    staged.apply_(lambda fixed, column: moved(column, fixed.device), rows)

@@ -10,7 +10,6 @@ from tensordict import TensorDict
 
 from rlrun.config.dataset import recorded_env, same_env
 from rlrun.config.schema import RunConfig
-from rlrun.data.host import upload
 from rlrun.data.storage import MemmapStorage, TensorStorage, bytes_per_row
 from rlrun.datasets.buffers import transitions
 from rlrun.datasets.episodes import Episode
@@ -19,8 +18,9 @@ from rlrun.datasets.summary import Summary
 from rlrun.datasets.translation import Reader
 from rlrun.envs.batched import BatchedEnv
 from rlrun.errors import UsageError
+from rlrun.host import upload
 from rlrun.training.agent import Agent
-from rlrun.training.batches.base import Batches
+from rlrun.training.batches.base import Batches, stage
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +119,7 @@ class DatasetBatches(Batches):
         self._index_view[...] = upload(rows, self.index.device)
         if self._staged is not None:
             self._rows.numpy()[...] = rows
-            self._staged.update_(self._gather())
+            stage(self._staged, self._gather())
         yield
 
     def batch(self) -> TensorDict:

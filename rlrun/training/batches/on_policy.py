@@ -8,8 +8,8 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlrun.algorithms.settings import OnPolicySettings
-from rlrun.data.host import upload, writable
 from rlrun.errors import UsageError
+from rlrun.host import upload, writable
 from rlrun.nn.compile.programs import Program, accelerate
 from rlrun.training.agent import Agent
 from rlrun.training.batches.base import Batches
@@ -35,7 +35,7 @@ class RolloutBatches(Batches):
         )
         self.rows = self._kept.view(-1)
         self._columns = dict(self.rows.items(True, True))
-        self._incoming = [(writable(self._kept[key]), rollout[key].numpy()) for key in rollout.keys(True, True)]
+        self._incoming = [(writable(self._kept[key]), writable(rollout[key])) for key in rollout.keys(True, True)]
         self._add_prepared: Program = self._add_prepared_eagerly
         self.runs_python = True
 

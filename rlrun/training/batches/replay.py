@@ -10,13 +10,13 @@ from torch import Tensor
 
 from rlrun.algorithms.settings import ReplaySettings
 from rlrun.data import frames
-from rlrun.data.host import CPU, upload, writable
 from rlrun.data.samplers import PrioritizedSampler, Sampler, SliceSampler, UniformSampler, WithoutReplacementSampler
 from rlrun.data.storage import ListStorage, MemmapStorage, Storage, TensorStorage
 from rlrun.errors import UsageError
+from rlrun.host import CPU, filler, upload, writable
 from rlrun.nn.estimators import n_step_window
 from rlrun.training.agent import Agent
-from rlrun.training.batches.base import Batches
+from rlrun.training.batches.base import Batches, stage
 
 _OBSERVATIONS = ("observation", ("next", "observation"))
 
@@ -71,7 +71,7 @@ class ReplayBatches(Batches):
         self.sampler.attach(self.capacity, self._streams)
         self._feed = self.storage.feeder(incoming)
         self._keys = list(incoming.keys(True, True))
-        self._flags = (incoming["next", "terminated"].numpy(), incoming["next", "truncated"].numpy())
+        self._flags = (writable(incoming["next", "terminated"]), writable(incoming["next", "truncated"]))
         self.row_bytes = sum(storage.reserved_bytes for storage in self.storages.values()) / self.capacity
 
         # Where the storage is no tensor on the agent's device, each batch is gathered first and copied there.
@@ -79,7 +79,8 @@ class ReplayBatches(Batches):
         direct = isinstance(self.storage, TensorStorage) and home.type == self._device.type
         self._rows = self.index if direct else self.index.to(CPU, copy=True)
         self._newest = torch.zeros((), dtype=torch.int64, device=home)
-        self._newest_view = writable(self._newest)
+        self._set_newest = filler(self._newest)
+        self._gamma = agent.algorithm.hp.gamma.to(home)
         self._weight = None
         if isinstance(self.sampler, PrioritizedSampler):
             self._weight, self.priority = (torch.ones(len(self.index), device=self._device) for _ in range(2))
@@ -89,8 +90,9 @@ class ReplayBatches(Batches):
         sampler = self.sampler
         oldest = self._frames.take_rollout(sampler.oldest, sampler.written) if self._frames else 0
         self._feed()
-        sampler.add(self._count, self._flags[0] | self._flags[1] if sampler.needs_ends else None, oldest)
-        self._newest_view[...] = sampler.written - 1
+        ends = upload(self._flags[0] | self._flags[1], CPU) if sampler.needs_ends else None
+        sampler.add(self._count, ends, oldest)
+        self._set_newest(sampler.written - 1)
 
     def draws(self, rng: np.random.Generator) -> Iterator[None]:
         sampler, device, index = self.sampler, self._device, self._index_view
@@ -104,7 +106,7 @@ class ReplayBatches(Batches):
                 writable(self._weight)[...] = upload(weight, device)
             if self._staged is not None:
                 self._rows.numpy()[...] = rows
-                self._staged.update_(self._gather())
+                stage(self._staged, self._gather())
             yield
             if self.priority is not None and isinstance(sampler, PrioritizedSampler):
                 sampler.update(rows, self.priority.cpu().numpy())
@@ -136,7 +138,7 @@ class ReplayBatches(Batches):
             self.storage.column(("next", key), window) for key in ("reward", "terminated", "truncated")
         )
         stops = terminated | truncated | (ahead >= stored_after)
-        total, discount, last = n_step_window(reward, stops, self._algorithm.hp.gamma.to(first.device))
+        total, discount, last = n_step_window(reward, stops, self._gamma)
         return total, discount, (first + self._streams * last) % self.capacity
 
     def cut(self, envs: list[int]) -> None:

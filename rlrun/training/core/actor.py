@@ -7,8 +7,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv
+from rlrun.host import moved, upload, writable
 from rlrun.nn.compile.programs import Program, accelerate_together
 from rlrun.training.agent import Agent
 from rlrun.training.core.conformance import require_action
@@ -26,13 +26,15 @@ class Actor:
         self._agents, self._explore = [agents] if isinstance(agents, Agent) else agents, explore
         agent, n = self._agents[0], env.num_envs
         algorithm, self._device = agent.algorithm, agent.device
-        # `step` is on the CPU: the environment's own tensors, and what the policy adds to a transition.
+        # `step` is where the environment is: its own tensors, and what the policy adds to a transition.
         self.step = env.transition.copy()
+        self._home = home = env.device
         if algorithm.state_shape is not None:
-            self.step["state"] = torch.zeros(n, *algorithm.state_shape)
+            self.step["state"] = torch.zeros(n, *algorithm.state_shape, device=home)
         if algorithm.sees_reward:
-            self.step["last_reward"] = torch.zeros(n)
-        self._inputs = self.step.select("observation", *_MEMORY, strict=False).to(agent.device)
+            self.step["last_reward"] = torch.zeros(n, device=home)
+        inputs = self.step.select("observation", *_MEMORY, strict=False)
+        self._inputs = TensorDict({key: value.to(agent.device) for key, value in inputs.items()}, [n])
         self._inputs["noise"] = torch.zeros(n, *algorithm.act_noise.shape, device=agent.device)
         self.noise = writable(self._inputs["noise"])
 
@@ -41,11 +43,11 @@ class Actor:
             outputs = agent.act(self._with_saved(self._inputs), explore)
         require_action(outputs, self.step["action"], algorithm.state_shape is not None)
         for key in sorted(outputs.keys() - {"action"}):
-            self.step[key] = torch.zeros(outputs[key].shape, dtype=outputs[key].dtype)
+            self.step[key] = torch.zeros(outputs[key].shape, dtype=outputs[key].dtype, device=home)
         self._outputs = {key: self.step[key].to(agent.device) for key in outputs}
-        self._state = None if algorithm.state_shape is None else self.step["state"].numpy()
-        self._next_state = None if self._state is None else self.step["next_state"].numpy()
-        self._last_reward = self.step["last_reward"].numpy() if algorithm.sees_reward else None
+        self._state = None if algorithm.state_shape is None else writable(self.step["state"])
+        self._next_state = None if self._state is None else writable(self.step["next_state"])
+        self._last_reward = writable(self.step["last_reward"]) if algorithm.sees_reward else None
         self._reward = env.simulator.arrays.reward  # unclipped, as returns are
         self._shares = [self._share(number) for number in range(len(self._agents))]
         self._use(self.act_eagerly)
@@ -88,19 +90,19 @@ class Actor:
 
         def across_devices() -> None:
             for on_device, value in uploads:
-                on_device.copy_(value)
+                on_device.copy_(moved(value, self._device))
             program()
             for key, value in self._outputs.items():
                 self.step[key].copy_(value)
 
-        self.act: Program = program if self._device.type == "cpu" else across_devices
+        self.act: Program = program if self._device == self._home else across_devices
 
     def advance(self, restarted: Sequence[int]) -> None:
         """Carry the policy's memory to the next step, and clear it where an episode has begun."""
         if self._state is not None:
             self._state[...] = self._next_state
         if self._last_reward is not None:
-            self._last_reward[...] = self._reward
+            self._last_reward[...] = upload(self._reward, self._home)
         if restarted:
             self.forget(restarted)
 

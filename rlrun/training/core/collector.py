@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from tensordict import TensorDict
 
-from rlrun.data.host import upload
 from rlrun.envs.batched import BatchedEnv
 from rlrun.envs.checks import non_finite
 from rlrun.envs.spaces import Actions, DiscreteActions
+from rlrun.host import CPU, upload, writable
 from rlrun.training.agent import Agent
 from rlrun.training.core.actor import Actor
 from rlrun.training.rng import draw
@@ -21,12 +22,12 @@ def uniform_actions(rng: np.random.Generator, actions: Actions, *rows: int) -> n
     return rng.uniform(-1, 1, (*rows, actions.size))
 
 
-def _bytes(tensor: Any) -> memoryview:
-    return tensor.view(-1).numpy().view(np.uint8).data
+def _flat(tensor: Any) -> Any:
+    return tensor.view(-1).numpy().view(np.uint8).data if tensor.is_cpu else tensor.view(-1)
 
 
 class Collector:
-    """`collect()` overwrites `rollout`, a TensorDict [steps, envs] on the CPU."""
+    """`collect()` overwrites `rollout`, a TensorDict [steps, envs] on the environment's device."""
 
     def __init__(self, agent: Agent, env: BatchedEnv, rng: np.random.Generator, actor: Actor | None = None) -> None:
         self.env = env
@@ -37,14 +38,19 @@ class Collector:
         self._shape = (agent.algorithm.settings.rollout_steps, env.num_envs)
         step = self.actor.step
         self.rollout: TensorDict = step.expand(*self._shape).clone().contiguous()
-        self._returned = self.rollout["observation"].numpy(), self.rollout["next", "reward"].numpy()
-        self._action = step["action"].numpy()
+        self._home = env.device
+        self._returned = writable(self.rollout["observation"]), writable(self.rollout["next", "reward"])
+        self._action = writable(step["action"])
         # Copying between plain byte views takes a third of the time of NumPy's assignment.
-        self._columns = [(_bytes(self.rollout[key]), _bytes(value)) for key, value in step.items(True, True)]
+        self._columns = [(_flat(self.rollout[key]), _flat(value)) for key, value in step.items(True, True)]
 
     def non_finite(self) -> str | None:
         """Names any NaN or infinity that the environment put into `rollout`."""
-        return non_finite(*self._returned)
+        if self._home == CPU:
+            return non_finite(*self._returned)
+        if torch.stack([it.isfinite().all() for it in self._returned]).all():
+            return None
+        return non_finite(*(upload(it, CPU) for it in self._returned))
 
     def collect(self, uniform: bool = False, meanwhile: Callable[[int], None] | None = None) -> None:
         """With `uniform`, random actions replace the policy's. `meanwhile(step)` runs while workers take that step."""
@@ -67,7 +73,7 @@ class Collector:
         for t, actor.noise[...] in enumerate(upload(noise, self._device)):
             actor.act()
             for envs, actions in forced:
-                self._action[envs] = actions[t]
+                self._action[envs] = upload(actions[t], self._home)
             if meanwhile is not None:
                 env.simulator.send()
                 meanwhile(t)

@@ -8,8 +8,8 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.data.host import upload, writable
 from rlrun.errors import RlrunError, UsageError
+from rlrun.host import upload, writable
 from rlrun.nn.compile.programs import Program, accelerate, preserving
 from rlrun.runs.metrics import Row
 from rlrun.training.agent import Agent

@@ -11,9 +11,9 @@ from tensordict import TensorDict
 
 from rlrun.algorithms.settings import ReplaySettings
 from rlrun.config.schema import RunConfig
-from rlrun.data.host import writable
 from rlrun.envs.batched import BatchedEnv, EnvState, EpisodeStats
 from rlrun.errors import RlrunError
+from rlrun.host import filler, moved
 from rlrun.nn.compile.programs import Program, accelerate, preserving
 from rlrun.nn.compile.tracing import NotCompilableError
 from rlrun.training.agent import Agent
@@ -37,14 +37,13 @@ class BaseTrainer(ABC):
     frames = 0
     phase_frames = 0
 
-    def __init__(self, config: RunConfig, env: BatchedEnv, device: torch.device) -> None:
-        self.env = env
-        self.agent = Agent(config, env).to(device)
+    def __init__(self, config: RunConfig, env: BatchedEnv, agent: Agent) -> None:
+        self.env, self.agent = env, agent
         self._python_state = conformance.python_state(self.agent.algorithm)
         self._storages = conformance.storages(self.agent.algorithm)
         self.horizon = config.budget  # of the schedules; a larger budget on resume does not move it
         self.seed = config.seed
-        self._progress = writable(self.agent.algorithm.progress)
+        self._set_progress = filler(self.agent.algorithm.progress)
 
     @property
     @abstractmethod
@@ -59,7 +58,7 @@ class BaseTrainer(ABC):
 
     def begin_step(self) -> bool:
         """Move the schedules on. Returns whether this step's actions are random."""
-        self._progress[...] = min(self.global_step / self.horizon, 1.0)
+        self._set_progress(min(self.global_step / self.horizon, 1.0))
         return self.frames < self.learner.batches.warmup_frames
 
     @abstractmethod
@@ -156,10 +155,10 @@ class OfflineTrainer(BaseTrainer):
 
     _UPDATES_PER_CHECK = 100  # for NaN, which makes a GPU wait
 
-    def __init__(self, config: RunConfig, env: BatchedEnv, device: torch.device) -> None:
+    def __init__(self, config: RunConfig, env: BatchedEnv, agent: Agent) -> None:
         from rlrun.training.batches.offline import DatasetBatches
 
-        super().__init__(config, env, device)
+        super().__init__(config, env, agent)
         self.data = DatasetBatches(self.agent, env, config)
         self.learner = Learner(self.agent, self.data, generator(config.seed, "learning"))
 
@@ -196,8 +195,8 @@ def _online_batches(agent: Agent, rollout: TensorDict) -> Batches:
 class Trainer(BaseTrainer):
     """Learns from its own steps in the environment."""
 
-    def __init__(self, config: RunConfig, env: BatchedEnv, device: torch.device) -> None:
-        super().__init__(config, env, device)
+    def __init__(self, config: RunConfig, env: BatchedEnv, agent: Agent) -> None:
+        super().__init__(config, env, agent)
         self.collector = Collector(self.agent, env, generator(config.seed, "exploration"))
         self.actor = self.collector.actor
         batches = _online_batches(self.agent, self.collector.rollout)
@@ -245,12 +244,13 @@ class Trainer(BaseTrainer):
 
     def _update_observation_moments(self) -> None:
         assert self.agent.observations is not None
-        self.agent.observations.observe(self.collector.rollout["observation"].to(self.agent.device))
+        self.agent.observations.observe(moved(self.collector.rollout["observation"], self.agent.device))
 
     def _update_reward_moments(self) -> None:
         assert self.agent.rewards is not None
-        after = self.collector.rollout["next"].to(self.agent.device)
-        self.agent.rewards.observe(after["reward"], after["terminated"] | after["truncated"])
+        after, device = self.collector.rollout["next"], self.agent.device
+        ended = after["terminated"] | after["truncated"]
+        self.agent.rewards.observe(moved(after["reward"], device), moved(ended, device))
 
     def _refuse(self, problem: str) -> None:
         message = f"{self.env.id}, by frame {self.frames:,}: {problem}"

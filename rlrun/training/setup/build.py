@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 
 import torch
 
@@ -9,21 +10,51 @@ from rlrun.algorithms.loading import with_action_encoding
 from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv, training_seeds
 from rlrun.envs.make import BRAX
+from rlrun.errors import install_line, require_extra
+from rlrun.host import CPU
 from rlrun.runs.loggers import check_logger
+from rlrun.training.agent import Agent
 from rlrun.training.core.trainer import BaseTrainer, OfflineTrainer, Trainer
+from rlrun.training.device import choose_device, settle_device
 from rlrun.training.rng import seed_globals
 
+log = logging.getLogger(__name__)
 
-def open_trainer(config: RunConfig, device: torch.device, stack: contextlib.ExitStack) -> BaseTrainer:
-    """Build all that training needs, which checks the config in full. `stack` closes the environments."""
+
+def open_trainer(
+    config: RunConfig, device: torch.device | None, stack: contextlib.ExitStack, seeds: int = 1
+) -> BaseTrainer:
+    """Build all that training needs, which checks the config in full. `stack` closes the environments.
+
+    Without a `device`, the config's is settled, for a run that is one of `seeds` in its process.
+    """
     check_logger(config.logger)
     config = with_action_encoding(config)
+    if device is None and config.device != "auto":
+        device = choose_device(config.device)
     seed_globals(config.seed, "environments")
     if config.offline:
-        one = BatchedEnv(dataclasses.replace(config.env, workers=0), 1, training_seeds(config.seed))
-        return OfflineTrainer(config, stack.enter_context(one), device)
-    # To overlap with learning, the environments need a process of their own. Brax has its own threads.
-    isolated = config.train.asynchronous and not config.env.id.startswith(BRAX)
-    seeds = training_seeds(config.seed)
-    env = stack.enter_context(BatchedEnv(config.env, config.env.num_envs, seeds, isolated=isolated))
-    return Trainer(config, env, device)
+        env = BatchedEnv(dataclasses.replace(config.env, workers=0), 1, training_seeds(config.seed))
+    elif gpu := _gpu_for_simulator(config, device):
+        env, device = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed), gpu=gpu), gpu
+    else:
+        # To overlap with learning, the environments need a process of their own. Brax has its own threads.
+        isolated = config.train.asynchronous and not config.env.id.startswith(BRAX)
+        env = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed), isolated=isolated)
+    agent = Agent(config, stack.enter_context(env))
+    agent.to(device or settle_device(config, agent, seeds))
+    return (OfflineTrainer if config.offline else Trainer)(config, env, agent)
+
+
+def _gpu_for_simulator(config: RunConfig, device: torch.device | None) -> torch.device | None:
+    """Brax is made for a GPU, so under `auto` it takes one whatever the network's size."""
+    device = (device or choose_device("auto")) if config.env.id.startswith(BRAX) else CPU
+    if device == CPU:
+        return None
+    require_extra("brax", config.env.id)
+    from rlrun.envs.adapters.brax import jax_device
+
+    if jax_device(device) is None:
+        log.warning("Brax simulates on the CPU, since JAX has no GPU. To mend that: %s", install_line("brax-cuda"))
+        return None
+    return device

@@ -25,8 +25,10 @@ def check_compiler(config: RunConfig, device: torch.device) -> None:
         raise UsageError(f"compile=true, but {NO_COMPILER}. Or use compile=false.")
 
 
-def repays_compiling(config: RunConfig, trainer: BaseTrainer) -> bool:
+def repays_compiling(config: RunConfig, trainer: BaseTrainer, device: torch.device) -> bool:
     """Judged from the config alone: if a warm cache counted, two runs of one config could differ."""
+    if device.type != "cpu":  # capturing a CUDA graph costs a few calls
+        return True
     if trainer.env.observations.is_image:  # convolutions take the same time either way
         return False
     updates, actions = trainer.planned(config.budget)
@@ -36,16 +38,14 @@ def repays_compiling(config: RunConfig, trainer: BaseTrainer) -> bool:
 def wants_compiling(config: RunConfig, trainer: BaseTrainer, device: torch.device) -> bool:
     if trainer.agent.algorithm.plans:  # its time goes to the environment
         return False
-    if config.compile == "auto":
-        return device.type == "cpu" and repays_compiling(config, trainer)
-    return bool(config.compile)
+    return repays_compiling(config, trainer, device) if config.compile == "auto" else bool(config.compile)
 
 
 def compile_if_wanted(config: RunConfig, trainer: BaseTrainer, resumed: bool = False) -> bool:
     """Compile `trainer` as `config.compile` says, and return whether it now is. A `resumed` run cannot fall back."""
     if not wants_compiling(config, trainer, trainer.agent.device):
         return False
-    if config.compile == "auto" and not compiler_version():
+    if config.compile == "auto" and trainer.agent.device.type == "cpu" and not compiler_version():
         log.warning("Running eagerly, which is slower: %s.", NO_COMPILER)
         return False
     try:

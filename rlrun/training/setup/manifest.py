@@ -71,6 +71,8 @@ def as_settled(config: RunConfig, stored: Manifest) -> RunConfig:
     kept: dict[str, Any] = {
         key: stored.config[key] for key in continuity.SETTLED_KEYS if getattr(config, key) == "auto"
     }
+    if config.device == "cuda" and stored.config["device"] == "cuda:0":
+        kept["device"] = "cuda:0"
     if config.compile is True and stored.derived.get(UNCOMPILED):  # the same command again, which fell back
         kept["compile"] = False
     if config.env.action_encoding == "auto":

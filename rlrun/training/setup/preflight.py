@@ -14,13 +14,14 @@ from rlrun.config.compose import load_config
 from rlrun.config.dataset import DatasetSettings
 from rlrun.config.schema import RunConfig
 from rlrun.data.storage import require_room
-from rlrun.envs.make import is_classic_control
+from rlrun.envs.make import BRAX, is_classic_control
 from rlrun.errors import RlrunError
+from rlrun.host import CPU
 from rlrun.runs.metrics import EVAL_RETURN
 from rlrun.runs.redaction import redact
 from rlrun.training.batches.replay import ReplayBatches
 from rlrun.training.core.trainer import BaseTrainer
-from rlrun.training.device import choose_device, tuned_process
+from rlrun.training.device import choose_device, repays_gpu, tuned_process, work_per_update
 from rlrun.training.inference.evaluation import evaluate
 from rlrun.training.seeds.lockstep import own_obstacle
 from rlrun.training.setup import manifest
@@ -38,7 +39,7 @@ _TRIAL_ROWS = 100_000  # of a replay buffer that is only being checked for anoth
 
 def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) -> list[dict[str, Any]]:
     """For each {"overrides", "random"}, the fields of `launch.preflight.Checked`."""
-    checked: dict[str, tuple[DatasetSettings, bool, str | None]] = {}
+    checked: dict[str, tuple[DatasetSettings, dict[str, Any]]] = {}
     random_scores: dict[str, float] = {}
     answers = []
     with tuned_process():
@@ -53,7 +54,8 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
                 shared = json.dumps(dataclasses.replace(config, seed=0, run_dir=None, case=None).to_dict())
                 if shared not in checked:
                     checked[shared] = _check(config)
-                dataset, answer["batching_pays"], answer["trains_singly"] = checked[shared]
+                dataset, plan = checked[shared]
+                answer |= plan
                 config = dataclasses.replace(config, dataset=dataset)
                 if run.get("random"):
                     if (env := repr((config.env, config.eval.max_steps))) not in random_scores:
@@ -67,13 +69,11 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
     return answers
 
 
-def _check(config: RunConfig) -> tuple[DatasetSettings, bool, str | None]:
-    """Returns the dataset's settings with its hash, whether batching seeds pays, and why they cannot step together."""
+def _check(config: RunConfig) -> tuple[DatasetSettings, dict[str, Any]]:
+    """Returns the dataset's settings with its hash, and the answer's fields on how it will train."""
     on_cluster = config.launcher.name != "local"  # its nodes have other devices, compilers, memory and disks
-    if on_cluster:
-        device = torch.device("cuda" if config.launcher.gpus and config.device != "cpu" else "cpu")
-    else:
-        check_compiler(config, device := choose_device(config.device))
+    if config.device.startswith("cuda") and not (on_cluster and torch.backends.cuda.is_built()):
+        choose_device(config.device)
     algo, rows = config.algo, config.algo.get("buffer_size")
     if shrunk := on_cluster and isinstance(rows, int | float) and rows > _TRIAL_ROWS:
         here = {"storage": "tensor"} if algo.get("storage") == "memmap" else {}
@@ -82,19 +82,41 @@ def _check(config: RunConfig) -> tuple[DatasetSettings, bool, str | None]:
     if on_cluster:
         config = dataclasses.replace(config, dataset=dataclasses.replace(dataset, storage="auto", storage_dir=None))
     with contextlib.ExitStack() as stack:
-        trainer = open_trainer(config, torch.device("cpu"), stack)
+        trainer = open_trainer(config, CPU, stack)
+    device = _planned_device(config, trainer)
+    if not on_cluster:
+        check_compiler(config, device)
     batches = trainer.learner.batches
-    in_memory = algo.get("storage") == "list" or (algo.get("storage") == "tensor" and not config.launcher.gpus)
+    in_memory = algo.get("storage") == "list" or (algo.get("storage") == "tensor" and device == CPU)
     if shrunk and in_memory and isinstance(batches, ReplayBatches) and config.launcher.mem_gb:
         require_room(batches.row_bytes * algo["buffer_size"], config.launcher.mem_gb * 2**30, "launcher.mem_gb")
     dataset = dataclasses.replace(dataset, hash=manifest.with_hash(config, trainer).dataset.hash)
-    return dataset, _is_short(config, trainer), own_obstacle(config, wants_compiling(config, trainer, device), device)
+    return dataset, {"device": str(device)} | _batching(config, trainer, device)
+
+
+def _planned_device(config: RunConfig, trainer: BaseTrainer) -> torch.device:
+    if config.device != "auto":
+        return torch.device(config.device)
+    launcher = config.launcher
+    seeds = 1 if launcher.batch_seeds == "auto" else launcher.batch_seeds
+    wanted = config.env.id.startswith(BRAX) or repays_gpu(config, trainer.agent, seeds)
+    is_there = torch.backends.cuda.is_built() and (launcher.name != "local" or torch.cuda.device_count())
+    return torch.device("cuda") if wanted and is_there and launcher.asks_for_gpus else CPU
+
+
+def _batching(config: RunConfig, trainer: BaseTrainer, device: torch.device) -> dict[str, Any]:
+    """Whether its seeds should share a process and, if they are told to, why they cannot step together."""
+    if device == CPU and config.launcher.batch_seeds == "auto":
+        return {"batching_pays": _is_short(config, trainer)}
+    obstacle = own_obstacle(config, wants_compiling(config, trainer, device), device)
+    fills_gpu = trainer.env.observations.is_image or config.env.id.startswith(BRAX)
+    return {"batching_pays": device != CPU and not (obstacle or fills_gpu), "trains_singly": obstacle}
 
 
 def _is_short(config: RunConfig, trainer: BaseTrainer) -> bool:
     """Whether a seed takes so little time that starting it counts. Only the classic-control tasks' speed is known."""
     (updates, actions), algorithm = trainer.planned(config.budget), trainer.agent.algorithm
-    work = sum(weight.numel() for weight in algorithm.parameters()) * algorithm.settings.batch_size
+    work = work_per_update(trainer.agent)
     per_action = _SECONDS_PER_SEARCH if algorithm.plans else _SECONDS_PER_CALL
     seconds = updates * (_SECONDS_PER_CALL + work / _WEIGHT_ROWS_PER_SECOND) + actions * per_action
     return seconds < _SHORT_SECONDS and is_classic_control(config.env)

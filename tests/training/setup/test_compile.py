@@ -2,6 +2,7 @@ import pytest
 
 from rlrun.config.compose import load_config
 from rlrun.errors import UsageError
+from rlrun.host import CPU
 from rlrun.native import compiler
 from rlrun.training.setup.compile import repays_compiling
 from tests.support.training import interrupt, small, train, trainer
@@ -26,4 +27,4 @@ def test_without_a_compiler_auto_runs_eagerly_and_true_is_refused(no_compiler, c
 
 @pytest.mark.parametrize(("overrides", "compiles"), [(["train.frames=5000"], False), (["algo=ppo"], True)])
 def test_auto_compiles_only_long_runs(overrides, compiles):
-    assert repays_compiling(load_config(overrides), trainer(overrides)) is compiles
+    assert repays_compiling(load_config(overrides), trainer(overrides), CPU) is compiles
