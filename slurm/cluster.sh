@@ -185,6 +185,7 @@ start() {
     esac
     shift
   done
+  ((requeue_delay >= 5)) || fail "--requeue-delay takes 5 or more: Slurm turns less into 120."
   check_machine
   mkdir -p "$home"/{controller,logs,munge,nodes}
   touch "$home/daemons"

@@ -1,7 +1,7 @@
 import json
 import tomllib
 
-from rlrun.cli import diagnosis
+from rlrun.doctor import installation
 from rlrun.errors import EXTRAS
 from tests.support.program import CHECKOUT, rlrun
 
@@ -17,13 +17,13 @@ def test_everything_that_is_missing_comes_with_its_fix(tmp_path):
 def test_a_login_is_found_and_its_key_is_not_shown(tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("machine api.wandb.ai login user password hunter2hunter2\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    assert diagnosis._wandb().ok and "hunter2" not in str(diagnosis._wandb())
+    assert installation._wandb().ok and "hunter2" not in str(installation._wandb())
     monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:1")
-    assert not diagnosis._wandb().ok
+    assert not installation._wandb().ok
 
 
 def test_every_extra_is_looked_for(monkeypatch):
     declared = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert EXTRAS.keys() == declared.keys() - {"dev"}
     monkeypatch.setitem(EXTRAS, "atari", "no_such_module")
-    assert diagnosis._extra("atari").fix.endswith("[atari]'")
+    assert installation._extra("atari").fix.endswith("[atari]'")

@@ -1,22 +1,79 @@
 import dataclasses
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
 
-from rlrun.cli.options import AsJson
+import typer
+
+from rlrun.cli.options import AsJson, ConfigDirs, Overrides, Partition, with_partition
+from rlrun.doctor.diagnosis import Diagnosis
+from rlrun.errors import RlrunError, UsageError
 
 
-def command(as_json: AsJson = False) -> None:
+def command(
+    overrides: Overrides = None,
+    gpu: Annotated[bool, typer.Option("--gpu", help="Train on the GPU, check the results, and time it.")] = False,
+    partition: Partition = None,
+    config_dirs: ConfigDirs = None,
+    as_json: AsJson = False,
+) -> None:
     """Say what this machine has for rlrun, and how to get what it lacks. None of it is needed to train.
 
-    Example: rlrun doctor
+    With --partition it does all of --gpu in a Slurm job, and tests the requeue, exported variables and file locks.
+
+    Examples:
+
+      rlrun doctor
+
+      rlrun doctor --gpu
+
+      rlrun doctor --partition gpu launcher.account=lab
     """
-    from rlrun.cli.diagnosis import diagnose
     from rlrun.report.console import show_json, stdout
 
-    findings = diagnose()
+    overrides, findings = with_partition(overrides, partition), []
+    for found in _of_partition(overrides, config_dirs or [], gpu) if overrides else _of_this_machine(gpu):
+        findings.append(found)
+        if not as_json:
+            stdout.print(f"{found.verdict:<8}  {found.name:<11}  {found.detail}")
+            if found.fix:
+                stdout.print(f"{'':<23}{found.fix}", style="yellow")
     if as_json:
-        show_json({finding.name: dataclasses.asdict(finding) for finding in findings})
+        show_json({found.name: dataclasses.asdict(found) | {"ok": found.ok} for found in findings})
+    if failed := [found.name for found in findings if found.verdict == "failed"]:
+        raise RlrunError(f"Failed: {', '.join(failed)}.")
+
+
+def _of_this_machine(gpu: bool) -> Iterator[Diagnosis]:
+    import tempfile
+
+    from rlrun.doctor.installation import diagnose
+
+    if not gpu:
+        yield from diagnose()
         return
-    width = max(len(finding.name) for finding in findings)
-    for finding in findings:
-        stdout.print(f"{'ok     ' if finding.ok else 'missing'}  {finding.name:<{width}}  {finding.detail}")
-        if finding.fix:
-            stdout.print(f"{'':<{width + 11}}{finding.fix}", style="yellow")
+    from rlrun.doctor.training import prove_machine
+
+    if not logging.getLogger("rlrun").isEnabledFor(logging.DEBUG):  # each run would announce itself in the report
+        logging.getLogger("rlrun").setLevel(logging.WARNING)
+    with tempfile.TemporaryDirectory(prefix="rlrun-doctor-") as scratch:
+        yield from prove_machine(Path(scratch), needs_gpu=True)
+
+
+def _of_partition(overrides: list[str], config_dirs: list[Path], gpu: bool) -> list[Diagnosis]:
+    from rlrun.config.compose import load_config
+    from rlrun.doctor.cluster import prove_partition
+    from rlrun.launch.jobs.job import split_overrides
+    from rlrun.report.jobs import job_progress
+    from rlrun.runs.folder import fresh_path
+
+    if stray := split_overrides(overrides)[1]:
+        raise UsageError(f"{stray[0]}: the doctor takes only launcher keys, such as launcher.account=lab.")
+    launcher = load_config(overrides, config_dirs).launcher
+    if launcher.name != "slurm":
+        raise UsageError("Launcher keys are for a Slurm job. Add --partition P, or launcher=slurm.")
+    if gpu and not launcher.asks_for_gpus:
+        raise UsageError("--gpu needs a GPU in the job, and launcher.gpus=0 asks for none.")
+    with job_progress() as progress:
+        return prove_partition(launcher, fresh_path("doctor"), progress)

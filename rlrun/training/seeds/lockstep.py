@@ -54,10 +54,12 @@ class Lockstep:
         online = [trainer for trainer in trainers if isinstance(trainer, Trainer)]
         self._collector = JointCollector(online, config.env) if online and steps_as_arrays(config.env) else None
         self._learner = None
+        self.unbatched: str | None = None  # why updates that should be one batched model are not
         if programs.maps_seeds(trainers[0].agent.device) and len(seeds) > 1:
             try:
                 self._learner = JointLearner([trainer.learner for trainer in trainers])
             except NotCompilableError as error:
+                self.unbatched = str(error)
                 log.warning("The seeds' updates run one by one, which is slower: %s.", error)
         # Lending a seed its own global generators takes longer than a small step, so it is done only for users' code.
         self._lends = bool(online) and (self._collector is None or online[0].learner.batches.runs_python)
