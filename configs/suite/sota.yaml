@@ -16,9 +16,9 @@ cases:
         halfcheetah: {floor: 450}   # Zoo 5819, CleanRL 1443
         hopper: {floor: 750}        # Zoo 2410, CleanRL 2383
         walker2d: {floor: 750}      # Zoo 3479, CleanRL 2288
-  a2c:
+  a2c:                              # the Zoo's one environment, and so its 200,000 updates
     train: >
-      algo=a2c env={matrix.env} train.frames=1e6 eval.every=100_000
+      algo=a2c env={matrix.env} train.frames=1e6 eval.every=100_000 env.num_envs=1 algo.batch_size=5
       env.normalize_observations=true env.normalize_rewards=true
     matrix:
       env:
@@ -45,9 +45,16 @@ cases:
         halfcheetah: {floor: 3000}  # Zoo 9535, CleanRL 9635
         hopper: {floor: 750}        # Zoo 2326, CleanRL 2310
         walker2d: {floor: 1150}     # Zoo 3863, CleanRL 3591
-  redq:
-    train: [algo=redq, "env={matrix.env}", train.frames=300_000]
-    matrix: *sac_floors
+  # The budgets and target entropies of REDQ's authors, with SAC's floors.
+  redq_halfcheetah:
+    train: [algo=redq, env=halfcheetah, train.frames=400_000, algo.target_entropy=-3]
+    floor: 3000
+  redq_hopper:
+    train: [algo=redq, env=hopper, train.frames=125_000, algo.target_entropy=-1]
+    floor: 750
+  redq_walker2d:
+    train: [algo=redq, env=walker2d, train.frames=300_000, algo.target_entropy=-3]
+    floor: 1150
   crossq:
     train: [algo=crossq, "env={matrix.env}", train.frames=1e6, "algo.critic_hidden=[2048,2048]"]
     matrix: *sac_floors
@@ -56,8 +63,10 @@ cases:
     matrix:
       env:
         halfcheetah: {floor: 4000}  # Zoo 12090
-        hopper: {floor: 1250}       # Zoo 3754
         walker2d: {floor: 1450}     # Zoo 4381
+  tqc_hopper:
+    train: [algo=tqc, env=hopper, train.frames=1e6, "algo.critic_hidden=[512,512,512]", algo.dropped_quantiles=5]
+    floor: 1250                     # Zoo 3754
 
   "ppo_{matrix.env}":
     train: [algo=ppo, "env={matrix.env}", env.kwargs.repeat_action_probability=0]
@@ -81,17 +90,18 @@ cases:
         pong: {floor: -8}           # Zoo's A2C 17.3
         breakout: {floor: 90}       # Zoo's A2C 280
 
-  # The settings of Brax's notebooks/training.ipynb, with rlrun's networks and reward scaling. It gives no final score.
+  # The settings of Brax's notebooks/training.ipynb, with rlrun's networks, reward scaling and gradient clipping.
+  # It gives no final score.
   ppo_brax_ant:
     train: >
       algo=ppo env=brax_ant env.kwargs.backend=positional train.frames=5e7 eval.every=5e6 env.num_envs=4096
-      algo.rollout_steps=80 algo.batch_size=10_240
+      algo.rollout_steps=80 algo.batch_size=10_240 algo.clip=0.3 algo.anneal_lr=false
       algo.epochs=4 algo.gamma=0.97 algo.entropy_weight=0.01 env.normalize_observations=true env.normalize_rewards=true
     floor: 1500                     # brax/envs/ant.py pays 1000 for standing still
   ppo_brax_inverted_pendulum:
     train: >
       algo=ppo env=brax_inverted_pendulum train.frames=2e6 env.num_envs=2048 algo.rollout_steps=80 algo.batch_size=5120
-      algo.epochs=4 algo.gamma=0.97 algo.entropy_weight=0.01 algo.lr=3e-4
+      algo.epochs=4 algo.gamma=0.97 algo.entropy_weight=0.01 algo.lr=3e-4 algo.clip=0.3 algo.anneal_lr=false
     floor: 320                      # CleanRL 963, on MuJoCo's
 
   # Neither source has a larger task on which these two are known to learn.

@@ -52,6 +52,24 @@ def test_an_algorithm_has_cases_a_script_that_picks_them_and_a_row_in_the_docs(a
     assert cases_of(algo, "sota") == fnmatch.filter(SUITES["sota"], pattern) != []
 
 
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [
+        ("tqc_hopper", {"dropped_quantiles": 5}),
+        ("tqc_walker2d", {"dropped_quantiles": 2}),
+        ("redq_hopper", {"target_entropy": -1, "frames": 125_000}),
+        ("redq_halfcheetah", {"target_entropy": -3, "frames": 400_000}),
+        ("a2c_halfcheetah", {"rollouts": 200_000}),
+        ("ppo_brax_ant", {"clip": 0.3, "anneal_lr": False}),
+        ("ppo_brax_inverted_pendulum", {"clip": 0.3, "anneal_lr": False}),
+    ],
+)
+def test_a_sota_case_has_the_settings_of_its_source(name, published):
+    config = load_config(SUITES["sota"][name].train)
+    rollouts = config.budget / config.env.num_envs / config.algo["rollout_steps"]
+    assert published.items() <= (config.algo | {"frames": config.budget, "rollouts": rollouts}).items()
+
+
 def test_a_script_plans_its_own_cases_and_no_others():
     variables = os.environ | {"RLRUN": str(Path(sys.executable).with_name("rlrun"))}
     plan = subprocess.check_output(["bash", CHECKOUT / "sota_scripts/sac.sh", "--dry-run"], env=variables, text=True)

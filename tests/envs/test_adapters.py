@@ -100,6 +100,13 @@ def test_atari_scores_whole_games_raw_while_the_learner_sees_lives_and_clipped_r
     assert env.finished[0].total_reward >= 5 * sum(rewards)  # no alien is worth less
 
 
+@pytest.mark.parametrize(("fire", "games"), [(True, 2), (False, 0)])
+def test_breakout_serves_each_ball_to_a_policy_that_never_fires(fire, games):
+    with batched(["env=breakout", f"env.kwargs.use_fire_reset={fire}"], 2) as env:
+        env.rollout(200, lambda _: 0)
+        assert len(env.finished) == games
+
+
 def test_brax_is_not_changed_by_writing_to_its_observations_and_compiles_its_step_once():
     first, second = (batched(ADAPTERS["brax"], 2) for _ in range(2))
     for _ in range(30):

@@ -46,6 +46,7 @@ class WandbServer:
         self.requests = []  # (path, body)
         self.complaints = []
         self.refusals = {}  # part of a path -> HTTP status
+        self.refused_runs = {}  # a run's id -> HTTP status and message
         self.answering = threading.Event()  # cleared, it takes requests and never answers
         self.answering.set()
         self._port = 0
@@ -170,7 +171,11 @@ class _Handler(BaseHTTPRequestHandler):
             service.answering.wait()
             return
         status = next((status for part, status in service.refusals.items() if part in self.path), 200)
-        text = json.dumps(service.answer(self.path, body) if status == 200 else {"error": "refused"}).encode()
+        reply = {"error": "refused"}
+        for name, (refusal, message) in service.refused_runs.items():
+            if b"UpsertBucket" in body and json.loads(body)["variables"].get("name") == name:
+                status, reply = refusal, {"errors": [{"message": message}]}
+        text = json.dumps(service.answer(self.path, body) if status == 200 else reply).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(text)))

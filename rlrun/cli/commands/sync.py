@@ -49,5 +49,5 @@ def command(
         news = f"{reply.rows:,} new rows, " if reply.status == "sent" else f"{reply.status}: "
         stdout.print(f"{path}: {news}{reply.detail}")
         counts[reply.status] += 1
-    if missed := len(found) - others - counts["sent"] - counts["busy"]:
+    if missed := len(found) - others - counts["sent"] - counts["busy"] - counts["deleted"]:
         raise RlrunError(f"{missed} of {len(found) - others} runs were not uploaded.")

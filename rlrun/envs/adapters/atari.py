@@ -2,12 +2,16 @@
 
 That is: up to 30 no-ops at the start, each action held for 4 frames, the maximum of the last two, 84 x 84 grey, and a
 stack of 4. Rewards stay raw, for the metrics. Losing a life ends the bootstrap, but not the episode.
+
+Some games wait for FIRE before each life, and ale-py presses it only before the first. Stable-Baselines3 and CleanRL
+press it in extra steps. One game of a batch cannot step alone, so here FIRE replaces the action after a lost life.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from ale_py import Action
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
@@ -48,6 +52,9 @@ class AtariSimulator(Simulator):
         self._twin = AtariVectorEnv(spec.kwargs["game"], count, **options | _SCREEN) if render else None
         self._screens: Any = None
         self._lives = np.zeros(count, np.int32)
+        actions = list(self._game.ale.get_action_set())
+        self._fire = actions.index(Action.FIRE) if options["use_fire_reset"] and Action.FIRE in actions else None
+        self._lost_life = np.zeros(count, np.bool_)  # in the last step
         self.description = Description(
             observations=Observations((options["stack_num"], _SIDE, _SIDE), options["stack_num"]),
             actions=DiscreteActions(int(self._game.single_action_space.n)),  # type: ignore[attr-defined]
@@ -63,18 +70,18 @@ class AtariSimulator(Simulator):
         observation: Any
         observation, info = self._game.reset(**request)
         self.arrays.observation[mask], self._lives[mask] = observation[mask], info["lives"][mask]
+        self._lost_life[mask] = False
         if self._twin is not None:
             self._screens = self._twin.reset(**request)[0]
 
     def step(self) -> list[int]:
         arrays = self.arrays
-        arrays.next_observation[...], arrays.reward[...], over, arrays.truncated[...], info = self._game.step(
-            arrays.action
-        )
-        arrays.terminated[...] = over | (self._life_ends_bootstrap & (info["lives"] < self._lives))
-        self._lives[...] = info["lives"]
+        action = arrays.action if self._fire is None else np.where(self._lost_life, self._fire, arrays.action)
+        arrays.next_observation[...], arrays.reward[...], over, arrays.truncated[...], info = self._game.step(action)
+        self._lost_life[...], self._lives[...] = info["lives"] < self._lives, info["lives"]
+        arrays.terminated[...] = over | (self._life_ends_bootstrap & self._lost_life)
         if self._twin is not None:
-            self._screens = self._twin.step(arrays.action)[0]
+            self._screens = self._twin.step(action)[0]
         return np.flatnonzero(over | arrays.truncated).tolist()
 
     def render(self, index: int) -> NDArray[Any]:

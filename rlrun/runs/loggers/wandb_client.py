@@ -114,8 +114,8 @@ def _follow(folder: RunFolder, scratch: Path | None, inbox: queue.Queue[Any]) ->
     while mirror is None:
         try:
             mirror = _Mirror(folder.path, describe_run(folder, None), scratch)
-        except wandb.errors.CommError:
-            if not inbox.empty() or end is not None:
+        except wandb.errors.CommError as error:
+            if not inbox.empty() or end is not None or not _is_outage(error):
                 raise
             end = _next(inbox, _RETRY_SECONDS)
     _tell(address=mirror.address)
@@ -158,7 +158,15 @@ def _answer(request: dict[str, Any], scratch: Path | None, inbox: queue.Queue[An
         return Reply("busy", "another process is uploading it")
     except Exception as error:
         cause = redact(str(error).strip().partition("\n")[0].rstrip(".")) or type(error).__name__
-        return Reply("unreachable" if isinstance(error, wandb.errors.CommError | TimeoutError) else "failed", cause)
+        if "previously created and deleted" in cause:
+            return Reply("deleted", "it was deleted on wandb, which never takes a run's id again")
+        return Reply("unreachable" if _is_outage(error) else "failed", cause)
+
+
+def _is_outage(error: Exception) -> bool:
+    """The client retries until its time is up if the server is out, and also after a conflict over one run."""
+    timed_out = isinstance(error, wandb.errors.CommError) and re.search(r"(?i)timed? ?out", str(error))
+    return isinstance(error, TimeoutError) or bool(timed_out and not re.search(r"HTTP 4(?!08|29)\d\d", str(error)))
 
 
 def _tell(**message: Any) -> None:

@@ -35,7 +35,7 @@ _NOT_INHERITED = ("WANDB_SERVICE", "WANDB_SWEEP_ID", "WANDB_RESUME", "WANDB_RESU
 class Reply:
     """How sending one folder ended. `detail` is the run's address, or the cause of a failure."""
 
-    status: Literal["sent", "busy", "no_login", "unreachable", "failed"]
+    status: Literal["sent", "busy", "deleted", "no_login", "unreachable", "failed"]
     detail: str = ""
     rows: int = 0  # those that the server did not have
 

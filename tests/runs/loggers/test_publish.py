@@ -56,6 +56,16 @@ def test_sync_goes_on_after_a_damaged_run_and_leaves_out_other_loggers_unless_as
     assert list(server.runs) == ["c", "d"]
 
 
+def test_a_run_that_wandb_has_deleted_or_forbids_holds_up_no_other(server, tmp_path):
+    for name in "abc":
+        new_run(tmp_path / "runs" / name, run_id=name).metrics_file.write_text('{"frames": 1}\n')
+    server.refused_runs["a"] = 409, "run a was previously created and deleted; try a new run id"
+    server.refused_runs["b"] = 403, "permission denied"
+    done = rlrun("sync", "runs", expect=1)
+    assert "a: deleted: it was deleted on wandb" in done.stdout and "b: failed: permission denied" in done.stdout
+    assert list(server.runs) == ["c"] and "1 of 3 runs were not uploaded" in done.stderr
+
+
 @pytest.mark.parametrize(("path", "status"), [("graphql", 401), ("file_stream", 403), ("upload", 403)])
 def test_sync_never_reports_success_for_what_the_server_refused(server, tmp_path, path, status):
     Attempt(new_run(tmp_path / "run", "none")).train(3).finish()
