@@ -37,6 +37,8 @@ _PPO = ("algo=ppo", "env=cartpole")
 _BRIEF = ("algo.warmup_frames=256", "algo.buffer_size=20_000")
 _LEARNING = ("train.frames=30_000", "eval.every=5000")
 _LEAST_SCORE = 100  # for the best evaluation, since any one may be unlucky; a random policy scores 22
+_RESUMED = ["algo=sac", "env=pendulum", "algo.warmup_frames=40", "env.max_episode_steps=25", "eval.episodes=1"]
+_RESUMED += ["train.frames=80", "train.log_every=60"]  # it is stopped at its first row
 _UPDATES_COMPARED = 20
 _TOLERANCE = 0.05  # of the distance that the weights moved
 _TIMED_SECONDS = 4.0  # for each speed
@@ -63,7 +65,7 @@ def prove_device(device: torch.device, folder: Path) -> Iterator[Diagnosis]:
     }
     if device != CPU:
         workloads = _workloads()
-        checks |= {f"{name} graphs": functools.partial(_agrees, device, *it) for name, it in workloads.items()}
+        checks |= {f"{name} graphs": functools.partial(_agrees, device, it[0]) for name, it in workloads.items()}
         checks |= {f"{name} speed": functools.partial(_speeds, device, *it) for name, it in workloads.items()}
     deadline = time.monotonic() + _LAST_START_SECONDS
     for name, check in checks.items():
@@ -105,9 +107,7 @@ def _learns(device: torch.device, folder: Path) -> str:
 
 
 def _resumes(device: torch.device, folder: Path) -> str:
-    overrides = ["algo=sac", "env=pendulum", "algo.warmup_frames=40", "train.frames=80", "train.log_every=60"]
-    overrides += ["eval.episodes=1", "env.max_episode_steps=25"]
-    whole, stopped, resumed = (_run(device, folder / name, *overrides) for name in ("whole", "resumed", "resumed"))
+    whole, stopped, resumed = (_run(device, folder / name, *_RESUMED) for name in ("whole", "resumed", "resumed"))
 
     def stop(row: Row) -> None:
         stopped.stop.signal = signal.SIGTERM
@@ -160,7 +160,7 @@ def _training(
         lockstep = Lockstep([Seed(trainer, OwnGlobals()) for trainer in trainers], configs[0])
         stack.callback(lockstep.close)
         if lockstep.unbatched:
-            raise RlrunError(f"the seeds' updates cannot be batched: {lockstep.unbatched}")
+            raise RlrunError(f"the seeds cannot be batched: {lockstep.unbatched}")
 
         def step() -> None:
             for error in lockstep.step().values():
@@ -169,7 +169,7 @@ def _training(
         yield trainers[0], step
 
 
-def _agrees(device: torch.device, overrides: Sequence[str], seeds: int) -> str:
+def _agrees(device: torch.device, overrides: Sequence[str]) -> str:
     def trained(device: torch.device, graphs: bool, seeds: int = 1) -> tuple[Tensor, Tensor]:
         with _training(device, overrides, graphs, seeds) as (trainer, step):
             start = _weights(trainer.agent)

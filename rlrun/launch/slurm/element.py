@@ -140,7 +140,7 @@ def run_element(element: Element) -> None:
         signal.signal(number, signal.SIG_IGN)
     if pool.claims:
         try:
-            patiently(lambda: _requeue(element, slurm_id), _REQUEUE_SECONDS)
+            requeue(element, slurm_id)
         except SlurmError as error:
             cause = f"could not be requeued: {error}"
             for job in pool.jobs:
@@ -175,9 +175,12 @@ def _visible_jobs(element: Element) -> list[Job]:
     return jobs
 
 
-def _requeue(element: Element, slurm_id: str) -> None:
-    slurm = Slurm.here()
-    info = slurm.queue([element.array_folder.name]).get((element.array_folder.name, element.index))
-    # Otherwise it is requeued already, perhaps by a request that timed out, or cancelled, which a requeue would undo.
-    if info and info.state == "RUNNING":
-        slurm.call("scontrol", "requeue", slurm_id)
+def requeue(element: Element, slurm_id: str) -> None:
+    def attempt() -> None:
+        slurm = Slurm.here()
+        info = slurm.queue([element.array_folder.name]).get((element.array_folder.name, element.index))
+        # Otherwise it is requeued already, perhaps by a request that timed out, or cancelled, which this would undo.
+        if info and info.state == "RUNNING":
+            slurm.call("scontrol", "requeue", slurm_id)
+
+    patiently(attempt, _REQUEUE_SECONDS)

@@ -57,6 +57,8 @@ class _MappedCall:
         def for_one_seed(*tensors: Tensor) -> Any:
             given = iter(tensors)
             args, kwargs = mapped((operation.args, operation.kwargs), View, lambda _: next(given))
+            if "device" in kwargs:  # a number that was made on the host would have to be copied in every call
+                kwargs["device"] = self._device
             return tuple(leaves(function(*args, **kwargs), Tensor))
 
         results: Sequence[Tensor]

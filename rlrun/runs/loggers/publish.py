@@ -96,11 +96,11 @@ def _send_new(folders: Sequence[Path], mode: Mode, seconds: float) -> Reply | No
         log.info("Sending %d runs to wandb.", len(new))
     replies = list(send([receipt.parents[1] for receipt in new], mode, seconds))
     for receipt, reply in zip(new, replies, strict=False):
-        if reply.status == "sent":
+        if reply.status in ("sent", "deleted"):
             receipt.touch()
     if replies[-1].status == "sent" and replies[-1].detail:
         log.info("wandb: %s", replies[-1].detail)
-    return next((reply for reply in replies if reply.status != "sent"), None)
+    return next((reply for reply in replies if reply.status not in ("sent", "deleted")), None)
 
 
 def find_uploads(root: Path) -> Iterator[Path]:

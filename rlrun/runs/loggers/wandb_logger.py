@@ -63,6 +63,9 @@ class WandbLogger(Logger):
             if reply.status == "sent":
                 log.log(logging.INFO if result else logging.DEBUG, "wandb: %s", reply.detail)
                 return
+            if reply.status == "deleted":
+                log.warning("wandb lacks this run: %s.", reply.detail)
+                return
             if reply.status != "no_login":
                 log.warning("wandb may lack part of this run (%s). Upload it later with: %s", reply.detail, sync)
                 return

@@ -65,7 +65,9 @@ class Update:
     def check(self, updates: int, frames: int) -> None:
         if (finite := int(self._finite_count)) != updates // self.every:
             sums = zip(self.names, self.sums.tolist(), strict=True)
-            name, value = next(pair for pair in sums if not math.isfinite(pair[1]))
+            if not (bad := [pair for pair in sums if not math.isfinite(pair[1])]):
+                raise RlrunError(f"The device carried out {finite:,} of {updates // self.every:,} gradient steps.")
+            name, value = bad[0]
             raise RlrunError(
                 f"{name} became {'NaN' if math.isnan(value) else 'infinite'} at gradient step "
                 f"{(finite + 1) * self.every}{f' (frame {frames})' if frames else ''}. "

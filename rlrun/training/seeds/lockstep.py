@@ -1,7 +1,8 @@
 """Step the trainers of several seeds together, sharing whatever part of a step can be shared."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -52,17 +53,24 @@ class Lockstep:
     def __init__(self, seeds: Sequence[Seed], config: RunConfig) -> None:
         self._seeds, trainers = seeds, [seed.trainer for seed in seeds]
         online = [trainer for trainer in trainers if isinstance(trainer, Trainer)]
-        self._collector = JointCollector(online, config.env) if online and steps_as_arrays(config.env) else None
-        self._learner = None
-        self.unbatched: str | None = None  # why updates that should be one batched model are not
+        self.unbatched: str | None = None  # why a part that should be one batched model is not
+        self._collector = self._learner = None
+        if online and steps_as_arrays(config.env):
+            with self._or_one_by_one("policies"):
+                self._collector = JointCollector(online, config.env)
         if programs.maps_seeds(trainers[0].agent.device) and len(seeds) > 1:
-            try:
+            with self._or_one_by_one("updates"):
                 self._learner = JointLearner([trainer.learner for trainer in trainers])
-            except NotCompilableError as error:
-                self.unbatched = str(error)
-                log.warning("The seeds' updates run one by one, which is slower: %s.", error)
         # Lending a seed its own global generators takes longer than a small step, so it is done only for users' code.
         self._lends = bool(online) and (self._collector is None or online[0].learner.batches.runs_python)
+
+    @contextmanager
+    def _or_one_by_one(self, parts: str) -> Iterator[None]:
+        try:
+            yield
+        except NotCompilableError as error:
+            self.unbatched = str(error)
+            log.warning("The seeds' %s run one by one, which is slower: %s.", parts, error)
 
     def step(self) -> dict[int, Exception]:
         """Take one step of every trainer. Returns the errors that ended some of them, by their place."""

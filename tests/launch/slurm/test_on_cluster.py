@@ -270,6 +270,26 @@ def test_a_driver_without_a_gpu_submits_jobs_of_its_own(cluster):
     assert ended(inner)[0].state == "finished" and notes(inner[0], "where")[0].endswith(" 3")
 
 
+def test_a_job_sees_all_its_gpus_or_none_and_the_shells_variables_whatever_the_sites_defaults(monkeypatch):
+    for name, value in {"SBATCH_EXPORT": "NONE", "SBATCH_GRES": "gpu:1", "FROM_THE_SHELL": "kept"}.items():
+        monkeypatch.setenv(name, value)
+    script = "note('saw', [os.environ['CUDA_VISIBLE_DEVICES'].count(','), os.environ['FROM_THE_SHELL']])" + f"; {WHERE}"
+    launchers = {"two": slurm(sbatch={"gres": "gpu:2", "cpus-per-gpu": 2}), "site": slurm(), "none": slurm(gpus=0)}
+    jobs = [job for name, launcher in launchers.items() for job in script_jobs({name: script}, launcher)]
+    assert [status.state for status in run_jobs(jobs)] == ["finished"] * 3
+    assert [notes(job, "saw")[0] for job in jobs] == ["[1, 'kept']", "[0, 'kept']", "[0, 'kept']"]
+    assert [len(notes(job, "where")[0].split()) for job in jobs] == [3, 3, 2]
+
+
+def test_the_doctor_proves_a_partition_and_leaves_no_job(cluster):
+    arguments = ["doctor", "--partition", "gpu", "launcher.gpus=0", "--json"]
+    found = json.loads(rlrun(*arguments, env={"SBATCH_EXPORT": "NONE", "MUJOCO_GL": "disable"}).stdout)
+    assert all(found[name]["ok"] for name in ("job", "training", "resume", "requeue", "variables")), found
+    assert found["locks"]["verdict"] == "untested" and "they hold" in found["locks"]["detail"]
+    assert "PartitionConfig" in rlrun(*arguments, "launcher.cpus=99", expect=1).stdout
+    wait_until(lambda: not cluster.queue())
+
+
 def test_a_sweep_with_the_default_resources_returns_at_once_and_is_followed_later(tmp_path):
     commit = commit_files(tmp_path, {"notes.txt": ""})
     rlrun("train", "-m", "seed=0,1", *TINY_RUN, "--partition", "gpu", "run_dir=runs/sweep")

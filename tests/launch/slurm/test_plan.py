@@ -10,9 +10,11 @@ from rlrun.config.compose import load_config
 from rlrun.config.launcher import LauncherSettings
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.job import Job
+from rlrun.launch.jobs.resources import driver_resources
 from rlrun.launch.launcher import describe_jobs
 from rlrun.launch.slurm import submit
 from rlrun.launch.slurm.plan import plan
+from tests.support.jobs import write_files
 from tests.support.program import CHECKOUT
 
 
@@ -96,3 +98,20 @@ def test_a_sites_defaults_that_would_beat_the_script_are_hidden_from_sbatch(monk
     with submit._submission_variables({"mem": "1G"}):
         assert [name for name in os.environ if name.startswith("SBATCH_")] == ["SBATCH_ACCOUNT"]
     assert os.environ["SBATCH_SIGNAL"] == "1"
+
+
+def test_a_driver_leaves_behind_what_was_chosen_for_the_gpu_nodes(monkeypatch):
+    monkeypatch.setenv("SBATCH_GRES", "gpu:1")
+    monkeypatch.setenv("SBATCH_QOS", "gpu")
+    given = ["launcher=slurm", "launcher.cpu_partition=a,b", "launcher.constraint=h100", "launcher.qos=gpu"]
+    (array,) = plan(jobs_asking(1), 100)
+    driver = replace(array, launcher=driver_resources(load_config(given).launcher))
+    options = submit._parameters(driver, "", Path(), None)["additional_parameters"]
+    assert options["partition"] == "a,b" and not any(map(options.get, ["constraint", "qos", "gres", "gpus-per-node"]))
+    with submit._submission_variables(options):
+        assert not {"SBATCH_GRES", "SBATCH_QOS"} & set(os.environ)
+
+
+def test_a_time_in_a_sites_file_stays_a_time(tmp_path):
+    write_files(tmp_path, {"launcher/site.yaml": "name: slurm\nsbatch: {time-min: 1:00:00, nice: 10}\n"})
+    assert load_config(["launcher=site"], [tmp_path]).launcher.sbatch == {"time-min": "1:00:00", "nice": 10}

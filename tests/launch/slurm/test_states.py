@@ -55,11 +55,23 @@ def test_a_final_state_that_shows_late_is_waited_for_but_not_for_ever(info):
         ("PartitionConfig", False),
         ("JobHeldAdmin", False),
         ("launch failed requeued held", False),
+        ("AssocGrpCPURunMinutesLimit", True),
+        ("AssocGrpBillingMinutes", False),
+        ("QOSGrpGRESMinutes", False),
+        ("MaxMemPerLimit", False),
+        ("ReservationDeleted", False),
+        ("InvalidAccount", False),
     ],
 )
 def test_only_a_job_that_can_start_by_itself_is_waited_for_without_limit(reason, can_start):
     status = interpret(PENDING, ElementFacts(ElementInfo("5", "PENDING", reason)))
     assert reason in status.cause and (status.patience is None) == can_start
+
+
+@pytest.mark.parametrize(("state", "moves"), [("EXPEDITING", True), ("REVOKED", False), ("OF_A_LATER_SLURM", False)])
+def test_a_rare_state_ends_no_job_and_is_not_waited_on_for_ever(state, moves):
+    status = interpret(PENDING, ElementFacts(ElementInfo("5", state)))
+    assert status.live and (status.patience is None) == moves
 
 
 def test_an_array_behind_one_that_cannot_start_is_stuck_too():

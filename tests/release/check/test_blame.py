@@ -20,6 +20,13 @@ def test_a_package_that_both_releases_lack_costs_one_run_each_and_blames_neither
     assert "No module named 'plotting_kit'" in case["reason"] and "v1 crashes in the same way" in case["reason"]
 
 
+@pytest.mark.parametrize("error", ["CUDA out of memory", "No CUDA GPUs are available"])
+def test_a_full_or_broken_gpu_fails_no_release(project, error):
+    project.write("train.py", f"raise RuntimeError({error!r})")
+    case = project.check("v1", expect=3)["cases"]["toy"]
+    assert case["verdict"] == "incomplete" and error in case["reason"]
+
+
 def test_a_recorded_baseline_is_asked_whether_it_still_runs(project):
     project.write("train.py", f"import os\nopen(os.environ.get('DATA', '/nonexistent/data.npz')){SCRIPT}")
     data = {"DATA": str(project.root / "train.py")}

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from rlrun.launch.slurm.plan import plan
 from rlrun.release.suite.load import load_suite
 from rlrun.release.trials.prepare import Preparer
 from rlrun.release.trials.runner import JobRunner
@@ -53,3 +54,27 @@ def test_a_score_that_the_suite_named_wrongly_is_read_again_without_a_run(projec
     project.write("rlrun-suite.yaml", SUITE)
     case = project.check("v1", "--seeds", 2)["cases"]["toy"]
     assert len(project.calls()) == 2 and not any("crashes" in trial for trial in case["trials"])
+
+
+def test_a_train_case_asks_for_what_a_sweep_would_and_timed_runs_are_one_job_a_case(project, monkeypatch):
+    project.write("rlrun-suite.yaml", "cases: {a: {train: [env.workers=8]}, b: {train: [algo=a2c]}}")
+    project.commit("v1")
+    monkeypatch.chdir(project.root)
+    overrides = ["logger=none", "launcher=slurm", "launcher.cpu_partition=cpus", "launcher.runs_per_gpu=4"]
+    workspace = open_workspace(load_suite(project.root / "rlrun-suite.yaml"), overrides, [])
+    release, submitted = workspace.freeze("v1", "v1"), []
+
+    def note(jobs, serial, **options):
+        submitted.extend(plan(jobs, 100, serial))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("rlrun.release.trials.runner.run_jobs", note)
+    with pytest.raises(KeyboardInterrupt):
+        JobRunner(Preparer(workspace), project.root / "runs/checks/toy").run_interleaved(
+            [Request(release, case, index) for case in "ab" for index in range(3)]
+        )
+    asked = [
+        (it.launcher.cpus, it.launcher.gpus, it.launcher.partition, it.width, *map(len, it.elements))
+        for it in submitted
+    ]
+    assert asked == [(8, 0, "cpus", 1, 3), (2, 0, "cpus", 1, 3)]

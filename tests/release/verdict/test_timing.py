@@ -57,6 +57,13 @@ def test_a_busy_machine_is_no_slowdown_and_an_idle_one_no_gain():
     assert timed((20, 10)).check().cases["a"].time_verdict == "faster"
 
 
+@pytest.mark.parametrize(("seconds", "is_timed"), [((20, 10), False), ((10, 20), True)])
+def test_on_a_cluster_a_gain_alone_costs_no_round_in_the_queue(seconds, is_timed):
+    world = timed(seconds)
+    world.queues = True
+    assert (world.check().cases["a"].time_verdict == "slower", bool(world.timed)) == (is_timed, is_timed)
+
+
 @pytest.mark.parametrize("seconds", [(100, 109), (0.5, 1.4)])
 def test_a_change_must_exceed_a_tenth_and_a_second(seconds):
     world = timed(seconds)

@@ -1,5 +1,7 @@
 """Training on a GPU: the machine's own if it has one, and otherwise the stand-in."""
 
+import contextlib
+
 import gymnasium as gym
 import pytest
 import torch
@@ -7,6 +9,9 @@ from torch.testing import assert_close
 
 from rlrun.config.compose import load_config
 from rlrun.training.inference.load import evaluate_run
+from rlrun.training.rng import OwnGlobals
+from rlrun.training.seeds.lockstep import Lockstep, Seed
+from rlrun.training.setup.build import open_trainer
 from tests.support.datasets import by_minari
 from tests.support.training import ALGORITHMS, LEARNERS, VARIANTS, interrupt, outcome, small, toy, train, trainer
 
@@ -15,6 +20,7 @@ IMAGES = " ".join([*toy("Speckled"), "env.from_pixels=true", "env.transforms=[{f
 REPLAYS = [f"dqn algo.storage={storage} algo.n_step=3" for storage in ("tensor", "memmap", "list")]
 REPLAYS += ["dqn algo.sampler=slices algo.slice_steps=4", "dqn algo.sampler=without_replacement", f"dqn {IMAGES}"]
 REPLAYS += ["bc dataset.storage=memmap", "dt dataset.storage=memmap"]
+WITH_BRAX = pytest.mark.xdist_group("brax")  # so that one worker compiles it
 PRIORITIZED = "dqn algo.sampler=prioritized"
 
 
@@ -59,6 +65,56 @@ def test_a_run_that_is_stopped_goes_on_where_it_was(case, stand_in):
     )
     interrupt(overrides, 4 if settled["train"]["updates"] else 48)
     assert outcome(train(overrides)) == outcome(whole)
+
+
+@pytest.mark.parametrize("case", LEARNERS)
+def test_batched_seeds_are_one_graph_and_each_trains_as_it_would_alone(case, gpu):
+    overrides = short(case, *NORMALISED)
+    runs = [trainer([*overrides, f"seed={seed}"], "cuda") for seed in (0, 1, 1)]
+    for run in runs:
+        run.accelerate()
+    *batched, alone = runs
+    lockstep = Lockstep([Seed(run, OwnGlobals()) for run in batched], load_config(overrides))
+    while alone.learner.updates < 4:
+        assert not lockstep.step()
+        alone.step()
+    assert lockstep.unbatched is None and batched[0].agent.fingerprint() != alone.agent.fingerprint()
+    assert_close(batched[1].agent.state_dict(), alone.agent.state_dict(), atol=1e-3, rtol=1e-3)
+
+
+@pytest.fixture
+def brax_gpu(stand_in, monkeypatch):
+    import jax
+
+    devices = jax.devices
+    monkeypatch.setattr(jax, "devices", lambda kind=None: devices("cpu")[1:] if kind == "gpu" else devices(kind))
+    return stand_in
+
+
+@WITH_BRAX
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_with_brax_on_the_gpu_only_rewards_and_ends_come_to_the_host(algo, brax_gpu):
+    overrides = short(algo, "env=brax_inverted_pendulum", "compile=true")
+    with contextlib.ExitStack() as stack:
+        run, reference = (
+            open_trainer(load_config([*overrides, f"device={it}"]), None, stack) for it in ("auto", "cpu")
+        )
+        run.accelerate()
+        before = brax_gpu.downloaded
+        while run.learner.updates < 4:
+            run.step()
+            reference.step()
+        assert run.collector.rollout["observation"].is_cuda and not reference.collector.rollout["observation"].is_cuda
+        assert brax_gpu.downloaded - before == run.frames * 2 * 4
+        assert_close(on_host(run), reference.tensors(), atol=1e-3, rtol=1e-3)
+    interrupt([*overrides, "device=auto"], 48)
+    assert outcome(train([*overrides, "device=auto"])) == outcome(train([*overrides, "device=auto"], "whole"))
+
+
+@WITH_BRAX
+def test_where_jax_has_no_gpu_brax_simulates_on_the_cpu_and_says_so(stand_in, caplog):
+    folder = train(short("ppo", "env=brax_inverted_pendulum", "device=cuda"))
+    assert folder.manifest().config["device"] == "cuda:0" and "[brax-cuda]" in caplog.text
 
 
 def test_a_run_does_not_claim_to_be_exact_and_is_scored_again(gpu):
