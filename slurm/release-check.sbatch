@@ -13,6 +13,7 @@
 #SBATCH --cpus-per-task=1
 #SBATCH --mem=3G
 #SBATCH --time=24:00:00
+#SBATCH --export=ALL
 # Started again, the check reuses its finished runs and attaches to the live ones.
 #SBATCH --requeue
 set -euo pipefail

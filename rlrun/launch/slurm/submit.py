@@ -168,6 +168,8 @@ def _submit_array(slurm: Slurm, folder: Path, elements: list[Element], parameter
     try:
         return patiently(attempt, _SUBMIT_SECONDS)
     except SlurmError as error:
+        with contextlib.suppress(SlurmError):
+            slurm.cancel_named(folder.name)
         raise NoAnswerError(f"Slurm's controller does not answer: {error}. Repeat the command later.") from None
 
 
