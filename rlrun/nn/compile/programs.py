@@ -10,6 +10,7 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor
 
+from rlrun.errors import RlrunError
 from rlrun.nn.compile.cpu import compile_trace
 from rlrun.nn.compile.mapping import map_traces
 from rlrun.nn.compile.tracing import NotCompilableError, trace
@@ -41,6 +42,11 @@ def _preparing(state: Sequence[Tensor]) -> Iterator[None]:
     try:
         with preserving(state):
             yield
+    except (NotCompilableError, RlrunError, OSError, MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:  # it runs eagerly, so this is the compiler's fault: torch's operators change
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise NotCompilableError(f"with torch {torch.__version__}, compiling raised {cause}") from error
     finally:
         _compiling.reset(token)
 
@@ -49,7 +55,10 @@ def accelerate(name: str, function: Program, state: Sequence[Tensor], device: to
     """A faster `function`. `state` is all that it changes, and is left as it was. May raise `NotCompilableError`."""
     with _preparing(state):
         traced = trace(function)  # on a GPU too: it refuses what a CUDA graph would get wrong in silence
-        return _CudaGraph(function, device) if device.type == "cuda" else compile_trace(name, traced)
+        if device.type == "cuda":
+            return _CudaGraph(function, device)
+        (program := compile_trace(name, traced))()  # what it leaves to torch may fail too
+        return program
 
 
 def accelerate_together(

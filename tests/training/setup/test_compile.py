@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from rlrun.config.compose import load_config
@@ -23,6 +25,12 @@ def test_without_a_compiler_auto_runs_eagerly_and_true_is_refused(no_compiler, c
     assert caplog.text.count("no C++ compiler") == 1
     with pytest.raises(UsageError, match=r"no C\+\+ compiler"):
         train(small("ppo", "compile=true"), "other")
+
+
+def test_on_a_torch_that_the_compiler_trips_over_auto_runs_eagerly_and_says_so(compiler, monkeypatch, caplog):
+    monkeypatch.setattr("rlrun.nn.compile.cpu.generate", lambda *_: {}["alpha"])
+    assert interrupt(small("ppo", "train.frames=1e8", "compile=auto"), 48).manifest().config["compile"] is False
+    assert re.search(r"Running eagerly.* with torch \d.*KeyError: 'alpha'", caplog.text)
 
 
 @pytest.mark.parametrize(("overrides", "compiles"), [(["train.frames=5000"], False), (["algo=ppo"], True)])
