@@ -8,7 +8,7 @@ defaults:
   - optional tuned: ${algo}_${env}
 
 seed: 0
-device: auto    # auto, cpu, cuda or cuda:N
+device: auto    # cpu, cuda or cuda:N; auto takes a GPU if the work is large enough
 threads: auto
 compile: auto   # auto compiles the runs that are long enough to repay it
 run_dir: null   # default: a new folder under runs/

@@ -164,9 +164,12 @@ def _answer(request: dict[str, Any], scratch: Path | None, inbox: queue.Queue[An
 
 
 def _is_outage(error: Exception) -> bool:
-    """The client retries until its time is up if the server is out, and also after a conflict over one run."""
-    timed_out = isinstance(error, wandb.errors.CommError) and re.search(r"(?i)timed? ?out", str(error))
-    return isinstance(error, TimeoutError) or bool(timed_out and not re.search(r"HTTP 4(?!08|29)\d\d", str(error)))
+    """Whether every other run would meet it too. The client also times out retrying after a conflict over one run."""
+    if not isinstance(error, wandb.errors.CommError):
+        return isinstance(error, TimeoutError)
+    if status := re.search(r"(?:HTTP|error) (\d{3})\b", str(error)):
+        return status[1] in ("401", "408", "429") or status[1].startswith("5")
+    return isinstance(error, wandb.errors.AuthenticationError) or bool(re.search(r"(?i)timed? ?out", str(error)))
 
 
 def _tell(**message: Any) -> None:

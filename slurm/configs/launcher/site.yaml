@@ -7,7 +7,7 @@ name: slurm
 
 # Where jobs go. null leaves the choice to Slurm.
 partition: gpu
-cpu_partition: null   # for the job of `release-check --detach`, which needs no GPU; default: `partition`
+cpu_partition: null   # for jobs that need no GPU: tiny networks, and `release-check --detach`; default: `partition`
 account: null
 qos: null
 constraint: null      # one kind of node keeps times comparable and resumed runs exact
@@ -20,7 +20,7 @@ timeout_min: 60       # for one attempt; a training run that reaches it saves, i
 
 # Small networks leave a GPU mostly idle. N runs then share one job's GPUs, with N times its CPUs and memory.
 runs_per_gpu: 1
-# Up to N seeds of one setting train in one process, which gets what one run does. auto batches a suite's short cases.
+# Up to N seeds of one setting train in one process, which gets what one run does. auto batches short cases and GPU runs.
 batch_seeds: auto
 
 # Caps on the Slurm jobs of one submission. null is no cap.
@@ -37,7 +37,7 @@ setup: []
 #  - module load cuda
 #  - export MUJOCO_GL=egl
 
-# Further sbatch options, by their long names. `true` is an option without a value.
+# Further sbatch options, by their long names. `true` is an option without a value, and `false` turns one off.
 sbatch: {}
 #  gres: gpu:a100:1   # takes the place of `gpus`
 #  mail-type: FAIL

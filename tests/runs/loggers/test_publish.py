@@ -71,7 +71,7 @@ def test_sync_never_reports_success_for_what_the_server_refused(server, tmp_path
     Attempt(new_run(tmp_path / "run", "none")).train(3).finish()
     server.refusals[path] = status
     done = rlrun("sync", "run", "--all", expect=None)
-    assert done.returncode in (1, 3)
+    assert done.returncode == (3 if status == 401 else 1)
     assert "new rows" not in done.stdout
     assert "Traceback" not in done.stderr
     server.refusals.clear()
