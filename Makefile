@@ -35,11 +35,11 @@ $(VENV)/.core: $(PINS) | $(BIN)/python
 	@touch $@
 
 $(VENV)/.test: $(PINS) | $(BIN)/python
-	$(PIP) --editable '.[mujoco,box2d,brax,atari,offline,bench,tensorboard,dev]'
+	$(PIP) --editable '.[mujoco,box2d,brax,atari,minigrid,dm-control,tune,export,offline,bench,tensorboard,dev]'
 	@touch $@ $(VENV)/.core
 
 $(VENV)/.all: $(PINS) | $(BIN)/python
-	$(PIP) --editable '.[mujoco,box2d,brax,atari,offline,bench,tensorboard,dev]'
+	$(PIP) --editable '.[mujoco,box2d,brax,atari,minigrid,dm-control,tune,export,offline,bench,tensorboard,dev]'
 	@touch $@ $(VENV)/.test $(VENV)/.core
 
 # Pin what is installed now. torch's local label (+cpu, +cu130) is dropped, so that each machine gets its own build.

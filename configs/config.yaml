@@ -24,6 +24,8 @@ env:
   from_pixels: false   # observe rendered frames
   transforms: []       # such as [grayscale, {frame_stack: 4}]; docs/environments.md lists them
   action_encoding: auto   # an integer Box of actions is learned as unordered choices, or as floats that are rounded
+  action_mask: auto    # keep to the environment's mask of legal actions; true insists on one, false ignores it
+  find_images: true    # images inside a Dict, and small grids, go through convolutions; false flattens them
   workers: 0           # processes that step the environments; 0 steps them in this one
   worker_timeout_seconds: 300
   spec: null           # filled in from a dataset that names its environment
@@ -44,6 +46,7 @@ eval:
   every: 10_000       # 0 or null leaves only the final evaluation
   episodes: 10
   max_steps: 10_000   # ends an episode in an environment that has no limit of its own
+  greedy: true        # false scores the policy as it explores
 
 checkpoint:
   every_seconds: 300   # null saves only on a signal

@@ -23,3 +23,7 @@ algo:
   error_clip: 1.0
   max_grad_norm: 10.0
   anneal_lr: false   # linearly to 0 over train.frames
+  memory: none      # gru or lstm
+  memory_size: 64
+  sequence_steps: null   # default: the most that fit a batch, up to 16
+  burn_in: 8

@@ -18,6 +18,9 @@ algo:
   value_weight: 0.5
   max_grad_norm: 0.5
   anneal_lr: true   # linearly to 0 over train.frames
+  memory: none      # gru or lstm
+  memory_size: 64
+  sequence_steps: null   # default: the most that fit a batch, up to 16
 
 env:
   num_envs: 16

@@ -7,8 +7,18 @@ generalised advantages.
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, compilable, rollout_values
-from rlrun.algorithms.settings import AnnealLr, EntropyWeight, GaeLambda, MaxGradNorm, OnPolicySettings, ValueWeight
+from rlrun.algorithms.base import Algorithm, Noise, Task, compilable, mask_of, rollout_values
+from rlrun.algorithms.settings import (
+    AnnealLr,
+    EntropyWeight,
+    GaeLambda,
+    MaxGradNorm,
+    Memory,
+    MemorySize,
+    OnPolicySettings,
+    SequenceSteps,
+    ValueWeight,
+)
 from rlrun.config.checking import settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.estimators import td_lambda
@@ -22,28 +32,34 @@ class A2CSettings(OnPolicySettings):
     max_grad_norm: MaxGradNorm
     anneal_lr: AnnealLr
     gae_lambda: GaeLambda
+    memory: Memory = "none"
+    memory_size: MemorySize = 64
+    sequence_steps: SequenceSteps = None
 
 
 class A2C(Algorithm[A2CSettings]):
     Settings = A2CSettings
+    uses_masks = True
 
     def __init__(self, settings: A2CSettings, task: Task) -> None:
         super().__init__(settings, task)
-        self.network = ActorCritic(task.observations.shape, settings.hidden, task.actions.size, task.discrete)
-        self.network.optimizer = Adam(self.network.parameters(), eps=1e-5)
+        self.rnn = self.make_rnn()
+        self.network = ActorCritic(self.rnn.shape, settings.hidden, task.actions.size, task.discrete)
+        self.network.optimizer = Adam([*self.rnn.parameters(), *self.network.parameters()], eps=1e-5)
         self.act_noise = Noise("gumbel" if task.discrete else "normal", (task.actions.size,))
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        policy = self.network.policy(step["observation"])
+        features, memory = self.rnn.step(step)
+        policy = self.network.policy(features, mask_of(step))
         if not explore:
-            return {"action": policy.mode()}
+            return {"action": policy.mode(), **memory}
         action = policy.sample(step["noise"])
-        return {"action": action, "log_prob": policy.log_prob(action)}
+        return {"action": action, "log_prob": policy.log_prob(action), **memory}
 
     @compilable
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         hp, after = self.hp, rollout["next"]
-        value, next_value = rollout_values(self.network.value, rollout)
+        value, next_value = rollout_values(self.network.value, self.rnn.transitions(rollout))
         target = td_lambda(
             after["reward"], next_value, after["terminated"], after["truncated"], hp.gamma, hp.gae_lambda
         )
@@ -51,7 +67,7 @@ class A2C(Algorithm[A2CSettings]):
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         hp = self.hp
-        policy, value = self.network(batch["observation"])
+        policy, value = self.network(self.rnn(batch), mask_of(batch))
         policy_loss = -(policy.log_prob(batch["action"]) * batch["advantage"]).mean()
         value_error, entropies, lr = value - batch["value_target"], policy.entropy(), self.learning_rate()
         value_loss, entropy = value_error.square().mean(), entropies.mean()

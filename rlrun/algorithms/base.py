@@ -1,20 +1,25 @@
 """What the loop asks of an algorithm. No loss is here: each algorithm's file has its own."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import torch
-from tensordict import TensorDict
+from tensordict import TensorDict, TensorDictBase
 from torch import Tensor, nn
 
-from rlrun.algorithms.settings import AlgorithmSettings
+from rlrun.algorithms.settings import AlgorithmSettings, OnPolicySettings
 from rlrun.envs.model import Model
 from rlrun.envs.spaces import Actions, DiscreteActions, Observations
 from rlrun.errors import UsageError
-from rlrun.nn.estimators import successor_values, td_target
+from rlrun.nn.distributions import masked
+from rlrun.nn.estimators import n_step, successor_values, td_target
+from rlrun.nn.recurrent import RNN, Feedforward
+
+_USUAL_SEQUENCE_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -78,14 +83,22 @@ class Algorithm(nn.Module, ABC, Generic[S]):
     offline: ClassVar[bool] = False  # with `ReplaySettings`: it can also learn from a dataset
     context: int | None = None  # offline: each row comes as [context], ending with it, and a "mask" of what is real
     plans: ClassVar[bool] = False  # it searches, eagerly, from the "saved" states that `act` gets, and has no update
+    # Where the environment has masks, steps and rows then have "action_mask", also under "next", and it keeps to them.
+    # A subclass with a method of its own that acts or learns has to say so again.
+    uses_masks: ClassVar[bool] = False
     sees_reward = False  # `act` gets "last_reward", which is 0 when an episode begins
     delay = 0  # `delayed_update` follows every this many updates; 0 for never
     act_noise = Noise()
     update_noise = Noise()
     state_shape: tuple[int, ...] | None = None  # of the policy's memory in one environment; zero when an episode begins
+    # Online, a batch is made of sequences: `burn_in` rows of each to warm its memory up, then those to learn from.
+    # It has the first row of every sequence, then the second, and so on. `batch_size` leaves out the burn-in.
+    sequence_steps, burn_in = 1, 0
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        if "uses_masks" not in vars(cls) and vars(cls).keys() & {"act", "prepare", "update"}:
+            cls.uses_masks = False
         if cls.__module__.startswith("rlrun.algorithms."):
             cls.__init__ = _also_taking_values(cls.__init__)  # type: ignore[method-assign]
 
@@ -96,6 +109,16 @@ class Algorithm(nn.Module, ABC, Generic[S]):
         self.task = task
         self.hp = Hyperparameters(settings)
         self.progress = nn.Buffer(torch.zeros(()))  # the loop moves it from 0 to 1 over the budget
+
+    def make_rnn(self) -> Feedforward:
+        """The network that the setting `memory` names. The loop is told what it needs."""
+        given: Any = self.settings
+        if given.memory == "none":
+            return Feedforward(self.task.observations.shape)
+        self.sequence_steps, self.burn_in = _sequence_steps(given), getattr(given, "burn_in", 0)
+        rnn = RNN(self.task.observations.shape, given.memory, given.memory_size, self.sequence_steps, self.burn_in)
+        self.state_shape = rnn.state_shape
+        return rnn
 
     def derived(self) -> dict[str, float]:
         """Settings that the code worked out, for `run.json`."""
@@ -140,8 +163,28 @@ class Algorithm(nn.Module, ABC, Generic[S]):
 
     def bootstrap(self, batch: TensorDict, next_value: Tensor) -> Tensor:
         """The return of replayed rows, over `n_step` steps. Rows are the last axis of `next_value`."""
-        after = batch["next"]
+        after, n = batch["next"], getattr(self.settings, "n_step", 1)
+        if self.sequence_steps > 1:  # each row's successor follows it in the batch, with its own memory
+            columns = after["reward"], next_value, after["terminated"], after["truncated"]
+            reward, value, terminated, truncated = (it.reshape(self.sequence_steps, -1) for it in columns)
+            return n_step(reward, value, terminated, truncated, self.hp.gamma, n).flatten()
         return td_target(after["reward"], next_value, after["terminated"], batch.get("discount", self.hp.gamma))
+
+
+def _sequence_steps(settings: Any) -> int:
+    names = ["batch_size", *["rollout_steps"] * isinstance(settings, OnPolicySettings)]
+    common = math.gcd(*(getattr(settings, name) for name in names))
+    steps = settings.sequence_steps or max(it for it in range(1, _USUAL_SEQUENCE_STEPS + 1) if not common % it)
+    if steps == 1 or common % steps:
+        sizes = " and ".join(f"algo.{name}={getattr(settings, name)}" for name in names)
+        length = f"algo.sequence_steps={steps}" if steps > 1 else f"a length from 2 to {_USUAL_SEQUENCE_STEPS}"
+        raise UsageError(f"algo.memory={settings.memory} learns from sequences, so {length} has to divide {sizes}.")
+    return steps
+
+
+def mask_of(rows: TensorDictBase) -> Tensor | None:
+    """The legal actions of each row, if there are masks."""
+    return rows.get("action_mask", None)
 
 
 def compilable(prepare: F) -> F:
@@ -150,10 +193,10 @@ def compilable(prepare: F) -> F:
     return prepare
 
 
-def greedy_action(actions: Actions, output: Tensor) -> Tensor:
+def greedy_action(actions: Actions, output: Tensor, mask: Tensor | None = None) -> Tensor:
     """A network's output [..., size] as an action: the best choice, or a vector that keeps within any bounds."""
     if isinstance(actions, DiscreteActions):
-        return output.argmax(-1)
+        return masked(output, mask).argmax(-1)
     return output.tanh() if actions.bounded else output
 
 

@@ -6,7 +6,7 @@ The policy is fitted to the dataset's actions, by squared error or by cross-entr
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Task, greedy_action
+from rlrun.algorithms.base import Algorithm, Task, greedy_action, mask_of
 from rlrun.algorithms.settings import AnnealLr, OfflineSettings
 from rlrun.config.checking import settings
 from rlrun.nn.adam import Adam
@@ -21,6 +21,7 @@ class BCSettings(OfflineSettings):
 
 class BC(Algorithm[BCSettings]):
     Settings = BCSettings
+    uses_masks = True
 
     def __init__(self, settings: BCSettings, task: Task) -> None:
         super().__init__(settings, task)
@@ -28,7 +29,7 @@ class BC(Algorithm[BCSettings]):
         self.optimizer = Adam(self.actor.parameters())
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        return {"action": greedy_action(self.task.actions, self.actor(step["observation"]))}
+        return {"action": greedy_action(self.task.actions, self.actor(step["observation"]), mask_of(step))}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         output, action = self.actor(batch["observation"]), batch["action"]

@@ -19,11 +19,11 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task
+from rlrun.algorithms.base import Algorithm, Noise, Task, mask_of
 from rlrun.algorithms.settings import AnnealLr, FixedAlpha, InitialAlpha, ReplaySettings, TargetEntropy, Tau
 from rlrun.config.checking import Fraction, NonNegative, PositiveInt, settings
 from rlrun.nn.adam import Adam
-from rlrun.nn.distributions import pick
+from rlrun.nn.distributions import epsilon_greedy, masked, pick
 from rlrun.nn.losses import weighted_mean
 from rlrun.nn.networks import Network, polyak_update, target_of
 from rlrun.nn.policies import SquashedActor, Temperature
@@ -43,7 +43,7 @@ class CQLSettings(ReplaySettings):
 
 class DiscreteCQL(Algorithm[CQLSettings]):
     Settings = CQLSettings
-    offline = True
+    offline = uses_masks = True
     act_noise = Noise("uniform", (2,))  # whether to explore, and with which action
 
     def __init__(self, settings: CQLSettings, task: Task) -> None:
@@ -53,19 +53,18 @@ class DiscreteCQL(Algorithm[CQLSettings]):
         self.optimizer = Adam(self.q.parameters())
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        greedy = self.q(step["observation"]).argmax(-1)
-        if not explore:
-            return {"action": greedy}
-        whether, which = step["noise"].unbind(-1)
-        return {"action": torch.where(whether < self.hp.epsilon, (which * self.task.actions.size).long(), greedy)}
+        q, mask = self.q(step["observation"]), mask_of(step)
+        action = epsilon_greedy(q, step["noise"], self.hp.epsilon, mask) if explore else masked(q, mask).argmax(-1)
+        return {"action": action}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
+        after = batch["next"]
         with torch.no_grad():
-            target = self.bootstrap(batch, self.q_target(batch["next", "observation"]).amax(-1))
+            target = self.bootstrap(batch, masked(self.q_target(after["observation"]), mask_of(after)).amax(-1))
         all_q = self.q(batch["observation"])
         q = pick(all_q, batch["action"])
         critic_loss = 0.5 * weighted_mean(batch, (q - target).square())
-        penalty = self.hp.penalty_weight * weighted_mean(batch, all_q.logsumexp(-1) - q)
+        penalty = self.hp.penalty_weight * weighted_mean(batch, masked(all_q, mask_of(batch)).logsumexp(-1) - q)
         self.optimizer.step(critic_loss + penalty, self.learning_rate())
         polyak_update(self.q_target, self.q, self.hp.tau)
         return {"loss/q": critic_loss, "loss/cql": penalty, "algo/q": q.mean(), "priority": (q - target).abs()}

@@ -15,7 +15,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task
+from rlrun.algorithms.base import Algorithm, Noise, Task, mask_of
 from rlrun.algorithms.settings import AnnealLr, FixedAlpha, InitialAlpha, ReplaySettings, Tau
 from rlrun.config.checking import Fraction, settings
 from rlrun.nn.adam import Adam
@@ -37,6 +37,7 @@ class DiscreteSACSettings(ReplaySettings):
 class DiscreteSAC(Algorithm[DiscreteSACSettings]):
     Settings = DiscreteSACSettings
     needs = "discrete"
+    uses_masks = True
 
     def __init__(self, settings: DiscreteSACSettings, task: Task) -> None:
         super().__init__(settings, task)
@@ -53,26 +54,30 @@ class DiscreteSAC(Algorithm[DiscreteSACSettings]):
         return self.alpha.derived()
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        policy = Categorical(self.actor(step["observation"]))
+        policy = Categorical(self.actor(step["observation"]), mask_of(step))
         return {"action": policy.sample(step["noise"]) if explore else policy.mode()}
 
-    def soft_value(self, observation: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+    def soft_value(self, observation: Tensor, q: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Equation 10, with the lesser of the two critics; and the policy's entropy."""
-        policy = Categorical(self.actor(observation))
+        policy = Categorical(self.actor(observation), mask)
         entropy = policy.entropy()
         return (policy.logits.softmax(-1) * torch.minimum(*q)).sum(-1) + self.alpha() * entropy, entropy
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         observation, next_observation, alpha = batch["observation"], batch["next", "observation"], self.alpha()
         with torch.no_grad():
-            target = self.bootstrap(batch, self.soft_value(next_observation, self.critics_target(next_observation))[0])
+            next_q = self.critics_target(next_observation)
+            target = self.bootstrap(batch, self.soft_value(next_observation, next_q, mask_of(batch["next"]))[0])
         all_q = self.critics(observation)
         q = pick(all_q, batch["action"])
         critic_loss = 0.5 * weighted_mean(batch, (q - target).square()).sum()
 
-        value, entropy = self.soft_value(observation, all_q.detach())
+        value, entropy = self.soft_value(observation, all_q.detach(), mask := mask_of(batch))
         actor_loss = -value.mean()  # equation 12
-        alpha_loss = self.alpha.log_alpha * (entropy.mean().detach() - self.alpha.target_entropy)  # equation 11
+        target_entropy: Tensor = self.alpha.target_entropy
+        if mask is not None:  # a uniform policy has only the legal actions
+            target_entropy = self.hp.target_entropy_share * mask.sum(-1).log().mean()
+        alpha_loss = self.alpha.log_alpha * (entropy.mean().detach() - target_entropy)  # equation 11
         self.optimizer.step(critic_loss + actor_loss + alpha_loss, self.learning_rate())  # they share no parameter
         polyak_update(self.critics_target, self.critics, self.hp.tau)
         losses = {"loss/q": critic_loss, "loss/policy": actor_loss, "loss/alpha": alpha_loss}

@@ -13,7 +13,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rlrun.algorithms.base import Algorithm, Task, greedy_action
+from rlrun.algorithms.base import Algorithm, Task, greedy_action, mask_of
 from rlrun.algorithms.settings import AnnealLr, MaxGradNorm, OfflineSettings
 from rlrun.config.checking import Number, PositiveInt, settings
 from rlrun.nn.adam import Adam
@@ -38,7 +38,7 @@ class DTSettings(OfflineSettings):
 
 class DecisionTransformer(Algorithm[DTSettings]):
     Settings = DTSettings
-    sees_reward = True
+    sees_reward = uses_masks = True
 
     def __init__(self, settings: DTSettings, task: Task) -> None:
         super().__init__(settings, task)
@@ -91,7 +91,7 @@ class DecisionTransformer(Algorithm[DTSettings]):
         undecided = number.long() * 0 if self.task.discrete else past.new_zeros(len(past), self.task.actions.size)
         window = with_present(undecided)
         output = self.predict(window[..., 2:].unflatten(-1, (3, self.width)), window[..., 0] > 0)[:, -1]
-        action = greedy_action(self.task.actions, output)
+        action = greedy_action(self.task.actions, output, mask_of(step))
         return {"action": action, "next_state": with_present(action)}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:

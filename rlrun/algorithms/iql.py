@@ -14,7 +14,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, greedy_action
+from rlrun.algorithms.base import Algorithm, Noise, Task, greedy_action, mask_of
 from rlrun.algorithms.settings import AnnealLr, ReplaySettings, Tau
 from rlrun.config.checking import Fraction, NonNegative, settings
 from rlrun.nn.adam import Adam
@@ -36,7 +36,7 @@ class IQLSettings(ReplaySettings):
 
 class IQL(Algorithm[IQLSettings]):
     Settings = IQLSettings
-    offline = True
+    offline = uses_masks = True
 
     def __init__(self, settings: IQLSettings, task: Task) -> None:
         super().__init__(settings, task)
@@ -50,10 +50,10 @@ class IQL(Algorithm[IQLSettings]):
         self.critics_target = target_of(self.critics)
         self.act_noise = Noise("gumbel" if task.discrete else "normal", (size,))
 
-    def policy(self, observation: Tensor) -> Categorical | Gaussian:
+    def policy(self, observation: Tensor, mask: Tensor | None = None) -> Categorical | Gaussian:
         output = self.actor(observation)
         if self.log_std is None:
-            return Categorical(output)
+            return Categorical(output, mask)
         return Gaussian(greedy_action(self.task.actions, output), self.log_std.clamp(*LOG_STD_RANGE))
 
     def q(self, critics: Network, observation: Tensor, action: Tensor) -> Tensor:
@@ -61,7 +61,7 @@ class IQL(Algorithm[IQLSettings]):
         return pick(critics(observation), action) if self.task.discrete else critics(observation, action).squeeze(-1)
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        policy = self.policy(step["observation"])
+        policy = self.policy(step["observation"], mask_of(step))
         action = policy.sample(step["noise"]) if explore else policy.mode()
         return {"action": action.clamp(-1, 1) if getattr(self.task.actions, "bounded", False) else action}
 
@@ -76,7 +76,7 @@ class IQL(Algorithm[IQLSettings]):
         advantage = target_q - self.value(observation).squeeze(-1)
         value_loss = weighted_mean(batch, torch.where(advantage > 0, hp.expectile, 1 - hp.expectile) * advantage**2)
         weight = (hp.beta * advantage.detach()).clamp(max=math.log(MAX_WEIGHT)).exp()
-        actor_loss = -weighted_mean(batch, weight * self.policy(observation).log_prob(action))
+        actor_loss = -weighted_mean(batch, weight * self.policy(observation, mask_of(batch)).log_prob(action))
 
         self.optimizer.step(critic_loss + value_loss + actor_loss, self.learning_rate())  # they share no parameter
         polyak_update(self.critics_target, self.critics, hp.tau)

@@ -18,10 +18,11 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rlrun.algorithms.base import Algorithm, Noise, Task
+from rlrun.algorithms.base import Algorithm, Noise, Task, mask_of
 from rlrun.algorithms.settings import AlgorithmSettings
 from rlrun.config.checking import NonNegative, Positive, PositiveInt, settings
 from rlrun.data.forest import Forest, State
+from rlrun.envs.masks import Mask
 from rlrun.envs.model import Model
 from rlrun.runs.seeds import derive_seed
 
@@ -43,7 +44,7 @@ class MCTSSettings(AlgorithmSettings):
 class MCTS(Algorithm[MCTSSettings]):
     Settings = MCTSSettings
     needs = "discrete"
-    plans = True
+    plans = uses_masks = True
     act_noise = Noise("uniform", (1,))
     state_shape = (1,)  # the step's number
 
@@ -54,21 +55,23 @@ class MCTS(Algorithm[MCTSSettings]):
         self.trace = nn.Parameter(torch.zeros((), dtype=torch.int64), requires_grad=False)
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        actions = []
+        actions, masks = [], mask_of(step)
         for row, saved in enumerate(step.get_non_tensor("saved")):
-            root = step["observation"][row].float().cpu().numpy().tobytes()
+            mask = None if masks is None else masks[row].cpu().numpy()
+            root = step["observation"][row].float().cpu().numpy().tobytes() + (b"" if mask is None else mask.tobytes())
             noise = float(step["noise"][row]) if explore else 0.0
-            search = self.search(
-                saved, root, derive_seed(int(self.seed), root.hex(), int(step["state"][row]), repr(noise))
-            )
+            seed = derive_seed(int(self.seed), root.hex(), int(step["state"][row]), repr(noise))
+            search = self.search(saved, root, seed, mask)
             actions.append(search.best(root))
             if explore:
                 self.trace.fill_(derive_seed(int(self.trace), repr(search.values[root])) % 2**62)
         return {"action": torch.tensor(actions, device=self.seed.device), "next_state": step["state"] + 1}
 
-    def search(self, saved: bytes, root: bytes, seed: int) -> "Search":
+    def search(self, saved: bytes, root: bytes, seed: int, mask: Mask | None = None) -> "Search":
         assert self.task.model is not None
         search = Search(self.settings, self.task.model, self.task.actions.size, seed)
+        if mask is not None:
+            search.legal[root] = mask.nonzero()[0].tolist()
         for _ in range(self.settings.simulations):
             search.simulate(saved, root)
         return search
@@ -79,6 +82,7 @@ class Search:
         self.settings, self.model, self.actions = settings, model, range(actions)
         self.forest, self.rng = Forest(gamma=settings.gamma), random.Random(seed)
         self.values: dict[State, dict[Any, tuple[float, int]]] = {}  # each tried action's value, and its visits
+        self.legal: dict[State, list[int]] = {}  # where there are masks, which are then part of a state
         self.state_values: dict[State, float] = {}
         self.lowest, self.highest = math.inf, -math.inf  # of the simulations' returns
         model.seed(seed + 1)
@@ -91,7 +95,7 @@ class Search:
         while not (over or untried) and len(actions) < depth:
             action, untried = self.select(states[-1])
             observation, reward, over = model.step(action)
-            states.append(b"" if over else model.code(observation))  # an end may look like a state that goes on
+            states.append(b"" if over else self.state(observation))  # an end may look like a state that goes on
             actions.append(action)
             rewards.append(reward)
         tail = 0.0
@@ -107,18 +111,25 @@ class Search:
         total = sum(reward * gamma**at for at, reward in enumerate([*rewards, tail]))
         self.lowest, self.highest = min(self.lowest, total), max(self.highest, total)
 
+    def state(self, observation: Any) -> bytes:
+        """The one that the model has just reached."""
+        state, mask = self.model.code(observation), self.model.mask
+        if self.legal and mask is not None and (state := state + mask.tobytes()) not in self.legal:
+            self.legal[state] = mask.nonzero()[0].tolist()
+        return state
+
     def shuffled(self) -> Iterator[int]:
         """Random actions, drawn without replacement: the returns vary much less than with independent draws."""
         deck = list(self.actions)
         while True:
             self.rng.shuffle(deck)
-            yield from deck
+            yield from (it for it in deck if self.model.mask is None or self.model.mask[it])
 
     def select(self, state: State) -> tuple[int, bool]:
         """The action with the highest upper confidence bound, and whether it is untried."""
-        tried = self.values.get(state, {})
-        if len(tried) < len(self.actions):
-            return self.rng.choice([action for action in self.actions if action not in tried]), True
+        tried, actions = self.values.get(state, {}), self.legal.get(state, self.actions)
+        if len(tried) < len(actions):
+            return self.rng.choice([action for action in actions if action not in tried]), True
         scale = self.settings.exploration * (self.highest - self.lowest)
         width = scale * math.sqrt(math.log(sum(count for _, count in tried.values())))
         return max(tried, key=lambda action: tried[action][0] + width / math.sqrt(tried[action][1])), False
@@ -134,7 +145,8 @@ class Search:
                 else:
                     total += step.total_reward + step.count * gamma * self.state_values[step.target]
             tried[action] = ((total + _CURIOSITY / count) / count, count)
-        self.state_values[state] = max(tried.values())[0] + _CURIOSITY * (len(self.actions) - len(tried))
+        untried = len(self.legal.get(state, self.actions)) - len(tried)
+        self.state_values[state] = max(tried.values())[0] + _CURIOSITY * untried
 
     def best(self, state: State) -> int:
         return max(self.values[state], key=self.values[state].__getitem__)

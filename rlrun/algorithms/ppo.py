@@ -10,8 +10,18 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, compilable, rollout_values
-from rlrun.algorithms.settings import AnnealLr, EntropyWeight, GaeLambda, MaxGradNorm, OnPolicySettings, ValueWeight
+from rlrun.algorithms.base import Algorithm, Noise, Task, compilable, mask_of, rollout_values
+from rlrun.algorithms.settings import (
+    AnnealLr,
+    EntropyWeight,
+    GaeLambda,
+    MaxGradNorm,
+    Memory,
+    MemorySize,
+    OnPolicySettings,
+    SequenceSteps,
+    ValueWeight,
+)
 from rlrun.config.checking import Positive, settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.estimators import gae
@@ -27,35 +37,41 @@ class PPOSettings(OnPolicySettings):
     anneal_lr: AnnealLr
     gae_lambda: GaeLambda
     clip: Annotated[Positive, "The surrogate clips the probability ratio to 1 plus or minus this"]
+    memory: Memory = "none"
+    memory_size: MemorySize = 64
+    sequence_steps: SequenceSteps = None
 
 
 class PPO(Algorithm[PPOSettings]):
     Settings = PPOSettings
+    uses_masks = True
 
     def __init__(self, settings: PPOSettings, task: Task) -> None:
         super().__init__(settings, task)
-        self.network = ActorCritic(task.observations.shape, settings.hidden, task.actions.size, task.discrete)
-        self.network.optimizer = Adam(self.network.parameters(), eps=1e-5)
+        self.rnn = self.make_rnn()
+        self.network = ActorCritic(self.rnn.shape, settings.hidden, task.actions.size, task.discrete)
+        self.network.optimizer = Adam([*self.rnn.parameters(), *self.network.parameters()], eps=1e-5)
         self.act_noise = Noise("gumbel" if task.discrete else "normal", (task.actions.size,))
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        policy = self.network.policy(step["observation"])
+        features, memory = self.rnn.step(step)
+        policy = self.network.policy(features, mask_of(step))
         if not explore:
-            return {"action": policy.mode()}
+            return {"action": policy.mode(), **memory}
         action = policy.sample(step["noise"])
-        return {"action": action, "log_prob": policy.log_prob(action)}
+        return {"action": action, "log_prob": policy.log_prob(action), **memory}
 
     @compilable
     def prepare(self, rollout: TensorDict) -> dict[str, Tensor]:
         hp, after = self.hp, rollout["next"]
-        value, next_value = rollout_values(self.network.value, rollout)
+        value, next_value = rollout_values(self.network.value, self.rnn.transitions(rollout))
         ends = after["terminated"], after["truncated"]
         advantage = gae(after["reward"], value, next_value, *ends, hp.gamma, hp.gae_lambda)
         return {"advantage": advantage, "value_target": advantage + value}
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         hp, advantage = self.hp, standardize(batch["advantage"])
-        policy, value = self.network(batch["observation"])
+        policy, value = self.network(self.rnn(batch), mask_of(batch))
         log_ratio = policy.log_prob(batch["action"]) - batch["log_prob"]
         ratio = log_ratio.exp()
         clipped = ratio.detach().clamp(1 - hp.clip, 1 + hp.clip)  # where it is the smaller term, it is constant

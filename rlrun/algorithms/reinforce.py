@@ -7,7 +7,7 @@ limit cuts off. Steps are not weighted by gamma ** t, and advantages are standar
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlrun.algorithms.base import Algorithm, Noise, Task, compilable, rollout_values
+from rlrun.algorithms.base import Algorithm, Noise, Task, compilable, mask_of, rollout_values
 from rlrun.algorithms.settings import AnnealLr, EntropyWeight, MaxGradNorm, OnPolicySettings, ValueWeight
 from rlrun.config.checking import settings
 from rlrun.nn.adam import Adam
@@ -26,6 +26,7 @@ class ReinforceSettings(OnPolicySettings):
 
 class Reinforce(Algorithm[ReinforceSettings]):
     Settings = ReinforceSettings
+    uses_masks = True
 
     def __init__(self, settings: ReinforceSettings, task: Task) -> None:
         super().__init__(settings, task)
@@ -34,7 +35,7 @@ class Reinforce(Algorithm[ReinforceSettings]):
         self.act_noise = Noise("gumbel" if task.discrete else "normal", (task.actions.size,))
 
     def act(self, step: TensorDict, explore: bool) -> dict[str, Tensor]:
-        policy = self.network.policy(step["observation"])
+        policy = self.network.policy(step["observation"], mask_of(step))
         if not explore:
             return {"action": policy.mode()}
         action = policy.sample(step["noise"])
@@ -49,7 +50,7 @@ class Reinforce(Algorithm[ReinforceSettings]):
 
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         hp = self.hp
-        policy, baseline = self.network(batch["observation"])
+        policy, baseline = self.network(batch["observation"], mask_of(batch))
         policy_loss = -(policy.log_prob(batch["action"]) * standardize(batch["advantage"])).mean()
         value_error, entropies, lr = baseline - batch["value_target"], policy.entropy(), self.learning_rate()
         value_loss, entropy = value_error.square().mean(), entropies.mean()

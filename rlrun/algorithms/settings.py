@@ -6,6 +6,8 @@ tables of docs/algorithms.md to these lines.
 
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from rlrun.config.checking import Fraction, NonNegative, NonNegativeInt, Number, Positive, PositiveInt, settings
 
 
@@ -65,3 +67,10 @@ TargetNoiseClip = Annotated[NonNegative, "The largest size of the noise added to
 InitialAlpha = Annotated[Positive, "The learned temperature's first value"]
 TargetEntropy = Annotated[Number | None, "The entropy that the temperature aims at; null for minus the action size"]
 FixedAlpha = Annotated[NonNegative | None, "A constant temperature, in place of a learned one; null to learn it"]
+
+Memory = Annotated[Literal["none", "gru", "lstm"], "The recurrent network in front of the hidden layers"]
+MemorySize = Annotated[PositiveInt, "With memory: the recurrent network's width"]
+SequenceSteps = Annotated[
+    Annotated[PositiveInt, Field(ge=2, le=256)] | None,
+    "With memory: the steps that a gradient goes back through; null for the most that fit, up to 16",
+]

@@ -60,7 +60,9 @@ def load_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> R
     assignments = [Assignment.parse(override) for override in overrides]
     groups = {a.key: a for a in assignments if a.key in _GROUP_KINDS or group_options(a.key, config_dirs)}
     values = [a for a in assignments if a.key not in groups]
-    if "env" not in groups and any(a.key == "env.id" for a in values):
+    if "env" in groups and (task := _control_suite_task(groups["env"], config_dirs)):
+        groups["env"], values = Assignment("", "env", "custom"), [*task, *values]
+    elif "env" not in groups and any(a.key == "env.id" for a in values):
         groups["env"] = Assignment("", "env", "custom")  # drops the default environment's tuned settings
     elif "env" not in groups and (found := _env_of_dataset(values, config_dirs)):
         groups["env"], values = Assignment("", "env", found[0]), [*found[1], *values]
@@ -76,6 +78,14 @@ def load_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> R
 @functools.cache
 def _warn_once(message: str) -> None:
     logging.getLogger(__name__).warning("%s", message)
+
+
+def _control_suite_task(choice: Assignment, config_dirs: Sequence[Path]) -> list[Assignment]:
+    """Every task of dm_control has a name, although only some have a config."""
+    if not choice.text.startswith("dmc_") or choice.text in group_options("env", config_dirs):
+        return []
+    name = str(choice.value())
+    return [Assignment("", "env.name", name), Assignment("", "env.id", name.replace("dmc_", "dm_control/", 1))]
 
 
 def _env_of_dataset(values: Sequence[Assignment], config_dirs: Sequence[Path]) -> tuple[str, list[Assignment]] | None:

@@ -57,6 +57,9 @@ class EnvSettings:
     worker_timeout_seconds: Positive
     spec: str | None = None  # a Gymnasium EnvSpec as JSON, from a dataset, in place of the registry's for `id`
     action_encoding: ActionEncoding = None
+    # A run that was stored without one of these two keys has None, and is read as it was trained: as with false.
+    action_mask: bool | Auto | None = None
+    find_images: bool | None = None
 
     def __post_init__(self) -> None:
         if self.workers > self.num_envs:
@@ -83,6 +86,7 @@ class EvalSettings:
     every: NonNegativeInt | None
     episodes: PositiveInt
     max_steps: PositiveInt
+    greedy: bool = True
 
 
 @settings

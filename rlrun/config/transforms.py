@@ -7,8 +7,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from rlrun.config.checking import Positive, PositiveInt
 from rlrun.errors import unknown
-
-MIN_IMAGE_SIDE = 36  # the convolutional network leaves nothing of a smaller image
+from rlrun.shapes import MIN_IMAGE_SIDE
 
 _Side = Annotated[PositiveInt, Field(ge=MIN_IMAGE_SIDE)]
 

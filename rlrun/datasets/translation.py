@@ -83,7 +83,7 @@ class Reader:
         self._encode = None
         self._changes: list[Change] = []
         if _outline(stored) == _outline(native.observation_space) and not settings.from_pixels:
-            observations, self._encode = observation_encoder(native.observation_space)
+            observations, self._encode = observation_encoder(native.observation_space, settings.find_images)
             if env.simulator.native():  # otherwise the spaces are those after the changes
                 self._changes = changes_of(observations, settings.listed(*CHANGES), False)[1]
         elif _outline(stored) != env.observations.shape:

@@ -5,7 +5,7 @@ import logging
 import math
 import operator
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ import torch
 from tensordict import TensorDict, TensorDictBase
 
 from rlrun.config.schema import EnvSettings
+from rlrun.envs import masks
 from rlrun.envs.checks import non_finite
 from rlrun.envs.make import open_simulator
 from rlrun.envs.simulator import ARRAY_SPECS
@@ -93,6 +94,7 @@ class BatchedEnv:
         self.closed = False
         self.transforms = transforms
         self.finished: list[EpisodeStats] = []  # for the caller to empty
+        self.successes: list[bool] = []  # of those that said whether they succeeded; for the caller to empty
         self.cut: list[int] = []  # the environments whose episode `fallback_limit` ended; for the caller to empty
         self.lost: list[int] = []  # the environments whose episode the last `restore` had to give up
         self.simulator = open_simulator(
@@ -103,19 +105,6 @@ class BatchedEnv:
 
         self._arrays = arrays = self.simulator.arrays
         self._reward = np.zeros(num_envs, np.float32)
-        columns = {spec.key: getattr(arrays, name) for name, spec in ARRAY_SPECS.items()}
-        columns["next", "reward"] = self._reward
-        # The tensors share the arrays' memory: writing an element through NumPy costs a tenth as much.
-        tensors = {key: torch.as_tensor(array) for key, array in columns.items()}
-        self.device = tensors["action",].device
-        self.transition = TensorDict({key: it.to(self.device) for key, it in tensors.items()}, [num_envs])
-        # Episodes are counted on the host, so on a GPU rewards and ends are copies of the host's.
-        self._copies = [(self.transition[key], it) for key, it in tensors.items() if it.device != self.device]
-        self._action_now: Callable[[], Any] = self.transition["action"].clone if self._copies else arrays.action.tobytes
-        # Each present value with its successor. Copying between flat memoryviews is quicker than NumPy's assignment.
-        flat = {key: array.reshape(-1).data for key, array in columns.items()}
-        self._carried = [(flat[key], flat["next", *key]) for key in flat if ("next", *key) in flat]
-
         limits = [each.value for each in settings.listed("step_limit")] + [description.step_limit or math.inf]
         self._limit = min(limits)
         self._falls_back = self._limit == math.inf and not description.has_limit
@@ -126,16 +115,39 @@ class BatchedEnv:
         self._clock = 0  # steps taken
         self._oldest = 0  # when the longest running episode began
         self._started = np.zeros(num_envs, np.int64)
-        self._begun = [0] * num_envs
+        self._begun = [1] * num_envs
         self._returns = [0.0] * num_envs
         self._ended: list[int] = []
         self._log: deque[Any] = deque(maxlen=min(MAX_REPLAYED_STEPS, MAX_REPLAYED_BYTES // arrays.action.nbytes))
         self.simulator.foresee(lambda index: seeds(index, self._begun[index]))
         try:
-            self._begin(list(range(num_envs)))
+            self._restart(everyone := list(range(num_envs)))
+            self.masked = bool(arrays.action_mask.any())
+            if settings.action_mask is True and not self.masked:
+                cause = "".join(f" {doubt}" for doubt in self.simulator.doubts())
+                raise UsageError(f"env.action_mask=true, but {self.id} gives no mask that can be used.{cause}")
+            self._bind_transition()
+            for transform in transforms:
+                transform.on_reset(self, everyone)
         except BaseException:
             self.close()
             raise
+
+    def _bind_transition(self) -> None:
+        arrays, left_out = self._arrays, () if self.masked else (masks.KEY,)
+        specs = ((name, spec.key) for name, spec in ARRAY_SPECS.items())
+        columns = {key: getattr(arrays, name) for name, key in specs if key and key[-1] not in left_out}
+        columns["next", "reward"] = self._reward
+        # The tensors share the arrays' memory: writing an element through NumPy costs a tenth as much.
+        tensors = {key: torch.as_tensor(array) for key, array in columns.items()}
+        self.device = tensors["action",].device
+        self.transition = TensorDict({key: it.to(self.device) for key, it in tensors.items()}, [self.num_envs])
+        # Episodes are counted on the host, so on a GPU rewards and ends are copies of the host's.
+        self._copies = [(self.transition[key], it) for key, it in tensors.items() if it.device != self.device]
+        self._action_now: Callable[[], Any] = self.transition["action"].clone if self._copies else arrays.action.tobytes
+        # Each present value with its successor. Copying between flat memoryviews is quicker than NumPy's assignment.
+        flat = {key: array.reshape(-1).data for key, array in columns.items()}
+        self._carried = [(flat[key], flat["next", *key]) for key in flat if ("next", *key) in flat]
 
     def __enter__(self) -> Self:
         return self
@@ -176,6 +188,11 @@ class BatchedEnv:
         """Between `step` and `advance`: the episodes that this step has ended."""
         return [EpisodeStats(env, self._returns[env], self._clock - self._started.item(env)) for env in self._ended]
 
+    def success(self, env: int) -> bool | None:
+        """What its episode has last said under info["is_success"], if anything."""
+        said = self._arrays.success.item(env)
+        return said > 0 if said else None
+
     def advance(self) -> Sequence[int]:
         """Make the successor the present. Returns the environments that began a new episode instead."""
         for present, successor in self._carried:
@@ -185,6 +202,7 @@ class BatchedEnv:
         if not self._ended:
             return ()
         self.finished += self.ending_episodes()
+        self.successes += [said for said in map(self.success, self._ended) if said is not None]
         ended, self._ended = self._ended, []
         self._begin(ended)
         return ended
@@ -278,7 +296,7 @@ class BatchedEnv:
                     return f"the environment's {name!r} outlives episodes, and was not restored"
         return None
 
-    def _replay(self, actions: Any, lengths: Iterable[int]) -> None:
+    def _replay(self, actions: Any, lengths: Sequence[int]) -> None:
         """A batch steps as one, so each episode starts as late as makes all of them end together."""
         starts: dict[int, list[int]] = {}
         for index, length in enumerate(lengths):
@@ -286,6 +304,9 @@ class BatchedEnv:
         self._restart(list(range(self.num_envs)))
         for done, action in enumerate(actions, 1):
             self._arrays.action[...] = upload(action, self.device)
+            if self.masked:  # an episode that has yet to start is only marking time, with another's actions
+                idle = len(actions) - np.array(lengths) >= done
+                self._arrays.action[idle] = self._arrays.action_mask[idle].argmax(-1)
             self._simulate()
             for present, successor in self._carried:
                 present[:] = successor

@@ -27,7 +27,7 @@ from rlrun.native.compiler import CompilerError
 if TYPE_CHECKING:
     import torch
 
-BRAX = "brax/"
+BRAX, DM_CONTROL = "brax/", "dm_control/"
 
 
 def import_user_module(name: str, key: str) -> Any:
@@ -97,8 +97,10 @@ def open_model(settings: EnvSettings) -> Model:
         if not isinstance(simulator, GymnasiumSimulator):
             raise unrestorable(settings.id, "its library runs it as one batch")
         simulator.reset([0], [0])
+        if simulator.mask_source:
+            simulator.arrays.action[...] = simulator.arrays.action_mask.argmax(-1)
         simulator.step()  # which names any mistake in what the environment returns
-        return Model(simulator.envs[0], settings.id, settings.action_encoding)
+        return Model(simulator.envs[0], settings.id, settings.action_encoding, simulator.mask_source)
 
 
 def _build(adapter: Callable[[int], Simulator], settings: EnvSettings, count: int) -> Simulator:
@@ -151,12 +153,21 @@ def _stored_spec(text: str) -> EnvSpec:
 def _find_spec(settings: EnvSettings) -> EnvSpec:
     if settings.spec:
         return _stored_spec(settings.spec)
+    if settings.id.startswith(DM_CONTROL) and settings.id not in gym.registry:  # Shimmy registers ids like these
+        require_extra("dm-control", settings.id)
+        from rlrun.envs.adapters import dm_control
+
+        dm_control.domain_and_task(name := settings.id.removeprefix(DM_CONTROL))
+        return EnvSpec(settings.id, f"{dm_control.__name__}:ControlSuiteEnv", kwargs={"name": name})
     module, _, name = settings.id.rpartition(":")
     if module:
         import_user_module(module, "env.id")
     elif name.startswith("ALE/") or "NoFrameskip-" in name:
         require_extra("atari", name)
         importlib.import_module("ale_py")  # registers its environments
+    elif name.startswith(("MiniGrid-", "BabyAI-")):
+        require_extra("minigrid", name)
+        importlib.import_module("minigrid")
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == name]
     if name not in gym.registry and not versions:
         fix = f"If a module or a package registers it, name that too: env.id=my_module:{name}."

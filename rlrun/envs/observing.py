@@ -22,7 +22,7 @@ Change = Callable[[NDArray[Any], int, bool], NDArray[Any]]
 
 def _resize(before: Observations, size: tuple[int, int]) -> tuple[Observations, Change]:
     if not before.is_image:
-        raise UsageError("env.transforms: resize needs images, and these observations are vectors.")
+        raise UsageError("env.transforms: resize needs an observation that is one image, and this is a vector.")
 
     def change(image: NDArray[Any], *_: object) -> NDArray[Any]:
         planes: list[Any] = [Image.fromarray(plane).resize(size[::-1], Image.Resampling.BOX) for plane in image]
@@ -49,13 +49,14 @@ def _frame_stack(before: Observations, frames: int) -> tuple[Observations, Chang
         stacks[index] = np.concatenate([frame] * frames if first else [stacks[index][len(frame) :], frame])
         return stacks[index]
 
-    return Observations((frames * before.shape[0], *before.shape[1:]), frames), change
+    return Observations((frames * before.shape[0], *before.shape[1:]), frames, before.images), change
 
 
 def _clip(before: Observations, bound: float) -> tuple[Observations, Change]:
     if before.is_image:
         raise UsageError("env.transforms: clip_observations needs vectors, and these observations are images.")
-    return before, lambda observation, *_: observation.clip(-bound, bound)
+    bounds = np.where(before.outside_images(), bound, np.inf) if before.images else bound
+    return before, lambda observation, *_: observation.clip(-bounds, bounds)
 
 
 CHANGES: dict[str, Callable[[Observations, Any], tuple[Observations, Change]]] = {

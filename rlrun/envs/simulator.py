@@ -45,7 +45,7 @@ Layout = tuple[tuple[int, ...], type]  # the shape and dtype of one environment'
 
 
 class ArraySpec(NamedTuple):
-    key: tuple[str, ...]  # in a transition. One that is also under "next" takes that value after each step
+    key: tuple[str, ...] | None  # in a transition. One that is also under "next" takes that value after each step
     layout: Callable[[Description], Layout]
 
 
@@ -55,6 +55,10 @@ def _observation(env: Description) -> Layout:
 
 def _action(env: Description) -> Layout:
     return ((), np.int64) if isinstance(env.actions, DiscreteActions) else ((env.actions.size,), np.float32)
+
+
+def _mask(env: Description) -> Layout:
+    return (env.actions.size if isinstance(env.actions, DiscreteActions) else 0,), np.bool_
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -71,6 +75,11 @@ class Arrays:
     reward: Annotated[NDArray[np.float64], ArraySpec(("next", "reward"), lambda _: ((), np.float64))]
     terminated: Annotated[NDArray[np.bool_], ArraySpec(("next", "terminated"), lambda _: ((), np.bool_))]
     truncated: Annotated[NDArray[np.bool_], ArraySpec(("next", "truncated"), lambda _: ((), np.bool_))]
+    # The legal actions. An environment without a mask leaves both false, and its transition lacks them.
+    action_mask: Annotated[NDArray[np.bool_], ArraySpec(("action_mask",), _mask)]
+    next_action_mask: Annotated[NDArray[np.bool_], ArraySpec(("next", "action_mask"), _mask)]
+    # What the episode has last said of itself: 1 for a success, -1 for a failure, and 0 for nothing.
+    success: Annotated[NDArray[np.int8], ArraySpec(None, lambda _: ((), np.int8))]
 
     def rows(self, chosen: slice) -> "Arrays":
         """A view of some environments."""

@@ -12,10 +12,11 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from rlrun.config.schema import ActionEncoding
-from rlrun.config.transforms import MIN_IMAGE_SIDE
+from rlrun.envs import grids
 from rlrun.envs.bounds import WIDE, scale_of
 from rlrun.envs.checks import as_array, as_choices, as_image, as_parts, brief
 from rlrun.errors import UsageError
+from rlrun.shapes import MIN_IMAGE_SIDE, Image, Shape
 
 MAX_COMBINATIONS = 1024  # of several discrete choices, for them to count as one
 MAX_UNORDERED = 32  # values of an element of an integer Box, for them to be learned one by one
@@ -28,6 +29,23 @@ class Observations:
 
     shape: tuple[int, ...]
     stack: int = 1  # the first axis holds this many frames, oldest first, and each step brings one new one
+    images: tuple[Image, ...] = ()  # inside a vector
+
+    def __post_init__(self) -> None:
+        if self.images:
+            object.__setattr__(self, "shape", Shape(self.shape, self.images))
+
+    @property
+    def has_pixels(self) -> bool:
+        """Whether convolutions take most of a network's time."""
+        return self.is_image or any(image.is_large for image in self.images)
+
+    def outside_images(self) -> NDArray[np.bool_]:
+        """A flag for each entry of a vector."""
+        flags = np.ones(self.size, np.bool_)
+        for image in self.images:
+            flags.reshape(-1, image.frame_size)[:, image.start : image.stop] = False
+        return flags
 
     @property
     def is_image(self) -> bool:
@@ -76,12 +94,14 @@ def _leaves(space: Space[Any], role: str) -> Iterator[Any]:
         )
 
 
-def observation_encoder(space: Space[Any]) -> tuple[Observations, Callable[[Any], Any] | None]:
+def observation_encoder(
+    space: Space[Any], find_images: bool | None = False
+) -> tuple[Observations, Callable[[Any], Any] | None]:
     """What algorithms observe, and the function that makes it of one observation (None if nothing is to do).
 
     That function raises `MisfitError` for an observation that it would misread.
     """
-    if not list(_leaves(space, "Observations")):
+    if not (leaves := list(_leaves(space, "Observations"))):
         raise UsageError(f"The observation space {space} is empty.")
     if isinstance(space, spaces.Box):
         shape = space.shape
@@ -95,7 +115,9 @@ def observation_encoder(space: Space[Any]) -> tuple[Observations, Callable[[Any]
             if len(shape) >= 2 and min(shape[-2:]) >= MIN_IMAGE_SIDE:
                 folded = (math.prod(shape[:-2]), *shape[-2:])
                 return Observations(folded), lambda image: as_image(image, space).reshape(folded)
-    return Observations((spaces.flatdim(space),)), _flattening(space, "the observation")
+    size = spaces.flatdim(space)
+    images = grids.find_images(leaves, size) if find_images else ()
+    return Observations((size,), images=images), _flattening(space, "the observation")
 
 
 def _flattening(space: Any, name: str) -> Callable[[Any], NDArray[Any]]:
@@ -184,6 +206,11 @@ def _scaled(leaves: list[Any], encoding: ActionEncoding) -> list[bool]:
 
 def _combinations(leaves: list[Any]) -> int:
     return math.prod(count for leaf in leaves for count in _options(leaf)[1])
+
+
+def choice_counts(space: Space[Any]) -> list[int]:
+    """The number of options of each discrete choice in an action."""
+    return [count for leaf in _leaves(space, "Actions") if not _is_continuous(leaf) for count in _options(leaf)[1]]
 
 
 def action_doubt(space: Space[Any], encoding: ActionEncoding) -> str | None:

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+_ILLEGAL = -1e30  # not infinite, since an entropy multiplies it by 0
 
 
 def pick(values: Tensor, index: Tensor) -> Tensor:
@@ -15,9 +16,24 @@ def pick(values: Tensor, index: Tensor) -> Tensor:
     return torch.where(chosen, values, 0.0).sum(-1)
 
 
+def masked(values: Tensor, mask: Tensor | None) -> Tensor:
+    """Logits or Q-values, of which those of illegal actions can win no maximum and have no share in a softmax."""
+    return values if mask is None else torch.where(mask, values, _ILLEGAL)
+
+
+def epsilon_greedy(q: Tensor, noise: Tensor, epsilon: Tensor, mask: Tensor | None) -> Tensor:
+    """`noise` is [rows, 2] and uniform: whether to explore, and with which of the legal actions."""
+    whether, which = noise.unbind(-1)
+    if mask is None:
+        return torch.where(whether < epsilon, (which * q.shape[-1]).long(), q.argmax(-1))
+    so_far = mask.cumsum(-1)
+    uniform = (so_far <= (which * so_far[..., -1]).unsqueeze(-1)).sum(-1)
+    return torch.where(whether < epsilon, uniform, masked(q, mask).argmax(-1))
+
+
 class Categorical:
-    def __init__(self, logits: Tensor) -> None:
-        self.logits = logits
+    def __init__(self, logits: Tensor, mask: Tensor | None = None) -> None:
+        self.logits = masked(logits, mask)
 
     def sample(self, gumbel: Tensor) -> Tensor:
         return (self.logits + gumbel).argmax(-1)

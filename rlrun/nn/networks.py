@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from rlrun.nn.encoders import Encoder as Encoder
 from rlrun.nn.renorm import BatchRenorm
 
 M = TypeVar("M", bound=nn.Module)
@@ -57,32 +58,6 @@ class MLP(nn.Module):
                 x = self.norms[layer](x, batch_statistics)
             x = x @ getattr(self, f"weight{layer}") + getattr(self, f"bias{layer}")
         return x
-
-
-class Encoder(nn.Module):
-    """Observations to `size` features. Vectors pass through.
-
-    Images, uint8 [..., channels, height, width], go through the network of Mnih et al. (2015).
-    """
-
-    def __init__(self, shape: Sequence[int]) -> None:
-        super().__init__()
-        self.size, self.layers = shape[0], None
-        if len(shape) == 3:
-            convolutions = [nn.Conv2d(shape[0], 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)]
-            height, width = (((side - 8) // 4 - 3) // 2 - 1 for side in shape[1:])
-            self.size = 512
-            self.layers = nn.ModuleList([*convolutions, nn.Linear(64 * height * width, self.size)])
-            for name, parameter in self.layers.named_parameters():
-                nn.init.orthogonal_(parameter, 2**0.5) if name.endswith("weight") else nn.init.zeros_(parameter)
-
-    def forward(self, observation: Tensor) -> Tensor:
-        if self.layers is None:
-            return observation
-        x = observation.reshape(-1, *observation.shape[-3:]) / 255
-        for layer in self.layers:
-            x = layer(x.flatten(1) if isinstance(layer, nn.Linear) else x).relu()
-        return x.view(*observation.shape[:-3], self.size)
 
 
 class Network(nn.Module):

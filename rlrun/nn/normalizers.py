@@ -31,8 +31,14 @@ class RunningMoments(nn.Module):
 
 
 class ObservationNormalizer(RunningMoments):
+    def __init__(self, size: int, chosen: Tensor | None = None) -> None:
+        """With `chosen`, the other entries are left as they are."""
+        super().__init__(size)
+        self.chosen = None if chosen is None else nn.Buffer(chosen, persistent=False)
+
     def forward(self, observation: Tensor) -> Tensor:
-        return ((observation - self.shift) * self.scale).clamp(-CLIP, CLIP)
+        normalised = ((observation - self.shift) * self.scale).clamp(-CLIP, CLIP)
+        return normalised if self.chosen is None else torch.where(self.chosen, normalised, observation)
 
 
 class RewardNormalizer(nn.Module):

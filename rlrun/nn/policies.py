@@ -26,19 +26,19 @@ class ActorCritic(nn.Module):
         self.critic = MLP(self.encoder.size, hidden, 1, activation=torch.tanh, output_gain=1.0)
         self.log_std = None if discrete else nn.Parameter(torch.zeros(action_size))
 
-    def forward(self, observation: Tensor) -> tuple[Categorical | Gaussian, Tensor]:
+    def forward(self, observation: Tensor, mask: Tensor | None = None) -> tuple[Categorical | Gaussian, Tensor]:
         features = self.encoder(observation)
-        return self._distribution(features), self.critic(features).squeeze(-1)
+        return self._distribution(features, mask), self.critic(features).squeeze(-1)
 
-    def policy(self, observation: Tensor) -> Categorical | Gaussian:
-        return self._distribution(self.encoder(observation))
+    def policy(self, observation: Tensor, mask: Tensor | None = None) -> Categorical | Gaussian:
+        return self._distribution(self.encoder(observation), mask)
 
     def value(self, observation: Tensor) -> Tensor:
         return self.critic(self.encoder(observation)).squeeze(-1)
 
-    def _distribution(self, features: Tensor) -> Categorical | Gaussian:
+    def _distribution(self, features: Tensor, mask: Tensor | None) -> Categorical | Gaussian:
         output = self.actor(features)
-        return Categorical(output) if self.log_std is None else Gaussian(output, self.log_std)
+        return Categorical(output, mask) if self.log_std is None else Gaussian(output, self.log_std)
 
 
 class SquashedActor(nn.Module):

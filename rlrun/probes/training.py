@@ -53,4 +53,5 @@ def claimed_options(options: ProbeOptions, config: Mapping[str, Any], needs: str
     own: Actions | None = None if needs is None else "discrete" if needs == "discrete" else "continuous"
     if own and options.actions not in (None, own):
         raise UsageError(f"{name} takes only {own} actions.")
-    return replace(options, actions=options.actions or own, gamma=gamma, target_entropy=entropy)
+    memory = options.memory or algo.get("memory") in ("gru", "lstm")
+    return replace(options, actions=options.actions or own, gamma=gamma, target_entropy=entropy, memory=memory)

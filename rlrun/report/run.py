@@ -10,7 +10,7 @@ import yaml
 from rlrun.report.console import show_json, stdout
 from rlrun.report.formatting import format_return
 from rlrun.runs.folder import Result, RunFolder
-from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, Row
+from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, EVAL_SUCCESS, Row
 from rlrun.runs.redaction import redact
 
 
@@ -30,10 +30,14 @@ def show_result(folder: RunFolder, result: Result) -> None:
 
 def show_evaluation(row: Row, episodes: int, video: Path | None, as_json: bool) -> None:
     score, std, length = row[EVAL_RETURN], row[EVAL_RETURN_STD], row[EVAL_LENGTH]
+    success = {"success_rate": row[EVAL_SUCCESS]} if EVAL_SUCCESS in row else {}
     if as_json:
-        show_json({"score": score, "std": std, "length": length, "episodes": episodes, "video": video and str(video)})
+        found = {"score": score, "std": std, "length": length, "episodes": episodes, "video": video and str(video)}
+        show_json(found | success)
         return
     sample = f"standard deviation {format_return(std)} over {episodes} episodes" if episodes > 1 else "1 episode"
     stdout.print(f"score  {format_return(score)} ({sample} of {length:.0f} steps)")
+    if success:
+        stdout.print(f"       {row[EVAL_SUCCESS]:.0%} of them succeeded")
     if video:
         stdout.print(f"video  {video}")

@@ -15,7 +15,7 @@ from rlrun.runs.folder import RunFolder
 from rlrun.runs.redaction import MASK
 
 _PACKAGE = Path(__file__).parent.parent
-_TRAINING_CODE = ("algorithms", "data", "datasets", "envs", "nn", "training", "host.py", "runs/seeds.py")
+_TRAINING_CODE = ("algorithms", "data", "datasets", "envs", "nn", "training", "host.py", "shapes.py", "runs/seeds.py")
 
 # These bear on neither the weights nor the rows.
 FREE_KEYS = ("run_dir", "release", "case", "logger", "launcher", "video", "checkpoint")
@@ -23,6 +23,15 @@ FREE_SETTINGS: tuple[str, ...] = ("env.workers", "env.worker_timeout_seconds", "
 FREE_SETTINGS += ("dataset.id", "dataset.storage", "dataset.storage_dir")  # `dataset.hash` stands for the data
 FREE_PACKAGES = ("wandb", "hydra-core")
 SETTLED_KEYS = ("device", "threads", "compile")
+# Runs were stored before these keys came. With these values, they change nothing.
+_NEUTRAL = {"eval.greedy": True, "algo.memory": "none"}
+_OF_MEMORY = ("algo.memory_size", "algo.sequence_steps", "algo.burn_in")
+
+
+def in_effect(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """A flat config without the keys that a run stored without them would equal."""
+    unused = _OF_MEMORY if flat.get("algo.memory") == "none" else ()
+    return {key: it for key, it in flat.items() if key not in unused and (key, it) not in _NEUTRAL.items()}
 
 
 def source_hashes(named_modules: list[str]) -> dict[str, str]:
@@ -49,8 +58,11 @@ def source_hashes(named_modules: list[str]) -> dict[str, str]:
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    def absent(key: str) -> Any:
+        return _NEUTRAL.get(key, "absent")
+
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
-    return [f"{key}: {old.get(key, 'absent')} -> {new.get(key, 'absent')}" for key in changed]
+    return [f"{key}: {old.get(key, absent(key))} -> {new.get(key, absent(key))}" for key in changed]
 
 
 def stored_config(folder: RunFolder, overrides: Sequence[str]) -> RunConfig:
@@ -65,7 +77,7 @@ def stored_config(folder: RunFolder, overrides: Sequence[str]) -> RunConfig:
 
 def setting_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """One line for each setting that would change the result. A larger budget does not."""
-    before, after = (flatten({k: v for k, v in each.items() if k not in FREE_KEYS}) for each in (old, new))
+    before, after = (in_effect(flatten({k: v for k, v in it.items() if k not in FREE_KEYS})) for it in (old, new))
     for budget in ("train.frames", "train.updates"):
         if before.get(budget) and after.get(budget):
             before[budget] = max(before[budget], after[budget])

@@ -23,6 +23,7 @@ class Agent(nn.Module):
         super().__init__()
         seed_globals(config.seed, "weights")
         self.algorithm: Algorithm[Any] = build_algorithm(config, Task(env.observations, env.actions))
+        self.masked = env.masked and self.algorithm.uses_masks
         gamma = self.algorithm.settings.gamma
         self.observations = self.rewards = None
         # Offline configs ask for it by default, before they know what the dataset observes.
@@ -31,7 +32,8 @@ class Agent(nn.Module):
                 raise UsageError(
                     "Images are scaled by the network, not normalised. Set env.normalize_observations=false."
                 )
-            self.observations = ObservationNormalizer(env.observations.size)
+            chosen = torch.from_numpy(env.observations.outside_images()) if env.observations.images else None
+            self.observations = ObservationNormalizer(env.observations.size, chosen)
         if config.env.listed("normalize_rewards"):
             self.rewards = RewardNormalizer(config.env.num_envs, gamma)
 

@@ -59,7 +59,7 @@ def repays_gpu(config: RunConfig, agent: Agent, seeds: int = 1) -> bool:
     """Judged from the config alone, like `compile`."""
     if agent.algorithm.plans:
         return False
-    return agent.algorithm.task.observations.is_image or work_per_update(agent) * seeds >= _WORK_FOR_A_GPU
+    return agent.algorithm.task.observations.has_pixels or work_per_update(agent) * seeds >= _WORK_FOR_A_GPU
 
 
 def work_per_update(agent: Agent) -> int:
@@ -98,7 +98,7 @@ def choose_threads(config: RunConfig, agent: Agent) -> int:
     work = work_per_update(agent)
     share = os.environ.get("OMP_NUM_THREADS", "")
     allowed = min(usable_cores(), _MAX_THREADS, int(share) if share.isdecimal() else _MAX_THREADS)
-    if agent.algorithm.task.observations.is_image:
+    if agent.algorithm.task.observations.has_pixels:
         work *= _USES_PER_IMAGE_WEIGHT
     if config.train.asynchronous:  # the workers run at the same time
         allowed -= max(1, config.env.workers)

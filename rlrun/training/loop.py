@@ -176,6 +176,9 @@ class Loop:
         if episodes := trainer.env.finished:
             row[metrics.TRAIN_RETURN] = sum(episode.total_reward for episode in episodes) / len(episodes)
             row[metrics.TRAIN_LENGTH] = sum(episode.length for episode in episodes) / len(episodes)
+            if successes := trainer.env.successes:  # an episode that says nothing has not succeeded
+                row[metrics.TRAIN_SUCCESS] = sum(successes) / len(episodes)
+                successes.clear()
             counters.episodes += len(episodes)
             episodes.clear()
         row[metrics.TRAIN_EPISODES] = counters.episodes

@@ -17,6 +17,8 @@ ADAPTERS = {
     "box2d": ["env=lunarlander"],
     "atari": ["env=breakout"],
     "brax": ["env=brax_inverted_pendulum"],
+    "minigrid": ["env=minigrid_doorkey"],
+    "dm_control": ["env=dmc_cartpole_swingup"],
     "workers": ["env=hopper", "env.workers=2"],
     "pixels": [*toy("Speckled"), "env.from_pixels=true", "env.transforms=[{frame_stack:2}]"],
 }

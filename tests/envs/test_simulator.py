@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rlrun.envs.simulator import ARRAY_SPECS, Arrays
-from tests.support.training import batched
+from tests.support.training import batched, toy
 
 
 def test_arrays_cannot_be_built_or_unpacked_by_position():
@@ -17,10 +17,12 @@ def test_arrays_cannot_be_built_or_unpacked_by_position():
 
 def test_every_field_reaches_the_transition_through_a_wrapper_and_a_worker():
     def rollout(*overrides):
-        with batched(["env=cartpole", "env.max_episode_steps=9", *overrides], 3) as env:
-            return env.rollout(30, lambda _: [0, 1, 1])
+        with batched([*toy("Doors"), "env.max_episode_steps=7", *overrides], 3) as env:
+            rollout = env.rollout(30, lambda step: step["action_mask"].byte().argmax(-1))
+            assert env.successes
+            return rollout
 
     plain, passed_on = rollout(), rollout("env.transforms=[{clip_observations:100}]", "env.workers=1")
-    for column in ARRAY_SPECS.values():
+    for column in (it for it in ARRAY_SPECS.values() if it.key):
         assert plain[column.key].any()
         np.testing.assert_array_equal(passed_on[column.key], plain[column.key])

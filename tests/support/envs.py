@@ -252,3 +252,68 @@ class Fragile(Counter):
 
 for cls in (Aim, Careless, Exclusive, Fragile):
     gym.register(f"{cls.__name__}-v0", cls)
+
+
+class Doors(gym.Env):
+    """Some of five doors are open at each step, and a higher one pays more. Trying a shut one raises.
+
+    It observes noise, so only the mask tells which are open. An episode succeeds if its last door is the highest open.
+    """
+
+    action_space = spaces.Discrete(5)
+
+    def __init__(self, source="info", length=7, shut_at=None, strict=True):
+        self.source, self.length, self.shut_at, self.strict = source, length, shut_at, strict
+        self.observation_space = spaces.Box(0, 1, (2,))
+        if source == "observation":
+            self.observation_space = spaces.Dict(noise=self.observation_space, action_mask=spaces.MultiBinary(5))
+        if source == "method":
+            self.action_masks = lambda: self.mask.tolist()
+
+    def observe(self):
+        self.mask = np.isin(np.arange(5), self.np_random.integers(5, size=3)).astype(np.int8)
+        self.mask *= self.t not in (self.shut_at, self.length)
+        noise = self.np_random.random(2, np.float32)
+        observation = {"noise": noise, "action_mask": self.mask} if self.source == "observation" else noise
+        return observation, {
+            "action_mask": self.mask
+        } if self.source == "info" or self.source == "step" * self.t else {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe()
+
+    def step(self, action):
+        assert self.mask[action] or not self.strict, f"door {action} is shut"
+        self.t, success = self.t + 1, not self.mask[action + 1 :].any()
+        observation, info = self.observe()
+        return observation, action / 4, self.t == self.length, False, info | {"is_success": success}
+
+
+class Spot(gym.Env):
+    """A dim picture has a bright spot in its left or its right half, and naming the half pays 1."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, side=36, in_dict=False):
+        self.side, self.in_dict = side, in_dict
+        self.observation_space = image = spaces.Box(0, 255, (side, side, 3), np.uint8)
+        if in_dict:
+            self.observation_space = spaces.Dict(a=spaces.Discrete(2), image=image, z=spaces.Box(-9, 9, (1,)))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        side, size = self.side, self.side // 4
+        self.half, (top, left) = self.np_random.integers(2), self.np_random.integers(side // 2 - size, size=2)
+        image, left = self.np_random.integers(40, size=(side, side, 3), dtype=np.uint8), left + self.half * (side // 2)
+        image[2 * top : 2 * top + size, left : left + size] = 255
+        self.shown = {"a": 1, "image": image, "z": np.full(1, 5, np.float32)} if self.in_dict else image
+        return self.shown, {}
+
+    def step(self, action):
+        return self.shown, float(action == self.half), True, False, {}
+
+
+for cls in (Doors, Spot):
+    gym.register(f"{cls.__name__}-v0", cls)

@@ -25,6 +25,9 @@ LEARNERS = [algo for algo in ALGORITHMS if algo != "mcts"]
 # What `small` takes, split at spaces: the other forms of the algorithms that have several.
 VARIANTS = [f"{algo} env=cartpole" for algo in ("bc", "cql", "dt", "iql")]
 VARIANTS += [f"{algo} {env}dataset.id=null" for algo in ("cql", "iql") for env in ("", "env=cartpole ")]
+DOORS = "env.id=tests.support.envs:Doors-v0"  # it has masks
+VARIANTS += [f"ppo algo.memory=lstm algo.sequence_steps=4 {DOORS}", "impala algo.memory=gru algo.sequence_steps=2"]
+VARIANTS += [f"dqn algo.memory=gru algo.sequence_steps=4 algo.burn_in=2 algo.n_step=2 algo.double=true {DOORS}"]
 
 
 def toy(name, **kwargs):
@@ -35,7 +38,7 @@ def small(algo, *overrides):
     """Overrides for a run of about a second, for any algorithm. Its replay buffer wraps around."""
     wanted = {"hidden": "[16,16]", "batch_size": 16, "rollout_steps": 8, "epochs": 2, "gradient_steps": 2}
     wanted |= {"warmup_frames": 32, "buffer_size": 200, "target_every": 5, "policy_delay": 2, "renorm_warmup": 5}
-    wanted |= {"simulations": 3, "depth": 4, "action_samples": 2, "context": 3}
+    wanted |= {"simulations": 3, "depth": 4, "action_samples": 2, "context": 3, "memory_size": 8}
     has = load_config([f"algo={algo}"]).algo
     shared = "env.num_envs=2 train.frames=640 train.log_every=48 eval.every=320 eval.episodes=2 eval.max_steps=20"
     if algo in OFFLINE and "dataset.id=null" not in overrides:

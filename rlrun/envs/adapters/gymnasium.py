@@ -5,6 +5,7 @@ import functools
 import importlib
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -16,12 +17,12 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from rlrun.config.schema import EnvSettings
-from rlrun.envs import checks
+from rlrun.envs import checks, masks
 from rlrun.envs.gl import Screen
 from rlrun.envs.images import as_rgb
 from rlrun.envs.model import saved
 from rlrun.envs.simulator import DEFAULT_FPS, Description, Native, Simulator, allocate
-from rlrun.envs.spaces import action_decoder, action_doubt, observation_encoder
+from rlrun.envs.spaces import DiscreteActions, action_decoder, action_doubt, choice_counts, observation_encoder
 from rlrun.errors import UsageError
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ class GymnasiumSimulator(Simulator):
             self.envs = [stack.enter_context(_make(settings, spec, wrappers, render, made)) for made in range(count)]
             first = self.envs[0]
             self._space, action_space = (_declared(first, self._id, role) for role in ("observation", "action"))
-            observations, encode = observation_encoder(self._space)
+            observations, encode = observation_encoder(self._space, settings.find_images)
             actions, self._decode = action_decoder(action_space, settings.action_encoding)
             self._closer = stack.pop_all()
         self._encode = encode or functools.partial(checks.as_array, space=self._space)
@@ -57,6 +58,9 @@ class GymnasiumSimulator(Simulator):
         self._left_to_doubt = _DOUBTED_OBSERVATIONS
         wide = action_doubt(action_space, settings.action_encoding)
         self._doubts = [f"{self._id}: {wide}"] if wide else []
+        self.mask_source: masks.Source | None = None
+        self._choices = choice_counts(action_space) if settings.action_mask else []
+        self._seeks_mask = bool(self._choices)  # at the first reset, and if that has none at the first step
         renderers = [getattr(env.unwrapped, "mujoco_renderer", None) for env in self.envs]
         self._screens = [Screen(renderer) for renderer in renderers if renderer is not None]
         self.description = Description(
@@ -74,11 +78,17 @@ class GymnasiumSimulator(Simulator):
         arrays = self.arrays
         try:
             for index, seed in zip(indices, seeds, strict=True):
-                observation = checks.first_observation(self.envs[index].reset(seed=seed), self._space)
+                observation = checks.first_observation(result := self.envs[index].reset(seed=seed), self._space)
+                if self._seeks_mask:
+                    self._seek_mask(self.envs[index], observation, result[1], at_reset=True)
+                if self.mask_source:
+                    mask = self.mask_source(self.envs[index], observation, result[1])
+                    arrays.action_mask[index] = masks.as_mask(mask, self._choices)
                 if type(observation) is not np.ndarray or observation.shape != self._plain_shape:
                     observation = self._read(observation)
                 arrays.observation[index] = observation
                 arrays.terminated[index] = arrays.truncated[index] = False  # `step` writes them only at an end
+                arrays.success[index] = 0
         except (TypeError, ValueError) as error:
             self._explain(error)
             raise
@@ -89,7 +99,14 @@ class GymnasiumSimulator(Simulator):
         actions, shape, array, ended = self._decode(arrays.action), self._plain_shape, np.ndarray, []
         try:
             for index, env in enumerate(self.envs):
-                observation, reward, terminated, truncated, _ = env.step(actions[index])
+                observation, reward, terminated, truncated, info = env.step(actions[index])
+                if type(info) is dict and "is_success" in info:
+                    arrays.success[index] = 1 if checks.as_flag(info["is_success"], "is_success") else -1
+                if self.mask_source:
+                    mask = self.mask_source(env, observation, info)
+                    arrays.next_action_mask[index] = masks.as_mask(mask, self._choices, terminated or truncated)
+                elif self._seeks_mask:
+                    self._seek_mask(env, observation, info, at_reset=False)
                 if type(observation) is not array or observation.shape != shape:
                     observation = self._read(observation)
                 next_observation[index] = observation
@@ -109,6 +126,20 @@ class GymnasiumSimulator(Simulator):
             self._explain(error)
             raise
         return ended
+
+    def _seek_mask(self, env: Env, observation: Any, info: Any, at_reset: bool) -> None:
+        source = masks.mask_source(env, observation, info)
+        self._seeks_mask = at_reset and source is None
+        if source is None:
+            return
+        if not isinstance(self.description.actions, DiscreteActions):
+            cause = "these actions are learned as a vector, and not as one discrete choice"
+        elif not at_reset:
+            cause = "`step` gives one and `reset` does not. Return it from both"
+        else:
+            self.mask_source = source
+            return
+        self._doubts.append(f"{self._id}: its action mask is not used, so illegal actions may be sent: {cause}.")
 
     def _read_with_doubt(self, observation: Any) -> NDArray[Any]:
         encoded = self._encode(observation)
@@ -165,12 +196,14 @@ def _make(settings: EnvSettings, spec: EnvSpec, wrappers: Sequence[Wrapper], ren
     """`made` copies are open already."""
     kwargs = settings.kwargs | ({"render_mode": "rgb_array"} if render else {})
     try:
-        if "mujoco" in str(spec.entry_point) or "mujoco" in sys.modules:
+        if re.search("mujoco|dm_control", str(spec.entry_point)) or "mujoco" in sys.modules:
             # Without a handler, MuJoCo prints its warnings and writes MUJOCO_LOG.TXT into the working directory.
             importlib.import_module("mujoco").set_mju_user_warning(_log_mujoco_warning)
         env = gym.make(spec, max_episode_steps=settings.max_episode_steps, disable_env_checker=True, **kwargs)
         for wrapper in wrappers:
             env = wrapper(env)
+        if "minigrid" in sys.modules:
+            env = importlib.import_module("rlrun.envs.adapters.minigrid").without_mission(env)
     except Exception as error:
         cause = str(error).partition(" was raised from the environment creator")[0]
         if render and "render_mode" in cause:

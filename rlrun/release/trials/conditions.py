@@ -12,12 +12,13 @@ from rlrun.launch.snapshot.files import is_inside
 from rlrun.probes.options import ProbeOptions
 from rlrun.release.record.model import SUITE_PREFIX, Conditions, suite_settings
 from rlrun.release.suite.cases import CaseSpec, Suite
+from rlrun.runs.continuity import in_effect
 from rlrun.runs.redaction import redact
 
 MAX_WATCHED_BYTES = 100_000  # for each case; further files are kept as hashes
 
 _TASK = {"env.id", "env.kwargs", "env.max_episode_steps", "env.from_pixels", "env.transforms", "dataset.hash"}
-_TASK |= {"env.spec", "train.frames", "train.updates", "eval.episodes", "eval.max_steps"}
+_TASK |= {"env.spec", "train.frames", "train.updates", "eval.episodes", "eval.max_steps", "eval.greedy"}
 _OF_THE_RUN = ("seed", "run_dir", "release", "case", "logger", "launcher", "video", "checkpoint")
 _OVERRIDES = "overrides"
 
@@ -40,7 +41,8 @@ def reaches_probes(override: str) -> bool:
 
 def split_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """A train case's task, and its other settings."""
-    flat = {key: value for key, value in flatten(redact(config)).items() if key.partition(".")[0] not in _OF_THE_RUN}
+    flat = in_effect(flatten(redact(config)))
+    flat = {key: value for key, value in flat.items() if key.partition(".")[0] not in _OF_THE_RUN}
     if flat.get("train.updates"):
         del flat["train.frames"]
     else:

@@ -22,7 +22,10 @@ class Batches(ABC):
     priority: Tensor | None = None  # where an update leaves its rows' new priorities, if they are wanted
 
     def __init__(self, agent: Agent) -> None:
-        self.index = torch.zeros(agent.algorithm.settings.batch_size, dtype=torch.int64, device=agent.device)
+        algorithm = agent.algorithm
+        self.sequences = algorithm.settings.batch_size // algorithm.sequence_steps  # in a batch
+        self.sequence_rows = algorithm.burn_in + algorithm.sequence_steps
+        self.index = torch.zeros(self.sequences * self.sequence_rows, dtype=torch.int64, device=agent.device)
         self._index_view = writable(self.index)
         self.storages: dict[str, Storage] = {}  # the rows that outlive a learning phase
 

@@ -27,6 +27,9 @@ class RolloutBatches(Batches):
                 "(algo.rollout_steps x env.num_envs). Lower it, or raise one of those."
             )
         self._agent, self._settings = agent, settings
+        # The rows of each sequence that a rollout is cut into: [sequences, steps].
+        steps, envs = self.sequence_rows, rollout.batch_size[1]
+        self._sequences = np.arange(self.capacity).reshape(-1, steps, envs).transpose(0, 2, 1).reshape(-1, steps)
         self._per_epoch = self.capacity // settings.batch_size
         self.updates_per_phase = settings.epochs * self._per_epoch
         self._kept = rollout.to(agent.device).clone()
@@ -60,9 +63,12 @@ class RolloutBatches(Batches):
 
     def draws(self, rng: np.random.Generator) -> Iterator[None]:
         # Batches have one size, so each epoch leaves out a random remainder.
-        size, index = self._settings.batch_size, self._index_view
-        orders = [rng.permutation(self.capacity)[: self._per_epoch * size] for _ in range(self._settings.epochs)]
-        for index[...] in upload(np.concatenate(orders).reshape(-1, size), self.index.device):
+        count, index, every = self.sequences, self._index_view, self._sequences
+        orders = [rng.permutation(len(every))[: self._per_epoch * count] for _ in range(self._settings.epochs)]
+        rows = np.concatenate(orders)
+        if self.sequence_rows > 1:
+            rows = every[rows].reshape(-1, count, self.sequence_rows).transpose(0, 2, 1)
+        for index[...] in upload(rows.reshape(-1, len(self.index)), self.index.device):
             yield
 
     def batch(self) -> TensorDict:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from tensordict import TensorDict
 from torch import Tensor
 
@@ -51,9 +52,14 @@ class ReplayBatches(Batches):
             )
         self.sampler = _sampler(settings)
         at_first_update = min((self.warmup_frames // self._count + 1) * self._count, self.capacity) // self._streams
-        if settings.sampler == "slices" and at_first_update < settings.slice_steps:
+        needed, wish = settings.slice_steps * (settings.sampler == "slices"), f"algo.slice_steps={settings.slice_steps}"
+        if self.sequence_rows > 1:
+            if needed:
+                raise UsageError("With algo.memory, every batch is made of sequences. Choose another algo.sampler.")
+            needed, wish = self.sequence_rows, f"A sequence with its burn-in has {self.sequence_rows} steps"
+        if at_first_update < needed:
             raise UsageError(
-                f"algo.slice_steps={settings.slice_steps}, but at the first update each environment has only "
+                f"{wish}, but at the first update each environment has only "
                 f"{at_first_update} steps stored. Raise algo.warmup_frames or algo.buffer_size."
             )
 
@@ -65,6 +71,8 @@ class ReplayBatches(Batches):
             self._frames = frames.FramePool(pool, rollout, observations.stack, self.capacity)
             incoming = rollout.exclude(*_OBSERVATIONS).set(frames.KEY, self._frames.numbers)
             self.storages["frames"] = pool
+        if self.sequence_rows > 1:  # unrolling works it out again
+            incoming = incoming.exclude("next_state")
         incoming = incoming.view(-1)
         self.storages["replay"] = self.storage = _storage(settings, self.capacity, self._device)
         self.storage.reserve(incoming)
@@ -83,7 +91,8 @@ class ReplayBatches(Batches):
         self._gamma = agent.algorithm.hp.gamma.to(home)
         self._weight = None
         if isinstance(self.sampler, PrioritizedSampler):
-            self._weight, self.priority = (torch.ones(len(self.index), device=self._device) for _ in range(2))
+            self._weight = torch.ones(len(self.index), device=self._device)
+            self.priority = torch.ones(settings.batch_size, device=self._device)
         self._staged = None if direct else self._gather().to(self._device).clone()
 
     def take_rollout(self) -> None:
@@ -100,16 +109,26 @@ class ReplayBatches(Batches):
             first = self._settings.importance_exponent
             sampler.beta = first + (1 - first) * float(self._algorithm.progress)
         for _ in range(self.updates_per_phase):
-            rows, weight, _mask = sampler.draw(rng, self._settings.batch_size)
-            index[...] = upload(rows := rows.reshape(-1), device)
+            drawn, weight, _mask = sampler.draw(rng, self.sequences)
+            rows = drawn = drawn.reshape(-1)
+            if self.sequence_rows > 1:
+                rows = self._sequences_at(drawn)
+            index[...] = upload(rows, device)
             if self._weight is not None and weight is not None:
-                writable(self._weight)[...] = upload(weight, device)
+                writable(self._weight)[...] = upload(np.tile(weight, self.sequence_rows), device)
             if self._staged is not None:
                 self._rows.numpy()[...] = rows
                 stage(self._staged, self._gather())
             yield
             if self.priority is not None and isinstance(sampler, PrioritizedSampler):
-                sampler.update(rows, self.priority.cpu().numpy())
+                sampler.update(drawn, self.priority.cpu().numpy().reshape(-1, len(drawn)).mean(0))
+
+    def _sequences_at(self, drawn: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The rows of the sequences that end at `drawn`, moved later where they would begin before the oldest row."""
+        streams, sampler, span = self._streams, self.sampler, (self.sequence_rows - 1) * self._streams
+        age = (drawn - sampler.oldest) % self.capacity
+        last = sampler.oldest + np.maximum(age, span + age % streams)
+        return ((last - np.arange(span, -1, -streams)[:, None]) % self.capacity).reshape(-1)
 
     def batch(self) -> TensorDict:
         batch = self._gather() if self._staged is None else self._staged.copy()
@@ -119,7 +138,7 @@ class ReplayBatches(Batches):
         first = last = self._rows
         column, batch = self.storage.column, TensorDict(batch_size=first.shape)
         summed = {}
-        if self._settings.n_step > 1:
+        if self._settings.n_step > 1 and self.sequence_rows == 1:
             reward, batch["discount"], last = self._n_steps_from(first)
             summed["next", "reward"] = reward
         for key in self._keys:

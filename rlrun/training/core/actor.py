@@ -3,17 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
 from rlrun.envs.batched import BatchedEnv
+from rlrun.errors import RlrunError
 from rlrun.host import moved, upload, writable
 from rlrun.nn.compile.programs import Program, accelerate_together
 from rlrun.training.agent import Agent
 from rlrun.training.core.conformance import require_action
 
 _MEMORY = ("state", "last_reward")
+_INPUTS = ("observation", "action_mask", *_MEMORY)
 
 
 class Actor:
@@ -28,12 +31,15 @@ class Actor:
         algorithm, self._device = agent.algorithm, agent.device
         # `step` is where the environment is: its own tensors, and what the policy adds to a transition.
         self.step = env.transition.copy()
+        if not agent.masked:
+            self.step.exclude("action_mask", ("next", "action_mask"), inplace=True)
+        self._arrays = env.simulator.arrays
         self._home = home = env.device
         if algorithm.state_shape is not None:
             self.step["state"] = torch.zeros(n, *algorithm.state_shape, device=home)
         if algorithm.sees_reward:
             self.step["last_reward"] = torch.zeros(n, device=home)
-        inputs = self.step.select("observation", *_MEMORY, strict=False)
+        inputs = self.step.select(*_INPUTS, strict=False)
         self._inputs = TensorDict({key: value.to(agent.device) for key, value in inputs.items()}, [n])
         self._inputs["noise"] = torch.zeros(n, *algorithm.act_noise.shape, device=agent.device)
         self.noise = writable(self._inputs["noise"])
@@ -86,7 +92,7 @@ class Actor:
         self._use(accelerate_together("the policy", self._shares, changed, self._device))
 
     def _use(self, program: Program) -> None:
-        uploads = [(self._inputs[key], self.step[key]) for key in ("observation", *_MEMORY) if key in self.step]
+        uploads = [(self._inputs[key], self.step[key]) for key in _INPUTS if key in self.step]
 
         def across_devices() -> None:
             for on_device, value in uploads:
@@ -95,7 +101,15 @@ class Actor:
             for key, value in self._outputs.items():
                 self.step[key].copy_(value)
 
-        self.act: Program = program if self._device == self._home else across_devices
+        act = program if self._device == self._home else across_devices
+        mask, action, rows = self._arrays.action_mask, self._arrays.action, np.arange(len(self.step))
+
+        def only_legal() -> None:
+            act()
+            if not mask[rows, action].all():
+                raise RlrunError("The algorithm chose an action that its mask forbids, although it has `uses_masks`.")
+
+        self.act: Program = only_legal if "action_mask" in self.step else act
 
     def advance(self, restarted: Sequence[int]) -> None:
         """Carry the policy's memory to the next step, and clear it where an episode has begun."""

@@ -9,6 +9,7 @@ from tensordict import TensorDict
 
 from rlrun.envs.batched import BatchedEnv
 from rlrun.envs.checks import non_finite
+from rlrun.envs.masks import legal_actions
 from rlrun.envs.spaces import Actions, DiscreteActions
 from rlrun.host import CPU, upload, writable
 from rlrun.training.agent import Agent
@@ -41,6 +42,7 @@ class Collector:
         self._home = env.device
         self._returned = writable(self.rollout["observation"]), writable(self.rollout["next", "reward"])
         self._action = writable(step["action"])
+        self._mask = env.simulator.arrays.action_mask if agent.masked else None
         # Copying between plain byte views takes a third of the time of NumPy's assignment.
         self._columns = [(_flat(self.rollout[key]), _flat(value)) for key, value in step.items(True, True)]
 
@@ -58,8 +60,10 @@ class Collector:
         self.fill(noise, [] if actions is None else [(slice(None), actions)], meanwhile)
 
     def draw(self, uniform: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        """One rollout's noise and, with `uniform`, its random actions."""
+        """One rollout's noise and, with `uniform`, its random actions. Under masks those are draws from [0, 1)."""
         noise = draw(self.rng, self._noise, *self._shape)
+        if uniform and self._mask is not None:
+            return noise, self.rng.random(self._shape)
         return noise, uniform_actions(self.rng, self.env.actions, *self._shape) if uniform else None
 
     def fill(
@@ -73,7 +77,8 @@ class Collector:
         for t, actor.noise[...] in enumerate(upload(noise, self._device)):
             actor.act()
             for envs, actions in forced:
-                self._action[envs] = upload(actions[t], self._home)
+                chosen = actions[t] if self._mask is None else legal_actions(self._mask[envs], actions[t])
+                self._action[envs] = upload(chosen, self._home)
             if meanwhile is not None:
                 env.simulator.send()
                 meanwhile(t)

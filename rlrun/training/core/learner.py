@@ -78,11 +78,11 @@ class Update:
 class Learner:
     def __init__(self, agent: Agent, batches: Batches, rng: np.random.Generator) -> None:
         self.agent, self.batches, self.rng = agent, batches, rng
-        algorithm, settings = agent.algorithm, agent.algorithm.settings
+        algorithm = agent.algorithm
         self.updates = 0
         self.reported = 0  # updates at the last call of `take_metrics`
         self._device = agent.device
-        self._noise = torch.zeros(settings.batch_size, *algorithm.update_noise.shape, device=self._device)
+        self._noise = torch.zeros(len(batches.index), *algorithm.update_noise.shape, device=self._device)
         self._noise_kind = algorithm.update_noise if self._noise.numel() else None
         self._noise_view = writable(self._noise)
 

@@ -297,6 +297,7 @@ class Trainer(BaseTrainer):
             "exploration": self.collector.rng.bit_generator.state,
             "envs": env.episodes,
             "unreported_episodes": self.env.finished,
+            "unreported_successes": self.env.successes,
         }
         return State({**state.tensors, _ACTIONS: env.actions}, state.values | values)
 
@@ -306,6 +307,7 @@ class Trainer(BaseTrainer):
         if self.env.lost:
             self._end_episodes(self.env.lost)
         self.env.finished[:] = [EpisodeStats(*episode) for episode in state.values["unreported_episodes"]]
+        self.env.successes[:] = state.values.get("unreported_successes", [])
         return problem
 
     def _end_episodes(self, envs: list[int]) -> None:

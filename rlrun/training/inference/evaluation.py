@@ -1,16 +1,17 @@
-"""Score a greedy policy, or a random one, on a fixed set of starts."""
+"""Score a trained policy, or a random one, on a fixed set of starts."""
 
 import logging
 import statistics
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv, EpisodeStats, evaluation_seeds
 from rlrun.errors import RlrunError, UsageError
-from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, Row
+from rlrun.runs.metrics import EVAL_LENGTH, EVAL_RETURN, EVAL_RETURN_STD, EVAL_SUCCESS, Row
 from rlrun.training.agent import Agent
 from rlrun.training.core.actor import Actor
-from rlrun.training.inference.play import NoisyActor, play
+from rlrun.training.inference.play import NoisyActor, evaluated, play
 from rlrun.training.rng import generator, seed_globals, separate_globals
 
 log = logging.getLogger(__name__)
@@ -35,8 +36,11 @@ def evaluate(
     same score. `warn` is told if `eval.max_steps` cut an episode.
     """
     waves = -(-episodes // MAX_ENVS)
-    with separate_globals("evaluation"), _open(config, -(-episodes // waves)) as env:
-        actor = Actor(agent, env, explore=False) if agent else NoisyActor(None, env, generator(0, "random policy"))
+    with separate_globals("evaluation"), _open(config, -(-episodes // waves)) as env, ExitStack() as stack:
+        actor: Actor | NoisyActor = NoisyActor(None, env, generator(0, "random policy"))
+        if agent:
+            actor = stack.enter_context(evaluated(agent, env, config.eval.greedy))
+        successes: list[bool | None] = []
         quotas = [len(range(index, episodes, env.num_envs)) for index in range(env.num_envs)]
         played: list[EpisodeStats] = []
         cut = 0
@@ -45,6 +49,7 @@ def evaluate(
                 if quotas[episode.env]:
                     quotas[episode.env] -= 1
                     played.append(episode)
+                    successes.append(env.success(episode.env))
                     cut += episode.env in env.cut
             env.cut.clear()
             if len(played) == episodes:
@@ -53,11 +58,12 @@ def evaluate(
         warn(cut_warning(cut, episodes, config.eval.max_steps))
     returns = [episode.total_reward for episode in played]
     mean = sum(returns) / episodes
-    return {
+    row = {
         EVAL_RETURN: mean,
         EVAL_RETURN_STD: (sum((value - mean) * (value - mean) for value in returns) / episodes) ** 0.5,
         EVAL_LENGTH: statistics.fmean(episode.length for episode in played),
     }
+    return row if set(successes) == {None} else row | {EVAL_SUCCESS: successes.count(True) / episodes}
 
 
 def cut_warning(cut: int, episodes: int, max_steps: int) -> str:

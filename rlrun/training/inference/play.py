@@ -1,14 +1,20 @@
 """The one loop that plays a policy without training it."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from rlrun.envs.batched import BatchedEnv
+from rlrun.envs.masks import legal_actions
 from rlrun.envs.simulator import Arrays
 from rlrun.envs.spaces import ContinuousActions
+from rlrun.host import upload
+from rlrun.nn.compile.programs import preserving
+from rlrun.training.agent import Agent
 from rlrun.training.core.actor import Actor
 from rlrun.training.core.collector import uniform_actions
+from rlrun.training.rng import draw, generator
 
 
 class NoisyActor:
@@ -30,11 +36,35 @@ class NoisyActor:
                 return
             if self._rng.random() >= self._noise:
                 return
-        action[...] = uniform_actions(self._rng, env.actions, env.num_envs)
+        if env.masked:
+            action[...] = legal_actions(env.simulator.arrays.action_mask, self._rng.random(env.num_envs))
+        else:
+            action[...] = uniform_actions(self._rng, env.actions, env.num_envs)
 
     def advance(self, restarted: Sequence[int]) -> None:
         if self._actor is not None:
             self._actor.advance(restarted)
+
+
+class SamplingActor(Actor):
+    """The policy as it explores, with noise that is the same in every evaluation."""
+
+    def __init__(self, agent: Agent, env: BatchedEnv) -> None:
+        super().__init__(agent, env, explore=True)
+        act, rng, kind = self.act, generator(0, "sampled policy"), agent.algorithm.act_noise
+
+        def with_noise() -> None:
+            self.noise[...] = upload(draw(rng, kind, env.num_envs), agent.device)
+            act()
+
+        self.act = with_noise
+
+
+@contextlib.contextmanager
+def evaluated(agent: Agent, env: BatchedEnv, greedy: bool) -> Iterator[Actor]:
+    """The actor that is scored. Exploring may change an algorithm's buffers, and evaluating must not change a run."""
+    with preserving([] if greedy else agent.tensors()):
+        yield Actor(agent, env, explore=False) if greedy else SamplingActor(agent, env)
 
 
 def play(
@@ -52,3 +82,4 @@ def play(
         yield env.simulator.arrays
         actor.advance(env.advance())
         env.finished.clear()
+        env.successes.clear()

@@ -1,7 +1,7 @@
 """A trained policy for use outside rlrun: the environment's own observations in, and its own actions out."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from gymnasium import spaces
 from tensordict import TensorDict
 
 from rlrun.datasets.translation import own_spaces
+from rlrun.envs import masks
 from rlrun.envs.batched import BatchedEnv, evaluation_seeds
 from rlrun.envs.images import as_rgb
 from rlrun.envs.observing import CHANGES, changes_of
-from rlrun.envs.spaces import action_decoder, observation_encoder
+from rlrun.envs.spaces import action_decoder, choice_counts, observation_encoder
 from rlrun.errors import UsageError
 from rlrun.runs.continuity import stored_config
 from rlrun.runs.folder import RunFolder
@@ -25,7 +26,7 @@ class Policy:
     """The greedy policy of a finished run, with its transforms and normalisers. Wrappers are yours to apply.
 
     With `env.from_pixels` an observation is a rendered frame. Call `reset` when an episode begins, for the policies
-    that remember: those with a frame stack, and `dt`.
+    that remember: those with `algo.memory` or a frame stack, and `dt`.
     """
 
     def __init__(self, folder: RunFolder, overrides: Sequence[str] = ()) -> None:
@@ -38,7 +39,7 @@ class Policy:
                 unchanged = env.simulator.native() is None  # Atari and Brax: observations come as rlrun shows them
         if self._agent.algorithm.plans:
             raise UsageError(f"{config.algo['name']} searches in the environment, so an observation is not enough.")
-        observations, self._encode = observation_encoder(self.observation_space)
+        observations, self._encode = observation_encoder(self.observation_space, settings.find_images)
         if settings.from_pixels and not unchanged:
             self._encode = lambda frame: np.moveaxis(as_rgb(frame), 2, 0)
         self._from_pixels = settings.from_pixels
@@ -53,20 +54,37 @@ class Policy:
         self._first, shape = True, self._agent.algorithm.state_shape
         self._state = None if shape is None else torch.zeros(1, *shape, device=self._agent.device)
 
-    def __call__(self, observation: Any, reward: float = 0.0) -> Any:
-        """The action for one observation, or an array of actions for an array of them. `dt` needs the last reward."""
+    def __call__(self, observation: Any, reward: float = 0.0, *, action_mask: Any = None) -> Any:
+        """The action for one observation, or an array of actions for an array of them. `dt` needs the last reward.
+
+        A policy that was trained with masks needs each observation's, unless that is a Dict which holds it.
+        """
         space = self.observation_space
         observation = observation.detach().cpu().numpy() if isinstance(observation, torch.Tensor) else observation
         is_array = isinstance(space, spaces.Box | spaces.Discrete) and not self._from_pixels
         if isinstance(observation, tuple) and isinstance(observation[-1], dict) and not isinstance(space, spaces.Tuple):
             raise UsageError("This is an observation with its info. Give the observation alone: env.reset()[0].")
         if not (is_array and np.ndim(observation) == len(space.shape or ()) + 1):
-            return self._act([observation], reward)[0]
+            if action_mask is None and self._agent.masked and isinstance(observation, Mapping):
+                action_mask = observation.get(masks.KEY)
+            return self._act([observation], reward, None if action_mask is None else [action_mask])[0]
         if not len(observation):
             raise UsageError("The array of observations is empty.")
         if self._remembers:
             raise UsageError("This policy remembers its episode, so it takes one observation at a time.")
-        return np.asarray(self._act(list(observation), reward))
+        return np.asarray(self._act(list(observation), reward, action_mask))
+
+    def _masks(self, given: Any, rows: int) -> torch.Tensor:
+        if given is None:
+            raise UsageError(
+                "This policy keeps to an action mask: policy(observation, action_mask=info['action_mask'])."
+            )
+        if not (self._agent.algorithm.uses_masks and self._agent.algorithm.task.discrete):
+            raise UsageError("This policy cannot use an action mask.")
+        if len(given) != rows:
+            raise UsageError(f"There are {rows} observations, and {len(given)} action masks.")
+        counts = choice_counts(self.action_space)
+        return torch.from_numpy(np.stack([masks.as_mask(it, counts) for it in given])).to(self._agent.device)
 
     def _observed(self, observation: Any) -> np.ndarray:
         space, wanted = self.observation_space, self._agent.algorithm.task.observations
@@ -84,7 +102,7 @@ class Policy:
             raise UsageError(f"This observation is not {expected}: {error}.") from None
 
     @torch.no_grad()
-    def _act(self, observations: list[Any], reward: float) -> Any:
+    def _act(self, observations: list[Any], reward: float, given_masks: Any) -> Any:
         agent, rows = self._agent, len(observations)
         seen = torch.from_numpy(np.stack([self._observed(each) for each in observations])).to(agent.device)
         step = TensorDict(
@@ -94,6 +112,8 @@ class Policy:
         step["last_reward"] = torch.full((rows,), 0.0 if self._first else float(reward), device=agent.device)
         if self._state is not None:
             step["state"] = self._state
+        if agent.masked or given_masks is not None:
+            step[masks.KEY] = self._masks(given_masks, rows)
         chosen = agent.act(step, False)
         self._first, self._state = False, chosen.get("next_state")
         return self._decode(chosen["action"].cpu().numpy())

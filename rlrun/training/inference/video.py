@@ -8,8 +8,7 @@ from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv, evaluation_seeds
 from rlrun.envs.rendering import RenderTransform
 from rlrun.training.agent import Agent
-from rlrun.training.core.actor import Actor
-from rlrun.training.inference.play import play
+from rlrun.training.inference.play import evaluated, play
 from rlrun.training.rng import separate_globals
 
 
@@ -24,8 +23,8 @@ def record_video(agent: Agent, config: RunConfig, path: Path, poll: Callable[[],
         separate_globals("evaluation"),
         BatchedEnv(settings, video.episodes, seeds, transforms=[rendering], render=True, isolated=True) as env,
         VideoRecorder(path, env.description.fps, skip=video.skip, max_frames=video.max_frames) as recorder,
+        evaluated(agent, env, config.eval.greedy) as actor,
     ):
-        actor = Actor(agent, env, explore=False)
         shown, playing = env.transition["pixels"].clone(), set(range(video.episodes))
 
         def before_step() -> None:

@@ -10,7 +10,8 @@ from rlrun.algorithms.loading import with_action_encoding
 from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv, training_seeds
 from rlrun.envs.make import BRAX
-from rlrun.errors import install_line, require_extra
+from rlrun.envs.masks import IGNORE
+from rlrun.errors import UsageError, install_line, require_extra
 from rlrun.host import CPU
 from rlrun.runs.loggers import check_logger
 from rlrun.training.agent import Agent
@@ -42,8 +43,20 @@ def open_trainer(
         isolated = config.train.asynchronous and not config.env.id.startswith(BRAX)
         env = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed), isolated=isolated)
     agent = Agent(config, stack.enter_context(env))
+    if env.masked and not agent.masked:
+        _admit_unused_mask(config)
     agent.to(device or settle_device(config, agent, seeds))
     return (OfflineTrainer if config.offline else Trainer)(config, env, agent)
+
+
+def _admit_unused_mask(config: RunConfig) -> None:
+    problem = (
+        f"{config.algo['name']} cannot use the action mask of {config.env.id}, so it may send illegal actions. Have it "
+        f'keep to "action_mask" in `act` and `update`, and give its class `uses_masks = True`. {IGNORE}'
+    )
+    if config.env.action_mask is True:
+        raise UsageError(problem)
+    log.warning("%s", problem)
 
 
 def _gpu_for_simulator(config: RunConfig, device: torch.device | None) -> torch.device | None:

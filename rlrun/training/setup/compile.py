@@ -29,7 +29,7 @@ def repays_compiling(config: RunConfig, trainer: BaseTrainer, device: torch.devi
     """Judged from the config alone: if a warm cache counted, two runs of one config could differ."""
     if device.type != "cpu":  # capturing a CUDA graph costs a few calls
         return True
-    if trainer.env.observations.is_image:  # convolutions take the same time either way
+    if trainer.env.observations.has_pixels:  # convolutions take the same time either way
         return False
     updates, actions = trainer.planned(config.budget)
     return updates * _SECONDS_SAVED_PER_UPDATE + actions * _SECONDS_SAVED_PER_ACTION >= _SECONDS_TO_COMPILE

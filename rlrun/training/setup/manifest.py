@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 HORIZON = "schedule_frames"
 UNCOMPILED = "uncompilable"  # `compile=true` was asked for, and could not be had
-_LIBRARIES = ("gymnasium.", "ale_py.", "brax.")  # their versions stand for their code
+_LIBRARIES = ("gymnasium.", "ale_py.", "brax.", "minigrid.")  # their versions stand for their code
 
 
 def describe(config: RunConfig, trainer: BaseTrainer) -> Manifest:
@@ -75,8 +75,10 @@ def as_settled(config: RunConfig, stored: Manifest) -> RunConfig:
         kept["device"] = "cuda:0"
     if config.compile is True and stored.derived.get(UNCOMPILED):  # the same command again, which fell back
         kept["compile"] = False
+    env: dict[str, Any] = {key: None for key in ("action_mask", "find_images") if stored.config["env"].get(key) is None}
     if config.env.action_encoding == "auto":
-        kept["env"] = dataclasses.replace(config.env, action_encoding=stored.config["env"].get("action_encoding"))
+        env["action_encoding"] = stored.config["env"].get("action_encoding")
+    kept["env"] = dataclasses.replace(config.env, **env)
     if config.offline and config.dataset.hash is None:
         kept["dataset"] = dataclasses.replace(config.dataset, hash=stored.config.get("dataset", {}).get("hash"))
     return dataclasses.replace(config, release=stored.release, **kept)

@@ -109,7 +109,7 @@ def _batching(config: RunConfig, trainer: BaseTrainer, device: torch.device) -> 
     if device == CPU and config.launcher.batch_seeds == "auto":
         return {"batching_pays": _is_short(config, trainer)}
     obstacle = own_obstacle(config, wants_compiling(config, trainer, device), device)
-    fills_gpu = trainer.env.observations.is_image or config.env.id.startswith(BRAX)
+    fills_gpu = trainer.env.observations.has_pixels or config.env.id.startswith(BRAX)
     return {"batching_pays": device != CPU and not (obstacle or fills_gpu), "trains_singly": obstacle}
 
 

@@ -1,0 +1,2 @@
+name: dmc_cartpole_swingup
+id: dm_control/cartpole_swingup

@@ -1,0 +1,2 @@
+name: dmc_cheetah_run
+id: dm_control/cheetah_run

@@ -1,0 +1,2 @@
+name: dmc_walker_walk
+id: dm_control/walker_walk

@@ -1,0 +1,2 @@
+name: taxi
+id: Taxi-v4
