@@ -203,4 +203,6 @@ def greedy_action(actions: Actions, output: Tensor, mask: Tensor | None = None) 
 def rollout_values(critic: Callable[[Tensor], Tensor], rollout: TensorDict) -> tuple[Tensor, Tensor]:
     """The value of each observation in a rollout, and of its true successor."""
     after, value = rollout["next"], critic(rollout["observation"])
+    if "state" in rollout:  # the next row may start from a stored state, and so have another value
+        return value, critic(after["observation"])
     return value, successor_values(critic, value, after["observation"], after["terminated"] | after["truncated"])

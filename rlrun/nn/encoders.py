@@ -77,4 +77,5 @@ def _unpacked(entries: Tensor, image: Image) -> Tensor:
     if image.is_large:
         return pixels / image.high
     # The bytes of a grid may be pixels up to 255, or codes up to 10 as in MiniGrid. A logarithm suits both.
-    return pixels.sign() * pixels.abs().log1p()
+    cells = pixels.sign() * pixels.abs().log1p()
+    return cells - 0.9 * cells.mean((-3, -2, -1), keepdim=True)  # not all of it, which would lose the overall level

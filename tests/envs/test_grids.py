@@ -35,8 +35,9 @@ def test_a_grid_reaches_its_convolutions_as_planes_in_which_cells_keep_their_pla
     for image in observations.images:
         rows = np.arange(image.height).reshape(-1, 1, *[1] * (image.last_channels > 1))
         vector = torch.tensor(encode((0, np.broadcast_to(rows, shape)))).float()
-        found = _unpacked(vector[None, image.start : image.stop], image).expm1().round()
-        assert found.shape == planes and (found == torch.arange(image.height)[:, None]).all()
+        found = _unpacked(vector[None, image.start : image.stop], image)
+        assert found.shape == planes
+        assert ((found - found.min()).expm1().round() == torch.arange(image.height)[:, None]).all()
         assert Encoder(observations.shape)(vector.expand(2, 5, -1)).shape == (2, 5, 3 + 128)
 
 
