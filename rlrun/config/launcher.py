@@ -73,5 +73,5 @@ class LauncherSettings:
 
 
 def names_gpus(option: str, value: object) -> bool:
-    """A `gres` may be for something else, such as a local disk."""
-    return option in GPU_OPTIONS and value is not False and "gpu" in f"{option}={value}"
+    """A `gres` may be for something else, such as a local disk. Shards and MPS are parts of a GPU."""
+    return option in GPU_OPTIONS and value is not False and bool(re.search("gpu|shard|mps", f"{option}={value}"))

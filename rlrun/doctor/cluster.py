@@ -25,6 +25,7 @@ from rlrun.errors import NoAnswerError
 from rlrun.launch.jobs.job import Job
 from rlrun.launch.jobs.state import JobStatus
 from rlrun.launch.launcher import run_jobs
+from rlrun.launch.local.submit import Interrupted
 from rlrun.launch.monitor.cancel import request_cancel
 from rlrun.launch.monitor.status import Progress
 from rlrun.launch.slurm.client import Slurm, SlurmError, patiently
@@ -112,7 +113,13 @@ def prove_partition(launcher: LauncherSettings, folder: Path, progress: Progress
         os.environ[_MARKER] = f"a,b='c d' {secrets.token_hex(4)}"  # sbatch splits some lists of variables at commas
         stack.callback(os.environ.pop, _MARKER)
         stack.callback(request_cancel, [folder])
-        (status,) = run_jobs([job], progress=progress)
+        for number in (signal.SIGTERM, signal.SIGHUP):  # as Ctrl-C, so that the job is cancelled
+            if signal.getsignal(number) == signal.SIG_DFL:
+                stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        try:
+            (status,) = run_jobs([job], progress=progress)
+        except Interrupted:
+            raise NoAnswerError("Interrupted, so the doctor's job is cancelled.") from None
         return list(_judged(status, load(_Report, folder / _REPORT, FORMAT)))
 
 

@@ -36,7 +36,9 @@ def _versions() -> Diagnosis:
 
 def _gpu() -> Diagnosis:
     try:
-        problem = gpu_problem()
+        count = torch.cuda.device_count()
+        problems = (f"GPU {it}: " * (count > 1) + found for it in range(count or 1) if (found := gpu_problem(it)))
+        problem = next(problems, None)
     except RuntimeError as error:
         return Diagnosis("GPU", "missing", str(error).partition("\n")[0], "See what fills it with nvidia-smi.")
     if problem is None:

@@ -5,7 +5,9 @@ import dataclasses
 import functools
 import importlib.util
 import logging
+import os
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -42,6 +44,7 @@ _RESUMED += ["train.frames=80", "train.log_every=60"]  # it is stopped at its fi
 _UPDATES_COMPARED = 20
 _TOLERANCE = 0.05  # of the distance that the weights moved
 _TIMED_SECONDS = 4.0  # for each speed
+_HANG_SECONDS = 180
 _LAST_START_SECONDS = 240  # no check starts after this, so that a slow machine ends in about five minutes
 
 
@@ -83,13 +86,28 @@ def _workloads() -> dict[str, tuple[Sequence[str], int]]:
 
 def _outcome(name: str, check: Callable[[], str]) -> Diagnosis:
     try:
-        with tuned_process():
+        with tuned_process(), _watchdog(name):
             return Diagnosis(name, "ok", check())
     except Exception as error:  # the other checks may still tell something
         log.debug("The check of %s failed.", name, exc_info=True)
         cause = str(error) if isinstance(error, RlrunError) else f"{type(error).__name__}: {error}"
         fix = "compile=false trains without CUDA graphs." if isinstance(error, NotCompilableError) else None
         return Diagnosis(name, "failed", redact(cause.partition("\n")[0]), fix)
+
+
+@contextlib.contextmanager
+def _watchdog(name: str) -> Iterator[None]:
+    """A call into a wedged GPU cannot be interrupted, so the whole process has to end."""
+
+    def give_up() -> None:
+        log.error("The check of %s has hung for %d s.", name, _HANG_SECONDS)
+        os._exit(RlrunError.exit_code)
+
+    (timer := threading.Timer(_HANG_SECONDS, give_up)).start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _run(device: torch.device, folder: Path, *overrides: str) -> TrainingRun:

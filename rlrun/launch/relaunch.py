@@ -9,9 +9,11 @@ from pathlib import Path
 
 from rlrun.config.compose import load_config, override_config
 from rlrun.config.launcher import LauncherSettings
+from rlrun.config.overrides import Assignment
 from rlrun.config.schema import RunConfig
 from rlrun.errors import NoAnswerError, UsageError
 from rlrun.launch.jobs.job import Job, split_overrides
+from rlrun.launch.jobs.resources import on_device
 from rlrun.launch.jobs.state import JOB_FILE, update_state
 from rlrun.launch.snapshot.freeze import restore, take_snapshot
 from rlrun.runs.folder import RunFolder
@@ -37,10 +39,21 @@ def stored_jobs(folders: Sequence[Path], overrides: Sequence[str], force: bool) 
         if repr(job.launcher) not in launchers:
             launchers[repr(job.launcher)] = _relaunched(job, for_launcher)
         command = _command(job, for_run, force)
-        jobs.append(dataclasses.replace(job, command=command, launcher=launchers[repr(job.launcher)]))
+        jobs.append(_moved(dataclasses.replace(job, command=command, launcher=launchers[repr(job.launcher)]), for_run))
     if not jobs:
         refuse_unreadable(folders)
     return jobs
+
+
+def _moved(job: Job, overrides: Sequence[str]) -> Job:
+    """`job`, placed for the device that `overrides` name, if they name one."""
+    named = [str(it.value()) for it in map(Assignment.parse, overrides) if it.key == "device"]
+    if not named or named[-1] == "auto":
+        return job
+    if named[-1] != "cpu" and job.launcher.name == "slurm" and not job.launcher.asks_for_gpus:
+        raise UsageError(f"device={named[-1]}, but {job.folder} asks Slurm for no GPU. Add launcher.gpus=1.")
+    launcher, device = on_device(job.launcher, named[-1])
+    return dataclasses.replace(job, launcher=launcher, device=device)
 
 
 def refuse_unreadable(folders: Sequence[Path]) -> None:

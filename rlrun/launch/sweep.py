@@ -12,7 +12,7 @@ from rlrun.digest import digest, json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.group import batching, processes
 from rlrun.launch.jobs.job import Job, training_job
-from rlrun.launch.jobs.resources import on_device, own_resources
+from rlrun.launch.jobs.resources import on_device, own_resources, settled_device
 from rlrun.launch.jobs.state import JOB_FILE, STATE_FILE
 from rlrun.launch.preflight import Checked, preflight
 from rlrun.launch.snapshot.freeze import take_snapshot
@@ -49,11 +49,12 @@ def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: 
     root = Path(first.run_dir).expanduser().absolute() if first.run_dir else default
     jobs = []
     for name, run, config, asked, answer in zip(names, runs, configs, launchers, answers, strict=True):
-        launcher, device = on_device(asked, answer.device or config.device)
+        folder = root / folder_name(name) if multirun else root
+        begun_on = settled_device(folder) if config.device == "auto" else None
+        launcher, device = on_device(asked, begun_on or answer.device or config.device)
         if multirun and answer.batching_pays and device != "cpu" and answer.device:
             launcher = batching(launcher)
         own = [override for override in run if not override.lstrip("+").startswith("run_dir=")]
-        folder = root / folder_name(name) if multirun else root
         job = training_job(name or config.case_name, folder, own, snapshot, launcher)
         group = json_digest(
             [str(root), *(override for override in own if not override.lstrip("+").startswith("seed="))]

@@ -42,17 +42,25 @@ def settle_device(config: RunConfig, agent: Agent, seeds: int = 1) -> torch.devi
     """The device of a run, one of `seeds` in its process. Under `auto`, it says why it leaves a GPU unused."""
     if config.device != "auto":
         return choose_device(config.device)
-    is_offered = torch.cuda.device_count() or os.environ.get("CUDA_VISIBLE_DEVICES")
-    if not repays_gpu(config, agent, seeds):
-        if is_offered:
-            log.info("Training on the CPU, which is faster for so small a network. device=cuda uses the GPU.")
-        return CPU
+    if repays_gpu(config, agent, seeds):
+        return wanted_gpu()
+    if _is_gpu_offered():
+        log.info("Training on the CPU, which is faster for so small a network. device=cuda uses the GPU.")
+    return CPU
+
+
+def wanted_gpu() -> torch.device:
+    """For work that `auto` puts on a GPU. The CPU stands in for a broken one only outside a job."""
     if problem := gpu_problem():
         if _holds_gpus():
             raise _node_fault(problem)
-        if is_offered:
+        if _is_gpu_offered():
             log.warning("Training on the CPU, which is slower: %s.", problem)
     return choose_device("auto")
+
+
+def _is_gpu_offered() -> bool:
+    return bool(torch.cuda.device_count() or os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
 def repays_gpu(config: RunConfig, agent: Agent, seeds: int = 1) -> bool:
@@ -75,7 +83,7 @@ def gpu_problem(index: int = 0) -> str | None:
         return f"torch sees {count or 'no'} GPU(s) here"
     try:
         torch.ones(1, device=torch.device("cuda", index)).add(1).item()
-    except RuntimeError as error:
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
         if "out of memory" in str(error):  # it works, and the launcher has its own answer to a full one
             raise
         return re.split(r"\n|\. ", str(error).strip())[0].rstrip(".")
@@ -83,8 +91,8 @@ def gpu_problem(index: int = 0) -> str | None:
 
 
 def _holds_gpus() -> bool:
-    """Whether Slurm gave this process a GPU that its torch should be able to use."""
-    given = os.environ.keys() & {"SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE"}
+    """Whether a launcher gave this process a GPU that its torch should be able to use."""
+    given = os.environ.keys() & {"SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "RLRUN_JOB_GPUS"}
     return bool(given) and os.environ.get("CUDA_VISIBLE_DEVICES") != "" and torch.backends.cuda.is_built()
 
 

@@ -17,7 +17,7 @@ def test_arrays_cannot_be_built_or_unpacked_by_position():
 
 def test_every_field_reaches_the_transition_through_a_wrapper_and_a_worker():
     def rollout(*overrides):
-        with batched([*toy("Doors"), "env.max_episode_steps=7", *overrides], 3) as env:
+        with batched([*toy("Doors", length=7), "env.max_episode_steps=7", *overrides], 3) as env:
             rollout = env.rollout(30, lambda step: step["action_mask"].byte().argmax(-1))
             assert env.successes
             return rollout

@@ -6,6 +6,7 @@ It says nothing about kernels, streams, speed or the GPU's memory.
 """
 
 import contextlib
+import gc
 from types import SimpleNamespace
 
 import pytest
@@ -185,6 +186,7 @@ def _cuda_functions(gpu):
 
     @contextlib.contextmanager
     def capturing(graph, stream, capture_error_mode):
+        assert not gc.isenabled(), "collecting an older graph would spoil the capture"
         gpu.captured = graph.operations = []
         try:
             yield

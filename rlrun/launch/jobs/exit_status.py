@@ -13,13 +13,14 @@ StopReason = Literal["cancel", "timeout", "signal"]
 _OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|std::bad_alloc")
 _FULL_GPU = re.compile(
     r"(CUDA|HIP)( error:)? out of memory|(CUBLAS|CUDNN|CUSOLVER|CUSPARSE)_STATUS_\w*ALLOC\w*_FAILED"
-    r"|RESOURCE_EXHAUSTED|ResourceExhaustedError|CUDA_ERROR_OUT_OF_MEMORY|GB, and the GPU has"
+    r"|RESOURCE_EXHAUSTED|ResourceExhaustedError|CUDA_ERROR_OUT_OF_MEMORY|GB, and the GPU has|CU(BLAS|DNN)_STATUS_NOT_INITIALIZED"
 )
 _BROKEN_GPU = re.compile(
     r"uncorrectable (ECC|NVLink) error|CUDA driver initialization failed|CUDA unknown error|fallen off the bus"
     r"|devices? (is/are|are) busy or unavailable|No CUDA GPUs are available|no CUDA-capable device"
     r"|[Dd]river (on your system )?is too old|driver version is insufficient|Found no NVIDIA driver|no kernel image"
     r"|Unexpected error from cudaGetDeviceCount|CUDA_ERROR_(NO_DEVICE|ECC_\w+|SYSTEM_\w+)|GPU cannot be used"
+    r"|CUDA error: unknown error|system not yet initialized|DeferredCudaCallError"
 )
 _BROKEN_DISK = re.compile(
     r"Stale file handle|Transport endpoint is not connected|Input/output error|its snapshot .* is not there"

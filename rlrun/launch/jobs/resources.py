@@ -1,13 +1,16 @@
 """What a job asks for: a launcher's settings, adjusted to the kind of job."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from rlrun.config.checking import check
 from rlrun.config.launcher import LauncherSettings, names_gpus
 from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError
+from rlrun.runs.folder import RunFolder
 
 _DRIVER_REQUEUES = 200  # it only waits, for as many time limits as its jobs take
 _OF_A_PARTITION = ("partition", "constraint", "prefer", "qos", "reservation", "nodelist", "exclusive")  # sbatch options
@@ -44,6 +47,13 @@ def on_device(launcher: LauncherSettings, device: str | None) -> tuple[LauncherS
     if device == "cuda" and not launcher.asks_for_gpus:
         return launcher, "cuda:0"
     return launcher, device if device and device != "auto" else ""
+
+
+def settled_device(folder: Path) -> str | None:
+    """The device that the run in `folder` has begun on, which `auto` goes back to."""
+    with contextlib.suppress(UsageError, KeyError):
+        return str(RunFolder(folder).manifest().config["device"]).replace("cuda:0", "cuda")
+    return None
 
 
 def with_resources(

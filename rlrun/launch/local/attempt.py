@@ -111,6 +111,8 @@ class Attempt:
         variables |= dict.fromkeys(_THREAD_VARIABLES, str(self.threads))
         if self.placement.visible is not None:
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(self.placement.visible)
+        if self.placement.used and job.device.startswith("cuda"):  # so that it reports a broken one
+            variables["RLRUN_JOB_GPUS"] = ",".join(self.placement.used)
         variables |= job.snapshot.variables(code, host_packages=job.host_packages)
         variables |= {name: self._filled(value) for name, value in job.variables.items()}
         for name, first in job.prepend.items():

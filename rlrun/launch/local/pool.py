@@ -193,6 +193,9 @@ class Pool:
         if is_full_gpu(ended.cause) and (attempt.shared_gpu or batched):
             self._alone.add(job.folder)
             return singly, "the GPU that it shared was full, so it runs again alone"
+        if "busy or unavailable" in ended.cause and attempt.shared_gpu:  # a GPU may be set to take one process
+            self._alone.add(job.folder)
+            return job, "its GPU was taken, so it runs again alone"
         if is_broken_gpu(ended.cause) and self._avoids_gpus(attempt):
             return job, "its GPU is at fault, so it runs again on another"
         if not batched or not (ended.exit_code == NoAnswerError.exit_code or ended.state == "out_of_memory"):

@@ -144,7 +144,9 @@ def _gpu_variables() -> dict[str, str]:
     """The options about GPUs that the shell's variables set."""
     options = (*GPU_OPTIONS, "cpus-per-gpu", "mem-per-gpu", "gpu-bind", "gpu-freq")
     given = {option: os.environ.get(_variable(option), "") for option in options}
-    return {option: value for option, value in given.items() if value and "gpu" in f"{option}={value}"}
+    return {
+        option: value for option, value in given.items() if value and ("gpu" in option or names_gpus(option, value))
+    }
 
 
 def _gpus_by_variable() -> bool:

@@ -3,6 +3,7 @@
 Such a function takes no arguments. It works in place on tensors whose addresses never change.
 """
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -92,6 +93,8 @@ class _CudaGraph:
         self._graph = torch.cuda.CUDAGraph()
         own, stream = torch.cuda.current_stream(device), torch.cuda.Stream(device)
         stream.wait_stream(own)
+        collects = gc.isenabled()
+        gc.disable()  # freeing an older graph is a CUDA call that would spoil the capture
         try:
             with torch.cuda.stream(stream):  # `graph` does not go back to the earlier stream if it fails
                 for _ in range(3):  # cuBLAS and autograd set themselves up on first use, which cannot be captured
@@ -106,6 +109,8 @@ class _CudaGraph:
             raise NotCompilableError(f"capturing it as a CUDA graph failed ({cause})") from error
         finally:
             own.wait_stream(stream)
+            if collects:
+                gc.enable()
 
     def __call__(self) -> None:
         self._graph.replay()

@@ -16,7 +16,7 @@ from rlrun.host import CPU
 from rlrun.runs.loggers import check_logger
 from rlrun.training.agent import Agent
 from rlrun.training.core.trainer import BaseTrainer, OfflineTrainer, Trainer
-from rlrun.training.device import choose_device, settle_device
+from rlrun.training.device import choose_device, settle_device, wanted_gpu
 from rlrun.training.rng import seed_globals
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def _admit_unused_mask(config: RunConfig) -> None:
 
 def _gpu_for_simulator(config: RunConfig, device: torch.device | None) -> torch.device | None:
     """Brax is made for a GPU, so under `auto` it takes one whatever the network's size."""
-    device = (device or choose_device("auto")) if config.env.id.startswith(BRAX) else CPU
+    device = (device or wanted_gpu()) if config.env.id.startswith(BRAX) else CPU
     if device == CPU:
         return None
     require_extra("brax", config.env.id)

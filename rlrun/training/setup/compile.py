@@ -51,7 +51,7 @@ def compile_if_wanted(config: RunConfig, trainer: BaseTrainer, resumed: bool = F
     try:
         trainer.accelerate()
     except NotCompilableError as error:
-        if resumed:
+        if resumed and trainer.agent.device.type == "cpu":  # on a GPU a run is not exact anyway
             raise UsageError(
                 f"This run began compiled, but now {config.algo['name']} cannot be compiled: {error}."
             ) from error

@@ -38,6 +38,9 @@ def test_the_cause_is_the_error_and_not_the_farewell_after_it():
         ("RuntimeError: CUDA error: out of memory\nCompile with `TORCH_USE_CUDA_DSA`", "out_of_memory"),
         ("RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", "out_of_memory"),
         ("jax.errors.JaxRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate", "out_of_memory"),
+        ("RuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate`", "out_of_memory"),
+        ("RuntimeError: CUDA error: unknown error", "lost"),
+        ("torch.cuda.DeferredCudaCallError: CUDA call failed lazily at initialization", "lost"),
         ("RuntimeError: CUDA error: device-side assert triggered", "failed"),
     ],
 )

@@ -6,6 +6,7 @@ from rlrun.config.launcher import LauncherSettings
 from rlrun.launch.launcher import run_jobs
 from rlrun.launch.local import submit
 from rlrun.launch.local.gpus import place
+from rlrun.launch.relaunch import _moved
 from tests.support.jobs import notes, script_jobs
 
 SEES = "note('gpus', os.environ['CUDA_VISIBLE_DEVICES'])"
@@ -56,3 +57,11 @@ def test_a_broken_gpu_is_left_for_another_and_fails_no_run(broken, state):
     script = f"{SEES}\nif os.environ['CUDA_VISIBLE_DEVICES'] in {broken!r}: sys.exit('No CUDA GPUs are available')"
     (job,) = script_jobs({"job": script})
     assert (run_jobs([job])[0].state, notes(job, "gpus")) == (state, ["3", "5"])
+
+
+def test_a_job_that_is_resumed_on_another_device_is_given_that_one():
+    script = SEES + "; note('holds', os.environ.get('RLRUN_JOB_GPUS')); sys.exit(1)"
+    (job,) = script_jobs({"job": script}, device="cpu")
+    run_jobs([job])
+    run_jobs([_moved(job, ["device=cuda"])])
+    assert (notes(job, "gpus"), notes(job, "holds")) == (["", "3"], ["None", "3"])

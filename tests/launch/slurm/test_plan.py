@@ -115,3 +115,8 @@ def test_a_driver_leaves_behind_what_was_chosen_for_the_gpu_nodes(monkeypatch):
 def test_a_time_in_a_sites_file_stays_a_time(tmp_path):
     write_files(tmp_path, {"launcher/site.yaml": "name: slurm\nsbatch: {time-min: 1:00:00, nice: 10}\n"})
     assert load_config(["launcher=site"], [tmp_path]).launcher.sbatch == {"time-min": "1:00:00", "nice": 10}
+
+
+@pytest.mark.parametrize(("gres", "whole_gpu"), [("gpu:a100:1", False), ("shard:1", False), ("disk:10", True)])
+def test_a_gres_takes_the_place_of_gpus_only_if_it_is_one(gres, whole_gpu):
+    assert ("gpus-per-node" in describe_jobs(jobs_asking(1, sbatch={"gres": gres}))) == whole_gpu

@@ -36,11 +36,12 @@ def test_a_sweep_learns_which_runs_need_a_gpu_and_gain_by_batching(stand_in):
     assert (large["device"], large["batching_pays"], tiny["device"], none["device"]) == ("cuda", True, "cpu", "cpu")
 
 
-@pytest.mark.parametrize("wanted", ["auto", "cuda"])
-def test_a_job_whose_gpu_is_broken_blames_its_node(broken, monkeypatch, wanted):
-    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
+@pytest.mark.parametrize("variable", ["SLURM_JOB_GPUS", "RLRUN_JOB_GPUS"])
+@pytest.mark.parametrize("wanted", [LARGE, ["device=cuda"], ["env=brax_inverted_pendulum"]])
+def test_a_job_whose_gpu_is_broken_blames_its_node(broken, monkeypatch, variable, wanted):
+    monkeypatch.setenv(variable, "0")
     with pytest.raises(RlrunError) as caught:
-        settled([*LARGE, f"device={wanted}"])
+        train(wanted)
     assert classify_exit(ExitInfo(1, f"error: {caught.value}"), resumable=True)[0] == "lost"
 
 
@@ -76,3 +77,10 @@ def test_seeds_whose_joint_graph_fails_go_on_one_by_one(stand_in, monkeypatch, c
     lockstep = Lockstep([Seed(run, OwnGlobals()) for run in runs], load_config(overrides))
     assert not lockstep.step() and all(run.learner.updates for run in runs)
     assert "policies run one by one" in caplog.text and "updates run one by one" in caplog.text
+
+
+def test_a_run_whose_capture_fails_after_a_requeue_goes_on_eagerly(stand_in, monkeypatch):
+    overrides = small("ppo", "device=cuda", "compile=auto", "train.frames=96")
+    assert interrupt(overrides, 48).manifest().config["compile"] is True
+    monkeypatch.setattr(torch.cuda, "graph", refuse_capture)
+    assert train(overrides).manifest().config["compile"] is False
