@@ -13,7 +13,8 @@ StopReason = Literal["cancel", "timeout", "signal"]
 _OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|std::bad_alloc")
 _FULL_GPU = re.compile(
     r"(CUDA|HIP)( error:)? out of memory|(CUBLAS|CUDNN|CUSOLVER|CUSPARSE)_STATUS_\w*ALLOC\w*_FAILED"
-    r"|RESOURCE_EXHAUSTED|ResourceExhaustedError|CUDA_ERROR_OUT_OF_MEMORY|GB, and the GPU has|CU(BLAS|DNN)_STATUS_NOT_INITIALIZED"
+    r"|RESOURCE_EXHAUSTED|ResourceExhaustedError|CUDA_ERROR_OUT_OF_MEMORY|GB, and the GPU has"
+    r"|CU(BLAS|DNN)_STATUS_NOT_INITIALIZED"
 )
 _BROKEN_GPU = re.compile(
     r"uncorrectable (ECC|NVLink) error|CUDA driver initialization failed|CUDA unknown error|fallen off the bus"

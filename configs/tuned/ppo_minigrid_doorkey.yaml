@@ -1,0 +1,14 @@
+# @package _global_
+algo:
+  lr: 1.0e-3
+  hidden: [64]
+  rollout_steps: 128
+  batch_size: 256
+  epochs: 4
+  entropy_weight: 0.01
+env:
+  num_envs: 8
+train:
+  frames: 60_000
+eval:
+  episodes: 32
