@@ -48,6 +48,20 @@ cases:
     train: [algo=redq, env=pendulum, train.frames=2000, eval.every=500, eval.episodes=24, algo.batch_size=64]
     floor: -700
 
+  # Without memory these score about 45, and a random policy about -190 on Taxi with its mask.
+  ppo_lstm:
+    train: [algo=ppo, env=cartpole_no_velocity, algo.memory=lstm, train.frames=51_200, eval.every=10_240]
+    floor: 100
+  dqn_gru:
+    train: [algo=dqn, env=cartpole_no_velocity, algo.memory=gru, train.frames=24_000, eval.every=6000]
+    floor: 70
+  ppo_taxi:   # scored as it samples
+    train: [algo=ppo, env=taxi, train.frames=61_440, eval.every=20_480, eval.episodes=16, eval.greedy=false]
+    floor: -100
+  dqn_taxi:
+    train: [algo=dqn, env=taxi, train.frames=40_000, eval.episodes=16]
+    floor: -100
+
   mcts_cartpole:
     train: [algo=mcts, env=cartpole, env.max_episode_steps=200, train.frames=100, eval.episodes=2]
     floor: 100
@@ -72,6 +86,10 @@ cases:
   # Probes of every algorithm that learns from its own actions. The slower ones have small networks.
   ppo_probes:
     probe: {train: [algo=ppo]}
+  "{matrix.algo}_memory_probes":
+    probe: {train: ["algo={matrix.algo}", algo.memory=gru, algo.memory_size=16], actions: discrete, only: [memory]}
+    matrix:
+      algo: [ppo, a2c, impala, dqn]
   "{matrix.algo}_probes":
     probe: {train: ["algo={matrix.algo}"], actions: discrete}
     matrix:

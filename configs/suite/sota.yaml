@@ -1,4 +1,5 @@
-# Published settings and budgets, for a cluster with GPUs. It needs the mujoco, atari, brax and offline extras.
+# Published settings and budgets, for a cluster with GPUs. It needs the extras mujoco, atari, brax, minigrid,
+# dm-control and offline.
 #
 # A floor says "it learns at all". Each is a third of the way from 0 (on Pong, from -21) to the lower of these means:
 #   Zoo:     RL Zoo3, benchmark.md. One seed; MuJoCo v3, and Atari without sticky actions.
@@ -111,6 +112,27 @@ cases:
   discrete_sac_cartpole:
     train: [algo=discrete_sac, env=cartpole]
     floor: 160                      # Zoo's DQN 500, CleanRL's 489
+
+  # With rlrun's own settings. Each floor is a third of the way from a random policy's score to the best that there is.
+  "{matrix.algo}_no_velocity":
+    train: ["algo={matrix.algo}", env=cartpole_no_velocity, "algo.memory={matrix.memory}"]
+    matrix:
+      algo: [ppo, a2c, impala, dqn]
+      memory: [gru, lstm]
+    floor: 180
+  "{matrix.algo}_taxi":
+    train: ["algo={matrix.algo}", env=taxi]
+    matrix:
+      algo: [ppo, dqn]
+    floor: -120
+  ppo_minigrid_doorkey:
+    train: [algo=ppo, env=minigrid_doorkey]
+    floor: 0.35
+  "{matrix.algo}_dmc_cartpole_swingup":
+    train: ["algo={matrix.algo}", env=dmc_cartpole_swingup]
+    matrix:
+      algo: [ppo, sac]
+    floor: 350
 
   # The papers' networks, on datasets that are made on demand: the mean return is -24 on Reacher, where a policy that
   # never moves scores -11.5, and 45 on CartPole. Nothing is published for these data.

@@ -53,6 +53,8 @@ def overrides(work: Workload) -> dict[str, object]:
         "train.frames": work.settle_frames + work.rlrun_frames,
         "train.log_every": work.settle_frames,
     }
+    if work.lstm_size:
+        values |= {"algo.memory": "lstm", "algo.memory_size": work.lstm_size}
     if work.algo == "ppo":
         return values | {"algo.epochs": work.epochs, "algo.anneal_lr": False}
     values |= {"algo.gradient_steps": 1, "algo.warmup_frames": work.warmup_frames, "algo.buffer_size": work.buffer_size}
@@ -88,15 +90,17 @@ def main() -> None:
     print(f"Frames a second on one core of {hardware()['cpu']}: median (range) of {options.repeats} rounds\n")
     print("| Workload | rlrun | SB3 | SBX | Against the faster peer |\n|---|---|---|---|---|", flush=True)
     for name in options.only:
-        speeds: dict[str, list[float]] = {"rlrun": [], "sb3": [], "sbx": []}
+        peers = PEERS[:1] if WORKLOADS[name].lstm_size else PEERS
+        speeds: dict[str, list[float]] = {who: [] for who in ("rlrun", *peers)}
         for seed in range(options.repeats):
             with tempfile.TemporaryDirectory() as folder:
                 speeds["rlrun"].append(rlrun_fps(WORKLOADS[name], seed, folder))
-                for peer in PEERS:
+                for peer in peers:
                     output = run([python, HERE / "train_peer.py", peer, name, str(seed)], folder)
                     speeds[peer].append(json.loads(output.splitlines()[-1])["fps"])
         ratios = [ours / max(theirs) for ours, *theirs in zip(*speeds.values(), strict=True)]
-        print(f"| {name} | {' | '.join(map(spread, speeds.values()))} | {spread(ratios, 2)} |", flush=True)
+        cells = [spread(speeds[who]) if who in speeds else "" for who in ("rlrun", *PEERS)]
+        print(f"| {name} | {' | '.join(cells)} | {spread(ratios, 2)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -49,6 +49,8 @@ def give_sbx_dqn_layers(hidden: tuple[int, ...]) -> None:
 
 def settings(work: Workload) -> dict[str, Any]:
     shared = {"learning_rate": work.lr, "batch_size": work.batch_size, "policy_kwargs": {"net_arch": list(work.hidden)}}
+    if work.lstm_size:
+        shared["policy_kwargs"] |= {"lstm_hidden_size": work.lstm_size, "shared_lstm": True, "enable_critic_lstm": False}
     if work.algo == "ppo":
         return shared | {"n_steps": work.rollout_steps, "n_epochs": work.epochs}
     shared |= {"train_freq": work.rollout_steps, "learning_starts": work.warmup_frames, "buffer_size": work.buffer_size}
@@ -67,7 +69,10 @@ def main(peer: str, name: str, seed: str) -> None:
         give_sbx_dqn_layers(work.hidden)
     env = make_vec_env(work.env_id, work.num_envs, int(seed))
     env = VecNormalize(env) if work.normalize else env
-    model = getattr(library, work.algo.upper())("MlpPolicy", env, seed=int(seed), device="cpu", **settings(work))
+    cls, policy = getattr(library, work.algo.upper()), "MlpPolicy"
+    if work.lstm_size:
+        cls, policy = importlib.import_module("sb3_contrib").RecurrentPPO, "MlpLstmPolicy"
+    model = cls(policy, env, seed=int(seed), device="cpu", **settings(work))
     stopwatch = Stopwatch(work.settle_frames)
     model.learn(work.settle_frames + work.peer_frames, callback=stopwatch)
     model.predict(env.reset())  # JAX returns before it has finished: wait for the last update

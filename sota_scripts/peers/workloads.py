@@ -19,12 +19,16 @@ class Workload:
     buffer_size: int = 0
     normalize: bool = False
     lr: float = 3e-4
+    lstm_size: int = 0  # of one LSTM that the actor and the critic share. Only sb3-contrib has that
 
 
 WORKLOADS = {
     "ppo_cartpole": Workload("ppo", "CartPole-v1", (64, 64), 128, 128, 2048, 30_720, 307_200, num_envs=4, epochs=4),
     "ppo_halfcheetah": Workload(
         "ppo", "HalfCheetah-v5", (64, 64), 64, 2048, 2048, 8192, 61_440, epochs=10, normalize=True
+    ),
+    "ppo_lstm_cartpole": Workload(
+        "ppo", "CartPole-v1", (64, 64), 128, 128, 2048, 10_240, 204_800, num_envs=8, epochs=4, lstm_size=64
     ),
     "dqn_cartpole": Workload(
         "dqn", "CartPole-v1", (120, 84), 128, 10, 2000, 16_000, 160_000, warmup_frames=1000, buffer_size=10_000

@@ -73,7 +73,7 @@ def test_a_sota_case_has_the_settings_of_its_source(name, published):
 def test_a_script_plans_its_own_cases_and_no_others():
     variables = os.environ | {"RLRUN": str(Path(sys.executable).with_name("rlrun"))}
     plan = subprocess.check_output(["bash", CHECKOUT / "sota_scripts/sac.sh", "--dry-run"], env=variables, text=True)
-    assert "3 cases, 15 runs" in plan and "sac_hopper" in plan
+    assert "4 cases, 20 runs" in plan and "sac_hopper" in plan
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_sota_case_starts_and_learns_from_some_steps(name):
     overrides = SUITES["sota"][name].train
     algo = load_config(overrides).algo
     fewer = {"rollout_steps": 4, "batch_size": 8, "gradient_steps": 2, "warmup_frames": 0, "buffer_size": 100}
-    fewer |= {"simulations": 5}
+    fewer |= {"simulations": 5, "sequence_steps": 2, "burn_in": 1}
     run = trainer(
         [*overrides, "env.num_envs=2", *(f"algo.{key}={value}" for key, value in fewer.items() if key in algo)]
     )
