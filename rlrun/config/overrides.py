@@ -1,5 +1,6 @@
 """Read `key=value` arguments as people type them, and expand sweeps."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, RangeSweep
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, RangeSweep, Sweep, Transformer
 from hydra.errors import HydraException
 
 from rlrun.config.interpolations import reference_excess
@@ -18,6 +19,7 @@ from rlrun.errors import UsageError
 
 MAX_SWEEP_RUNS = 100_000
 
+_SWEEP_FUNCTIONS = ("range(", "glob(", "choice(", "interval(", "tag(", "int(", "float(", "sort(", "shuffle(")
 _SBATCH = "launcher.sbatch."
 _SBATCH_LISTS = ("dependency", "exclude", "licenses", "mail-type", "nodelist", "prefer", "reservation", "export")
 # Hydra would read `release=1.10` as the number 1.1, and refuse a path with a space or an accent.
@@ -70,7 +72,9 @@ class Assignment:
     def choices(self, options_of: Callable[[str], list[str]]) -> list["Assignment"]:
         """One assignment for each value that this sweeps over."""
         if self.key in ("env.id", "dataset.id") and self.prefix != "~" and _unquote(self.text) == self.text:
-            return [Assignment(self.prefix, self.key, text) for text in self.text.split(",")]
+            listed = re.fullmatch(r"choice\((.*)\)", self.text)
+            texts = [text.strip() for text in listed[1].split(",")] if listed else self.text.split(",")
+            return [Assignment(self.prefix, self.key, text) for text in texts]
         if self.prefix == "~" or self.key in TEXT_KEYS:
             return [self]  # a comma in a path or in a list of partitions is no sweep
         parsed = self._by_hydra()
@@ -81,12 +85,25 @@ class Assignment:
         elif parsed.is_discrete_sweep():
             if isinstance(span := parsed.value(), RangeSweep):  # counted first, since shuffling lists it
                 _refuse_many_runs(self._count(span))
-            texts = list(parsed.sweep_string_iterator())
+            texts = [str(text) for text in parsed.sweep_iterator(self._text_of)]
         else:
             raise UsageError(f"{self} is an interval. List its values, or use range(start,stop,step).")
         if not texts:
             raise UsageError(f"{self} has no values.")
         return [Assignment(self.prefix, self.key, text) for text in texts]
+
+    def sweep(self) -> Sweep | None:
+        """Hydra's reading of a choice, a range or an interval, with its tags. None for any other value."""
+        parsed = None if self.prefix == "~" or self.key in TEXT_KEYS else self._by_hydra()
+        return found if parsed and isinstance(found := parsed.value(), Sweep) else None
+
+    def _text_of(self, value: Any) -> str:
+        """Hydra's functions drop their arguments' quotes, without which `choice('1','a, <b>')` reads differently."""
+        text = Transformer.str(value)
+        with contextlib.suppress(UsageError):
+            if not isinstance(value, str) or Assignment(self.prefix, self.key, text).value() == value:
+                return text
+        return QuotedString(value, Quote.single).with_quotes()
 
     def _count(self, span: RangeSweep) -> int:
         try:
@@ -101,7 +118,7 @@ class Assignment:
         except RecursionError:
             raise UsageError(f"Cannot read {str(self)[:60]}...: it is nested too deep.") from None
         except HydraException as error:
-            if self.text.startswith(("[", "{", "'", '"', "range(", "glob(", "choice(")):
+            if self.text.startswith(("[", "{", "'", '"', *_SWEEP_FUNCTIONS)):
                 raise UsageError(f"Cannot read {str(self)[:200]}: {str(error).splitlines()[0][:200]}") from None
             return None
 

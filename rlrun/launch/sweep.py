@@ -7,7 +7,9 @@ from pathlib import Path
 
 from rlrun.config.compose import load_config, sweep
 from rlrun.config.dataset import is_file_name
+from rlrun.config.launcher import LauncherSettings
 from rlrun.config.overrides import text_override
+from rlrun.config.schema import RunConfig
 from rlrun.digest import digest, json_digest
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.group import batching, processes
@@ -15,7 +17,7 @@ from rlrun.launch.jobs.job import Job, training_job
 from rlrun.launch.jobs.resources import on_device, own_resources, settled_device
 from rlrun.launch.jobs.state import JOB_FILE, STATE_FILE
 from rlrun.launch.preflight import Checked, preflight
-from rlrun.launch.snapshot.freeze import take_snapshot
+from rlrun.launch.snapshot.freeze import Snapshot, take_snapshot
 from rlrun.runs.folder import RunFolder, fresh_path, path_safe
 from rlrun.runs.provenance import usable_cores
 from rlrun.runs.redaction import redact
@@ -37,9 +39,7 @@ def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: 
         except UsageError as error:
             problems[name] = str(error)
     _refuse(problems, len(runs))
-    for run, config in zip(runs, configs, strict=True):
-        if config.dataset.id and is_file_name(config.dataset.id):  # a job runs in another folder
-            run.append(text_override("dataset.id", config.dataset.id))
+    runs = [with_absolute_dataset(run, config) for run, config in zip(runs, configs, strict=True)]
     first = configs[0]
     snapshot = take_snapshot(Path.cwd(), config_dirs=config_dirs, limit_mb=first.launcher.snapshot_mb)
     answers = preflight(snapshot, runs)
@@ -54,15 +54,25 @@ def sweep_jobs(overrides: Sequence[str], config_dirs: Sequence[Path], multirun: 
         launcher, device = on_device(asked, begun_on or answer.device or config.device)
         if multirun and answer.batching_pays and device != "cpu" and answer.device:
             launcher = batching(launcher)
-        own = [override for override in run if not override.lstrip("+").startswith("run_dir=")]
-        job = training_job(name or config.case_name, folder, own, snapshot, launcher)
-        group = json_digest(
-            [str(root), *(override for override in own if not override.lstrip("+").startswith("seed="))]
-        )
-        jobs.append(dataclasses.replace(job, group=group, device=device))
+        jobs.append(grouped_job(name or config.case_name, folder, root, run, snapshot, launcher, device))
         _refuse_other_run(jobs[-1])
     _warn_of_turns(jobs, answers)
     return root, jobs
+
+
+def with_absolute_dataset(run: Sequence[str], config: RunConfig) -> list[str]:
+    """A job runs in another folder, where a relative path would lead nowhere."""
+    name = config.dataset.id
+    return [*run, text_override("dataset.id", name)] if name and is_file_name(name) else list(run)
+
+
+def grouped_job(
+    name: str, folder: Path, root: Path, run: Sequence[str], snapshot: Snapshot, launcher: LauncherSettings, device: str
+) -> Job:
+    """A training job that may share a process with those under `root` that differ from it only in their seed."""
+    own = [override for override in run if not override.lstrip("+").startswith("run_dir=")]
+    group = json_digest([str(root), *(override for override in own if not override.lstrip("+").startswith("seed="))])
+    return dataclasses.replace(training_job(name, folder, own, snapshot, launcher), group=group, device=device)
 
 
 def _warn_of_turns(jobs: Sequence[Job], answers: Sequence[Checked]) -> None:
