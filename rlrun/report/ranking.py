@@ -10,8 +10,9 @@ import numpy as np
 from rlrun import stats
 from rlrun.report.console import stdout
 from rlrun.report.figures import COLOURS, figure
-from rlrun.report.formatting import Column, number
+from rlrun.report.formatting import Column, number, printable
 from rlrun.report.layout import Page
+from rlrun.runs.metrics import EVAL_RETURN
 from rlrun.runs.spreadsheet import csv_row
 from rlrun.tuning.ranking import Setting
 
@@ -77,32 +78,38 @@ def as_csv(settings: Sequence[Setting]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def plot_curves(settings: Sequence[Setting], path: Path) -> None:
-    """For each environment, the best settings' mean evaluation over their finished seeds, in a band."""
-    envs = list(dict.fromkeys(setting.env for setting in settings))
-    with figure(path, 7, 4.2 * len(envs)) as drawing:
+def plot_curves(settings: Sequence[Setting], path: Path, names: Sequence[str] = (EVAL_RETURN,)) -> None:
+    """For each environment and metric, the best settings' mean over their finished seeds, in a band."""
+    panels = list(itertools.product(dict.fromkeys(setting.env for setting in settings), names))
+    with figure(path, 7, 4.2 * len(panels)) as drawing:
         drawing.subplots_adjust(hspace=0.35)
-        for place, env in enumerate(envs, 1):
-            axes, own = drawing.add_subplot(len(envs), 1, place), [it for it in settings if it.env == env and it.rank]
+        for place, (env, metric) in enumerate(panels, 1):
+            axes, own = drawing.add_subplot(len(panels), 1, place), [it for it in settings if it.env == env and it.rank]
             styles = itertools.product(("-", "--"), COLOURS)
-            lines = [_curve(axes, setting, *style) for setting, style in zip(own, styles, strict=False)]
+            lines = [_curve(axes, setting, metric, *style) for setting, style in zip(own, styles, strict=False)]
             units = {"updates" if run.settings.get("train.updates") else "frames" for it in own for run in it.runs}
             shown = f": the first {_MOST_CURVES} of {len(own)} settings" * (len(own) > _MOST_CURVES)
-            axes.set(title=env + shown, xlabel=" or ".join(sorted(units)), ylabel="evaluation return")
+            label = "evaluation return" if metric == EVAL_RETURN else printable(metric)
+            axes.set(title=printable(env) + shown, xlabel=" or ".join(sorted(units)), ylabel=label)
             axes.spines[["top", "right"]].set_visible(False)
             axes.xaxis.set_major_formatter("{x:,.0f}")
-            names = [f"{it.rank}. {it.name}" for it in own[: len(lines)]]
+            labels = [
+                f"{it.rank}. {printable(it.name)}{'' if len(line.get_xdata()) else ' (not logged)'}"
+                for it, line in zip(own, lines, strict=False)
+            ]
             band = _BAND if any(len(it.scores) > 1 for it in own) else None
             axes.legend(
-                lines, names, title=band, alignment="left", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False
+                lines, labels, title=band, alignment="left", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False
             )
 
 
-def _curve(axes: Any, setting: Setting, line: str, colour: str) -> Any:
-    curves = [np.array(run.curve).T for run in setting.runs if run.score is not None and run.curve]
+def _curve(axes: Any, setting: Setting, metric: str, line: str, colour: str) -> Any:
+    curves = [np.array(run.curves[metric]).T for run in setting.runs if run.score is not None and run.curves[metric]]
     if not curves:
         return axes.plot([], [], line, color=colour)[0]
     steps = np.unique(np.concatenate([curve[0] for curve in curves]))
+    # A seed has no training return before its first episode ends, and none is made up for it.
+    steps = steps[steps >= max(curve[0][0] for curve in curves)]
     steps = steps if len(steps) <= _POINTS else np.linspace(steps[0], steps[-1], _POINTS)
     values = np.array([np.interp(steps, *curve) for curve in curves])
     if len(curves) > 1:

@@ -9,11 +9,12 @@ from typing import Any
 
 from rlrun import stats
 from rlrun.config.flat import flatten
-from rlrun.errors import UsageError
+from rlrun.errors import UsageError, unknown
 from rlrun.release.record.model import Curve
 from rlrun.runs import metrics
 from rlrun.runs.continuity import FREE_KEYS, FREE_SETTINGS, SETTLED_KEYS
 from rlrun.runs.folder import RunFolder
+from rlrun.tuning.curves import thinned
 
 ALPHA = 0.05  # the chance of calling any setting worse when all are alike
 _CURVE_POINTS = 2000  # of each run, far more than a plot shows
@@ -29,7 +30,7 @@ class RunScore:
     seed: int
     status: str  # finished, failed or unfinished
     score: float | None
-    curve: Curve
+    curves: dict[str, Curve]  # by metric; empty for one that the run did not log
 
 
 @dataclass(kw_only=True)
@@ -56,11 +57,12 @@ class Setting:
         return sum(run.status == status for run in self.runs)
 
 
-def read_run_score(path: Path) -> RunScore:
+def read_run_score(path: Path, names: Sequence[str] = (metrics.EVAL_RETURN,)) -> RunScore:
+    """With the curves of the metrics that `names` lists."""
     folder = RunFolder(path)
     manifest, result = folder.manifest(), folder.result()
     try:
-        curve = metrics.evaluations(folder.metrics_file, _CURVE_POINTS)
+        curves = {name: _read_curve(folder.metrics_file, name) for name in names}
     except (ValueError, TypeError, RecursionError):
         raise UsageError(f"{folder.metrics_file} is damaged.") from None
     config = {key: value for key, value in manifest.config.items() if key not in _NEVER_NAMED}
@@ -70,8 +72,24 @@ def read_run_score(path: Path) -> RunScore:
         seed=manifest.config["seed"],
         status=result.status if result else "unfinished",
         score=result.score if result else None,
-        curve=curve,
+        curves=curves,
     )
+
+
+def _read_curve(file: Path, name: str) -> Curve:
+    if name == metrics.EVAL_RETURN:
+        return metrics.evaluations(file, _CURVE_POINTS)
+    points = [(metrics.position(row), float(row[name])) for row in metrics.iter_rows(file) if name in row]
+    return thinned(points, _CURVE_POINTS)
+
+
+def require_logged(runs: Sequence[RunScore]) -> None:
+    """Refuse a metric that no run with a score has logged, since its plot would be empty."""
+    scored = [run for run in runs if run.score is not None]
+    for name in scored[0].curves:
+        if not any(run.curves[name] for run in scored):
+            files = (RunFolder(run.folder).metrics_file for run in scored)
+            raise unknown("metric", name, {key for file in files for row in metrics.iter_rows(file) for key in row})
 
 
 def _swept_keys(runs: Sequence[RunScore]) -> list[str]:

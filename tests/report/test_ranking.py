@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from matplotlib.figure import Figure
 
+from rlrun.cli.app import build_app
+from rlrun.errors import UsageError
 from rlrun.report import ranking
 from rlrun.tuning.ranking import Setting, rank, read_run_score
 from tests.support.sweeps import stored
@@ -27,3 +29,19 @@ def test_no_cell_of_the_csv_file_is_a_formula(text):
     [row] = csv.DictReader(io.StringIO(written, newline=""))
     assert row["env"] == row[f"'{text}"] == f"'{text}" and row["setting"].startswith("'")
     assert (row["note"], row["low_bound"]) == ("a\r=1", "-1")
+
+
+def test_any_metric_is_plotted_and_a_setting_without_it_says_so():
+    stored("algo.lr=0.1", [3, 4])
+    stored("algo.lr=0.2", [1, 2])
+    for seed, first in enumerate((5, 10)):
+        with Path(f"sweep/algo.lr=0.1 {seed}/metrics.jsonl").open("a") as file:
+            file.writelines(f'{{"frames": {frames}, "my/$loss$": 7000}}\n' for frames in (20 + first, 40))
+    words = ["rank", "sweep", "--metric", "my/$loss$", "--metric", "eval/return"]
+    build_app(words)(args=words, standalone_mode=False)
+    own, usual = Path("sweep/rank.svg").read_text().split('id="axes_2"')
+    assert ">my/$loss$<" in own and ">7000<" in own and "2. algo.lr=0.2 (not logged)" in own
+    assert ">25<" not in own  # where only one seed had logged it
+    assert ">evaluation return<" in usual and "not logged" not in usual
+    with pytest.raises(UsageError, match="Did you mean 'eval/return'"):
+        build_app(words)(args=["rank", "sweep", "--metric", "eval/retrun"], standalone_mode=False)

@@ -36,4 +36,4 @@ def test_a_long_runs_curve_is_thinned_between_its_ends():
     stored("algo=ppo", [1])
     [path] = Path("sweep").iterdir()
     RunFolder(path).metrics_file.write_text("".join(f'{{"frames": {n}, "eval/return": {n}}}\n' for n in range(5003)))
-    assert read_run_score(path).curve == [(n, n) for n in (*range(0, 5003, 4), 5002)]
+    assert read_run_score(path).curves["eval/return"] == [(n, n) for n in (*range(0, 5003, 4), 5002)]
