@@ -1,1 +1,1 @@
-"""Compare the settings of a sweep."""
+"""Rank the settings of a sweep, and search for good ones."""
