@@ -1,6 +1,5 @@
 """Make the training jobs of a trial."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from rlrun.config.schema import RunConfig
 from rlrun.errors import UsageError
 from rlrun.launch.jobs.group import batching, processes
 from rlrun.launch.jobs.job import Job
-from rlrun.launch.jobs.resources import on_device, own_resources
+from rlrun.launch.jobs.resources import on_device, own_resources, settled_device
 from rlrun.launch.local.submit import runs_at_once
 from rlrun.launch.preflight import Checked, preflight
 from rlrun.launch.snapshot.freeze import Snapshot
@@ -33,14 +32,19 @@ class JobMaker:
     def jobs(self, point: Point, folder: Path, seeds: Sequence[int], *, video: bool = False) -> list[Job]:
         """One for each seed, under `folder`. Without `video` they are filmed only if the command line says so."""
         config = self.config(point)
-        launcher, device = on_device(own_resources(config, usable_cores()), self.device)
-        launcher = batching(launcher) if self.batching_pays else launcher
+        asked = own_resources(config, usable_cores())
         run = with_absolute_dataset(self.space.overrides(point), config)
         if not video and not any(each.key.startswith("video.") for each in self.space.fixed):
             run.append("video.enabled=false")
-        make = functools.partial(grouped_job, root=folder, snapshot=self.snapshot, launcher=launcher, device=device)
-        names = [f"seed={seed}" for seed in seeds]
-        return [make(f"{folder.name} {name}", folder / name, run=[*run, name]) for name in names]
+        jobs = []
+        for name in (f"seed={seed}" for seed in seeds):
+            begun_on = settled_device(folder / name) if config.device == "auto" else None
+            launcher, device = on_device(batching(asked) if self.batching_pays else asked, begun_on or self.device)
+            own = [*run, name]
+            jobs.append(
+                grouped_job(f"{folder.name} {name}", folder / name, folder, own, self.snapshot, launcher, device)
+            )
+        return jobs
 
 
 def config_problem(space: Space, point: Point, config_dirs: Sequence[Path]) -> str | None:
