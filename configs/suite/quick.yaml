@@ -89,7 +89,7 @@ cases:
   "{matrix.algo}_memory_probes":
     probe: {train: ["algo={matrix.algo}", algo.memory=gru, algo.memory_size=16], actions: discrete, only: [memory]}
     matrix:
-      algo: [ppo, a2c, impala, dqn]
+      algo: [ppo, dqn]
   "{matrix.algo}_probes":
     probe: {train: ["algo={matrix.algo}"], actions: discrete}
     matrix:

@@ -1,7 +1,8 @@
 # @package _global_
 # For algo.memory=gru or lstm.
 algo:
-  lr: 3.0e-3
+  lr: 2.0e-3
+  entropy_weight: 0.02   # without it, some seeds settle on one action
   gamma: 0.98
   memory_size: 32
 env:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 # What rlrun puts at the top of its home. The last is a run or a sweep that was given no run_dir.
 _OWN_ENTRIES = [".gitignore", ".snapshots", ".batches", ".environments", ".outputs", "checks", "bisections", "shards"]
-_OWN_ENTRIES += ["report", f"{'[0-9]' * 8}-{'[0-9]' * 6}-*"]
+_OWN_ENTRIES += ["report", "tuning", f"{'[0-9]' * 8}-{'[0-9]' * 6}-*"]
 
 
 def runs_home() -> Path:
