@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -72,6 +72,24 @@ class ContinuousActions:
     origin: str = field(default="", compare=False)  # the environment's space, for messages
 
 
+class Options(NamedTuple):
+    """The first value and the number of values, for each element of a discrete space."""
+
+    firsts: NDArray[np.int64]
+    counts: list[int]
+
+
+class Scaling(NamedTuple):
+    """A Box's action is `middle + radius * vector`, clipped, and rounded if `whole`. Each array is [1, *shape]."""
+
+    middle: NDArray[Any]
+    radius: NDArray[Any]
+    bounded: NDArray[np.bool_]
+    low: NDArray[Any]
+    high: NDArray[Any]
+    whole: bool
+
+
 Actions = DiscreteActions | ContinuousActions
 Decoder = Callable[[NDArray[Any]], Any]  # a batch of an algorithm's actions to a sequence of the environment's
 
@@ -128,7 +146,7 @@ def _flattening(space: Any, name: str) -> Callable[[Any], NDArray[Any]]:
         return lambda value: np.concatenate(list(map(operator.call, parts, as_parts(value, space, name))))
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         return lambda value: as_array(value, space, name).ravel()
-    firsts, counts = _options(space)
+    firsts, counts = options_of(space)
     ranges = [range(first, first + count) for first, count in zip(firsts.tolist(), counts, strict=True)]
     *offsets, size = itertools.accumulate(counts, initial=0)
     plain = ranges[0] if isinstance(space, spaces.Discrete) else range(0)  # the ints that need no closer look
@@ -168,12 +186,14 @@ def action_decoder(space: Space[Any], encoding: ActionEncoding = "auto") -> tupl
         start = int(space.start)
         return DiscreteActions(int(space.n)), lambda batch: (batch + start if start else batch).tolist()
     scaled, origin = _scaled(leaves, encoding), brief(space)
-    counts = [count for leaf, own in zip(leaves, scaled, strict=True) if not own for count in _options(leaf)[1]]
+    counts = [count for leaf, own in zip(leaves, scaled, strict=True) if not own for count in options_of(leaf)[1]]
     if not any(scaled) and math.prod(counts) <= MAX_COMBINATIONS:
 
         def decode_number(batch: NDArray[Any]) -> Any:
             digits = iter(np.unravel_index(batch, counts))
-            return _assemble(space, iter([_chosen(leaf, [next(digits) for _ in _options(leaf)[1]]) for leaf in leaves]))
+            return _assemble(
+                space, iter([_chosen(leaf, [next(digits) for _ in options_of(leaf)[1]]) for leaf in leaves])
+            )
 
         return DiscreteActions(math.prod(counts)), decode_number
     if not any(map(_is_continuous, leaves)) and (combinations := _combinations(leaves)) > MAX_COMBINATIONS:
@@ -199,18 +219,18 @@ def _scaled(leaves: list[Any], encoding: ActionEncoding) -> list[bool]:
     """Which leaves are quantities, with one entry of the vector for each element. The others are choices."""
     most = {"rounded": 0, "auto": MAX_UNORDERED}.get(encoding or "choices", math.inf)
     return [
-        _is_continuous(leaf) or (isinstance(leaf, spaces.Box) and max(_options(leaf)[1], default=0) > most)
+        _is_continuous(leaf) or (isinstance(leaf, spaces.Box) and max(options_of(leaf)[1], default=0) > most)
         for leaf in leaves
     ]
 
 
 def _combinations(leaves: list[Any]) -> int:
-    return math.prod(count for leaf in leaves for count in _options(leaf)[1])
+    return math.prod(count for leaf in leaves for count in options_of(leaf)[1])
 
 
 def choice_counts(space: Space[Any]) -> list[int]:
     """The number of options of each discrete choice in an action."""
-    return [count for leaf in _leaves(space, "Actions") if not _is_continuous(leaf) for count in _options(leaf)[1]]
+    return [count for leaf in _leaves(space, "Actions") if not _is_continuous(leaf) for count in options_of(leaf)[1]]
 
 
 def action_doubt(space: Space[Any], encoding: ActionEncoding) -> str | None:
@@ -239,8 +259,8 @@ def action_encoder(space: Space[Any], encoding: ActionEncoding = "auto") -> Call
                 for (leaf, column), own in zip(pairs, scaled, strict=True)
             ]
             return np.concatenate(vectors, 1)
-        digits = np.concatenate([column.astype(np.int64) - _options(leaf)[0] for leaf, column in pairs], 1)
-        counts = [count for leaf in leaves for count in _options(leaf)[1]]
+        digits = np.concatenate([column.astype(np.int64) - options_of(leaf)[0] for leaf, column in pairs], 1)
+        counts = [count for leaf in leaves for count in options_of(leaf)[1]]
         return digits[:, 0] if len(counts) == 1 else np.asarray(np.ravel_multi_index(tuple(digits.T), counts))
 
     return encode
@@ -254,13 +274,20 @@ def _take_apart(space: Space[Any], actions: Any) -> Iterator[Any]:
         yield actions
 
 
+def vector_layout(space: Space[Any], encoding: ActionEncoding) -> list[Scaling | Options]:
+    """Where an action is a vector: how `action_decoder` reads the entries of each leaf, in their order."""
+    leaves = list(_leaves(space, "Actions"))
+    pairs = zip(leaves, _scaled(leaves, encoding), strict=True)
+    return [_scaling_of(leaf, encoding is None) if own else options_of(leaf) for leaf, own in pairs]
+
+
 def _unscaled(box: Any, column: NDArray[Any], literal: bool) -> NDArray[Any]:
     middle, radius, _ = (part.reshape(1, -1) for part in scale_of(box, literal))
     return (column.clip(box.low.ravel(), box.high.ravel()) - middle) / np.where(radius, radius, 1)
 
 
 def _as_scores(leaf: Any, column: NDArray[Any]) -> NDArray[Any]:
-    firsts, counts = _options(leaf)
+    firsts, counts = options_of(leaf)
     chosen = [(column[:, [at]] - firsts[at]) == np.arange(count) for at, count in enumerate(counts)]
     if not all(each.any(1).all() for each in chosen):
         raise ValueError("one is out of range")
@@ -271,33 +298,36 @@ def _is_continuous(space: Space[Any]) -> bool:
     return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
 
 
-def _options(leaf: Any) -> tuple[NDArray[np.int64], list[int]]:
-    """The first value and the number of values, for each element of a discrete space."""
+def options_of(leaf: Any) -> Options:
     if isinstance(leaf, spaces.MultiBinary):
-        return np.zeros(math.prod(leaf.shape), np.int64), [2] * math.prod(leaf.shape)
+        return Options(np.zeros(math.prod(leaf.shape), np.int64), [2] * math.prod(leaf.shape))
     if isinstance(leaf, spaces.Box):
         bounds = zip(leaf.low.ravel().tolist(), leaf.high.ravel().tolist(), strict=True)
-        return leaf.low.ravel().astype(np.int64), [high - low + 1 for low, high in bounds]
-    return np.ravel(leaf.start), np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec).tolist()
+        return Options(leaf.low.ravel().astype(np.int64), [high - low + 1 for low, high in bounds])
+    return Options(np.ravel(leaf.start), np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec).tolist())
 
 
 def _chosen(leaf: Any, digits: list[Any]) -> NDArray[Any]:
-    return (np.stack(digits, 1) + _options(leaf)[0]).astype(leaf.dtype).reshape(-1, *leaf.shape)
+    return (np.stack(digits, 1) + options_of(leaf)[0]).astype(leaf.dtype).reshape(-1, *leaf.shape)
 
 
 def _scoring(leaf: Any) -> tuple[ContinuousActions, Decoder]:
-    ends = np.cumsum(_options(leaf)[1])
+    ends = np.cumsum(options_of(leaf)[1])
     return ContinuousActions(int(ends[-1])), lambda batch: _chosen(
         leaf, [scores.argmax(1) for scores in np.split(batch, ends[:-1], 1)]
     )
 
 
-def _scaling(box: Any, literal: bool) -> tuple[ContinuousActions, Decoder]:
-    low, high, flat, whole = box.low[None], box.high[None], len(box.shape) == 1, not _is_continuous(box)
+def _scaling_of(box: Any, literal: bool) -> Scaling:
+    low, high, whole = box.low[None], box.high[None], not _is_continuous(box)
     if whole:  # beyond this a float is not exact, and might not be cast
         low, high = (bound.astype(np.float64).clip(-(2**53), 2**53) for bound in (low, high))
-    middle, radius, bounded = scale_of(box, literal)
-    dtype = box.dtype
+    return Scaling(*scale_of(box, literal), low, high, whole)
+
+
+def _scaling(box: Any, literal: bool) -> tuple[ContinuousActions, Decoder]:
+    middle, radius, bounded, low, high, whole = _scaling_of(box, literal)
+    dtype, flat = box.dtype, len(box.shape) == 1
     rescale = bool(middle.any() or (radius != 1).any())
 
     def decode(batch: NDArray[Any]) -> NDArray[Any]:

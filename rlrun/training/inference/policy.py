@@ -101,6 +101,9 @@ class Policy:
             expected = "a rendered frame" if self._from_pixels else f"of {space}"
             raise UsageError(f"This observation is not {expected}: {error}.") from None
 
+    def _choose(self, step: TensorDict) -> dict[str, torch.Tensor]:
+        return self._agent.act(step, False)
+
     @torch.no_grad()
     def _act(self, observations: list[Any], reward: float, given_masks: Any) -> Any:
         agent, rows = self._agent, len(observations)
@@ -114,6 +117,6 @@ class Policy:
             step["state"] = self._state
         if agent.masked or given_masks is not None:
             step[masks.KEY] = self._masks(given_masks, rows)
-        chosen = agent.act(step, False)
+        chosen = self._choose(step)
         self._first, self._state = False, chosen.get("next_state")
         return self._decode(chosen["action"].cpu().numpy())
