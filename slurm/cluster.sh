@@ -17,7 +17,7 @@ usage: cluster.sh start DIR [--nodes 2] [--cpus 8] [--gpus 2] [--mem-mb 16000] [
        cluster.sh stop DIR
 
 Sizes are for each node. --accounting starts a database, so that sacct works. --conf adds a line to slurm.conf.
-Debian packages: slurmctld slurmd slurm-client munge
+Debian packages: slurmctld slurmd slurm-client munge. A Slurm built from source needs --enable-multiple-slurmd.
 With --accounting also: slurmdbd mariadb-server-core mariadb-client-core
 TEXT
   exit 2

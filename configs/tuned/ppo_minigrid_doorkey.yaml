@@ -9,6 +9,7 @@ algo:
 env:
   num_envs: 8
 train:
-  frames: 60_000
+  frames: 150_000
 eval:
+  every: 30_000
   episodes: 32

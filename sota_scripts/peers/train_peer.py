@@ -50,7 +50,11 @@ def give_sbx_dqn_layers(hidden: tuple[int, ...]) -> None:
 def settings(work: Workload) -> dict[str, Any]:
     shared = {"learning_rate": work.lr, "batch_size": work.batch_size, "policy_kwargs": {"net_arch": list(work.hidden)}}
     if work.lstm_size:
-        shared["policy_kwargs"] |= {"lstm_hidden_size": work.lstm_size, "shared_lstm": True, "enable_critic_lstm": False}
+        shared["policy_kwargs"] |= {
+            "lstm_hidden_size": work.lstm_size,
+            "shared_lstm": True,
+            "enable_critic_lstm": False,
+        }
     if work.algo == "ppo":
         return shared | {"n_steps": work.rollout_steps, "n_epochs": work.epochs}
     shared |= {"train_freq": work.rollout_steps, "learning_starts": work.warmup_frames, "buffer_size": work.buffer_size}
