@@ -34,12 +34,15 @@ $(VENV)/.core: $(PINS) | $(BIN)/python
 	$(PIP) --editable .
 	@touch $@
 
+# On Python 3.13 the extra leaves dm-control itself out; pyproject.toml says why.
 $(VENV)/.test: $(PINS) | $(BIN)/python
 	$(PIP) --editable '.[mujoco,box2d,brax,atari,minigrid,dm-control,tune,export,offline,bench,tensorboard,dev]'
+	$(PIP) --no-deps dm-control
 	@touch $@ $(VENV)/.core
 
 $(VENV)/.all: $(PINS) | $(BIN)/python
 	$(PIP) --editable '.[mujoco,box2d,brax,atari,minigrid,dm-control,tune,export,offline,bench,tensorboard,dev]'
+	$(PIP) --no-deps dm-control
 	@touch $@ $(VENV)/.test $(VENV)/.core
 
 # Pin what is installed now. torch's local label (+cpu, +cu130) is dropped, so that each machine gets its own build.

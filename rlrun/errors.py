@@ -3,6 +3,7 @@
 import difflib
 import importlib.util
 import shlex
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -53,7 +54,9 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
 def install_line(extra: str) -> str:
     checkout = Path(__file__).parent.parent
     source = checkout if (checkout / "pyproject.toml").is_file() else "rlrun"
-    return f"pip install {shlex.quote(f'{source}[{extra}]')}"
+    line = f"pip install {shlex.quote(f'{source}[{extra}]')}"
+    lacks_it = extra == "dm-control" and sys.version_info >= (3, 13)  # pyproject.toml says why
+    return f"{line} && pip install --no-deps dm-control" if lacks_it else line
 
 
 def require_extra(extra: str, purpose: str) -> None:
