@@ -9,6 +9,7 @@ import rlrun
 from tests.support.training import small, toy, train, trainer
 
 FROZEN = ("algo.lr=1e-30", "env=cartpole_no_velocity", "env.max_episode_steps=11", "algo.sequence_steps=4")
+FROZEN += ("env.normalize_observations=false",)  # a normaliser would go on learning
 
 
 @pytest.mark.parametrize("memory", ["gru", "lstm"])

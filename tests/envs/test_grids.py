@@ -87,3 +87,9 @@ def test_every_task_of_dm_control_has_a_name_and_its_time_limit_is_a_truncation(
     assert after["truncated"].flatten().tolist() == [False] * 4 + [True] and not after["terminated"].any()
     with pytest.raises(rlrun.UsageError, match="Did you mean 'cheetah_run'"):
         batched(["env=dmc_cheeta_run"])
+
+
+def test_an_environment_without_a_space_is_left_to_the_usual_check():
+    from rlrun.envs.adapters.minigrid import without_mission
+
+    assert without_mission(bare := object()) is bare

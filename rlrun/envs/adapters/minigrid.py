@@ -14,7 +14,7 @@ _warned: set[type] = set()
 
 def without_mission(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
     """`env` as it is if a wrapper has encoded the mission, or dropped it."""
-    space = env.observation_space
+    space = getattr(env, "observation_space", None)  # its absence is reported later, with the fix
     if not (isinstance(space, spaces.Dict) and isinstance(mission := space.get("mission"), MissionSpace)):
         return env
     varies = mission.ordered_placeholders is not None or "babyai" in type(env.unwrapped).__module__
