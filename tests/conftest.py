@@ -25,7 +25,9 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_caches(tmp_path_factory):
-    os.environ["RLRUN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    os.environ["RLRUN_CACHE"] = str(shared / "cache")  # the workers share it, as jobs do
     os.environ["MINARI_DATASETS_PATH"] = str(tmp_path_factory.mktemp("minari"))
 
 

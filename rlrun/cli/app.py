@@ -15,6 +15,7 @@ from rlrun.cli import commands
 from rlrun.errors import NoAnswerError, RlrunError, UsageError
 from rlrun.report.console import show_error, start_logging
 from rlrun.runs.outputs import noting_outputs
+from rlrun.startup import importing
 
 
 def _print_version(wanted: bool) -> None:
@@ -54,8 +55,10 @@ def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
 
 def _run(arguments: list[str]) -> None:
     try:
+        with importing():
+            app = build_app(arguments)
         with noting_outputs():
-            build_app(arguments)(args=arguments, prog_name="rlrun")
+            app(args=arguments, prog_name="rlrun")
     except OSError as error:
         if error.errno != errno.ENAMETOOLONG:  # any argument that names a file can raise this one
             raise

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import gc
 import os
 import sys
 import traceback
@@ -19,6 +18,7 @@ from rlrun.report.run import show_result
 from rlrun.runs.files import write_text
 from rlrun.runs.folder import Result, RunFolder
 from rlrun.runs.loggers.wandb_logger import sharing_offline_client
+from rlrun.startup import importing
 from rlrun.training.resume.signals import Stopped, StopRequest, catching_signals
 
 if TYPE_CHECKING:
@@ -77,9 +77,9 @@ def train_group(jobs: Sequence[Sequence[str]]) -> None:
     try:
         with catching_signals() as stop, contextlib.ExitStack() as stack, sharing_offline_client():
             stop.at_once = False  # an exception inside torch's import can crash the interpreter
-            from rlrun.training.together import train_together
+            with importing():
+                from rlrun.training.together import train_together
 
-            gc.freeze()  # so that collecting a finished seed does not go through all of torch's objects
             members = [_Seed(Path(folder), stack).member(arguments, stop) for folder, *arguments in jobs]
             stop.poll()
             train_together(members)

@@ -10,6 +10,7 @@ from rlrun.report.progress import training_progress
 from rlrun.report.run import show_result
 from rlrun.runs.continuity import stored_config
 from rlrun.runs.folder import RunFolder
+from rlrun.startup import importing
 from rlrun.training.resume.signals import Stopped, catching_signals
 
 
@@ -18,7 +19,8 @@ def train_here(config: RunConfig, *, force: bool = False, accept_finished: bool 
     try:
         with catching_signals() as stop, training_progress(config.budget, config.offline) as show_row:
             stop.at_once = False  # an exception inside torch's import can crash the interpreter
-            from rlrun.training.run import TrainingRun
+            with importing():
+                from rlrun.training.run import TrainingRun
 
             stop.at_once = True
             stop.poll()

@@ -19,6 +19,7 @@ import numpy as np
 
 from rlrun.envs.simulator import Simulator, allocate
 from rlrun.errors import UsageError
+from rlrun.startup import importing
 
 # Slurm and terminals signal every process of a job. The parent needs its workers to finish the rollout, and save.
 IGNORED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
@@ -41,7 +42,9 @@ class _Server:
             pickled_build, count, (python, numpy) = arguments
             random.setstate(python)  # a constructor draws what it would have in the parent
             np.random.set_state(numpy)
-            self.simulator = pickle.loads(pickled_build)(count)
+            with importing():  # Brax and VMAS bring torch
+                build = pickle.loads(pickled_build)
+            self.simulator = build(count)
             return self.simulator.description
         if method == "share":
             count, rows = arguments

@@ -36,9 +36,10 @@ REFACTORED = TABULAR.replace("noise", "jitter").replace("future", "onward").repl
 REFACTORED = REFACTORED.replace("= choose", "= pick")
 UNMASKED = REFACTORED.replace("(1 - terminated) * ", "")
 
-# A critic that learns towards a slow copy of itself, with an evaluation that has no seed.
+# A critic that learns towards a slow copy of itself, with an evaluation that has no seed. It starts dozens of times,
+# and does so sooner without garbage collections.
 TORCH = """\
-import copy, sys
+import atexit, copy, gc, sys; gc.disable(); atexit.register(gc.freeze)
 import gymnasium as gym, torch
 
 torch.manual_seed(0)

@@ -8,6 +8,7 @@ import typer
 
 from rlrun.cli.options import AsJson, ConfigDirs, Overrides, argument, option
 from rlrun.errors import NoAnswerError, UsageError
+from rlrun.startup import importing
 
 Name = Annotated[str, argument("ID", "A Minari id, or a D4RL file.")]
 
@@ -46,7 +47,8 @@ def collect(
     try:
         with catching_signals() as stop:
             stop.at_once = False
-            from rlrun.training.inference.collect_dataset import Recording, collect_dataset
+            with importing():
+                from rlrun.training.inference.collect_dataset import Recording, collect_dataset
 
             share, size = 1.0 if random else random_share, frame_size if frames else None
             recording = Recording(episodes=episodes, seed=seed, noise=noise, random_share=share, frame_size=size)
@@ -94,7 +96,9 @@ def render(
     from rlrun.config.dataset import recorded_env
     from rlrun.config.overrides import text_override
     from rlrun.datasets.opening import open_dataset
-    from rlrun.datasets.video import Clip, frames_key, record_dataset_video, sampled_slices
+
+    with importing():
+        from rlrun.datasets.video import Clip, frames_key, record_dataset_video, sampled_slices
     from rlrun.report.dataset import show_video
     from rlrun.runs.files import require_writable
 

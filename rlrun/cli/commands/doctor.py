@@ -9,6 +9,7 @@ import typer
 from rlrun.cli.options import AsJson, ConfigDirs, Overrides, Partition, with_partition
 from rlrun.doctor.diagnosis import Diagnosis
 from rlrun.errors import RlrunError, UsageError
+from rlrun.startup import importing
 
 
 def command(
@@ -53,7 +54,8 @@ def _of_this_machine(gpu: bool) -> Iterator[Diagnosis]:
     if not gpu:
         yield from diagnose()
         return
-    from rlrun.doctor.training import prove_machine
+    with importing():
+        from rlrun.doctor.training import prove_machine
 
     if not logging.getLogger("rlrun").isEnabledFor(logging.DEBUG):  # each run would announce itself in the report
         logging.getLogger("rlrun").setLevel(logging.WARNING)

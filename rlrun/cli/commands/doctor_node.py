@@ -1,5 +1,7 @@
 from pathlib import Path
 
+from rlrun.startup import importing
+
 HIDDEN = True
 
 
@@ -8,7 +10,9 @@ def command(folder: Path, gpu: bool = False) -> None:
     import tempfile
 
     from rlrun.doctor.cluster import examine_node
-    from rlrun.doctor.training import prove_machine
+
+    with importing():
+        from rlrun.doctor.training import prove_machine
 
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         examine_node(folder, prove_machine(Path(scratch), needs_gpu=gpu))

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from rlrun.cli.options import AsJson, argument
+from rlrun.startup import importing
 
 
 def command(
@@ -30,6 +31,7 @@ def command(
     episodes = episodes or stored_config(folder, overrides or []).eval.episodes
     clip = out or (folder.videos / "eval.mp4" if video else None)
 
-    from rlrun.training.inference.load import evaluate_run
+    with importing():
+        from rlrun.training.inference.load import evaluate_run
 
     show_evaluation(evaluate_run(folder, episodes, clip, overrides or []), episodes, clip, as_json)

@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from rlrun.cli.options import AsJson, argument, option
+from rlrun.startup import importing
 
 if TYPE_CHECKING:
     from rlrun.export.run import Exported
@@ -19,7 +20,8 @@ def command(
 
     Example: rlrun export runs/my-run --out policy.onnx
     """
-    from rlrun.export.formats import format_of
+    with importing():
+        from rlrun.export.formats import format_of
     from rlrun.report.console import show_json
     from rlrun.runs.files import require_writable
     from rlrun.runs.folder import RunFolder

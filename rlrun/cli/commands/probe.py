@@ -5,6 +5,7 @@ import typer
 from typer.core import TyperCommand
 
 from rlrun.cli.options import AsJson, ConfigDirs, Partition, argument, option, with_partition
+from rlrun.startup import importing
 
 
 class Kind(StrEnum):
@@ -57,7 +58,8 @@ def command(
 
       rlrun probe --gamma 0.99 -- python train.py --env-id {env_id} --seed {seed} --steps {steps}
     """
-    from rlrun.cli.probing import run_probes
+    with importing():
+        from rlrun.cli.probing import run_probes
     from rlrun.probes.options import ProbeOptions
 
     options = ProbeOptions(

@@ -4,6 +4,7 @@ from typing import Any
 import typer
 
 from rlrun.cli.check_options import CheckOptions
+from rlrun.startup import importing
 
 
 def command(**options: Any) -> None:
@@ -11,7 +12,8 @@ def command(**options: Any) -> None:
 
     Example: rlrun release-check --tag v0.4 --partition gpu
     """
-    from rlrun.cli.checking import release_check
+    with importing():
+        from rlrun.cli.checking import release_check
 
     raise typer.Exit(release_check(CheckOptions(**options)))
 

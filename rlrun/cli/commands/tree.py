@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from rlrun.cli.options import AsJson, argument
+from rlrun.startup import importing
 
 
 def command(
@@ -34,7 +35,8 @@ def command(
 
     check_figure_path(out)
     require_writable(out, "--out", make_folders=True)
-    from rlrun.training.inference.rollout_tree import build_rollout_tree
+    with importing():
+        from rlrun.training.inference.rollout_tree import build_rollout_tree
 
     found = build_rollout_tree([RunFolder(path) for path in run_dirs], starts, tolerance, max_steps)
     within = f", together while within {100 * found.tolerance:g}% of each value's range" * bool(found.tolerance)
