@@ -36,12 +36,12 @@ $(VENV)/.core: $(PINS) | $(BIN)/python
 
 # On Python 3.13 the extra leaves dm-control itself out; pyproject.toml says why.
 $(VENV)/.test: $(PINS) | $(BIN)/python
-	$(PIP) --editable '.[mujoco,box2d,brax,atari,minigrid,dm-control,tune,export,offline,bench,tensorboard,dev]'
+	$(PIP) --editable '.[mujoco,box2d,brax,atari,minigrid,dm-control,pettingzoo,vmas,tune,export,offline,bench,tensorboard,dev]'
 	$(PIP) --no-deps dm-control
 	@touch $@ $(VENV)/.core
 
 $(VENV)/.all: $(PINS) | $(BIN)/python
-	$(PIP) --editable '.[mujoco,box2d,brax,atari,minigrid,dm-control,tune,export,offline,bench,tensorboard,dev]'
+	$(PIP) --editable '.[mujoco,box2d,brax,atari,minigrid,dm-control,pettingzoo,vmas,tune,export,offline,bench,tensorboard,dev]'
 	$(PIP) --no-deps dm-control
 	@touch $@ $(VENV)/.test $(VENV)/.core
 

@@ -16,6 +16,8 @@ EXTRAS = {
     "atari": "ale_py",
     "minigrid": "minigrid",
     "dm-control": "dm_control",
+    "pettingzoo": "mpe2",
+    "vmas": "vmas",
     "tune": "optuna",
     "export": "onnxruntime",
     "offline": "huggingface_hub",

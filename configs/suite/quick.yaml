@@ -62,6 +62,27 @@ cases:
     train: [algo=dqn, env=taxi, train.frames=40_000, eval.episodes=16]
     floor: -100
 
+  # Teams, on tasks that need no other library. A random team scores about -22 in homing.
+  "{matrix.algo}_homing":
+    train: >
+      algo={matrix.algo} env=homing train.frames=16_000 eval.every=4000
+      env.num_envs=8 algo.rollout_steps=50 algo.batch_size=100 algo.lr=3e-3
+    matrix:
+      algo: [ippo, mappo]
+    floor: -12
+  "{matrix.discrete}_homing":
+    train: algo={matrix.discrete} env=homing train.frames=12_000 eval.every=3000 env.num_envs=4 algo.warmup_frames=1000
+    matrix:
+      discrete: [idqn, vdn, qmix, isac]
+    floor: -12
+  "{matrix.continuous}_homing":
+    train: >
+      algo={matrix.continuous} env=homing train.frames=12_000 eval.every=3000 env.num_envs=4 algo.warmup_frames=1000
+      env.kwargs.continuous_actions=true
+    matrix:
+      continuous: [iddpg, maddpg, masac]
+    floor: -12
+
   mcts_cartpole:
     train: [algo=mcts, env=cartpole, env.max_episode_steps=200, train.frames=100, eval.episodes=2]
     floor: 100
@@ -77,6 +98,9 @@ cases:
     matrix:
       algo: [bc, cql, iql, dt]
     floor: 100
+  odt_pendulum:
+    train: [algo=odt, env=pendulum, train.pretrain_updates=2000, eval.episodes=24]
+    floor: -900
   "{matrix.algo}_online_cartpole":
     train: ["algo={matrix.algo}", env=cartpole, dataset.id=null, train.frames=4000, eval.every=2000, eval.episodes=5]
     matrix:

@@ -1,5 +1,5 @@
 # Published settings and budgets, for a cluster with GPUs. It needs the extras mujoco, atari, brax, minigrid,
-# dm-control and offline.
+# dm-control, vmas and offline.
 #
 # A floor says "it learns at all". Each is a third of the way from 0 (on Pong, from -21) to the lower of these means:
 #   Zoo:     RL Zoo3, benchmark.md. One seed; MuJoCo v3, and Atari without sticky actions.
@@ -133,6 +133,16 @@ cases:
     matrix:
       algo: [ppo, sac]
     floor: 350
+
+  # A random team scores about -1, and one that reaches its goals about 3.9.
+  "{matrix.algo}_vmas_navigation":
+    train: ["algo={matrix.algo}", env=vmas_navigation]
+    matrix:
+      algo: [ippo, mappo, iddpg, maddpg, isac, masac, idqn, vdn, qmix]
+    floor: 1.5
+  odt_inverted_pendulum:            # from random actions, after which it scores about 30
+    train: [algo=odt, env=inverted_pendulum]
+    floor: 80
 
   # The papers' networks, on datasets that are made on demand: the mean return is -24 on Reacher, where a policy that
   # never moves scores -11.5, and 45 on CartPole. Nothing is published for these data.

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from rlrun.algorithms.settings import AlgorithmSettings, OnPolicySettings
 from rlrun.envs.model import Model
 from rlrun.envs.spaces import Actions, DiscreteActions, Observations
+from rlrun.envs.team import Team
 from rlrun.errors import UsageError
 from rlrun.nn.distributions import masked
 from rlrun.nn.estimators import n_step, successor_values, td_target
@@ -29,6 +30,7 @@ class Task:
     observations: Observations
     actions: Actions
     model: Model | None = None  # for an algorithm that `plans`
+    team: Team | None = None  # if there are several agents. `observations` and `actions` are then each one's
 
     @property
     def discrete(self) -> bool:
@@ -86,6 +88,8 @@ class Algorithm(nn.Module, ABC, Generic[S]):
     # Where the environment has masks, steps and rows then have "action_mask", also under "next", and it keeps to them.
     # A subclass with a method of its own that acts or learns has to say so again.
     uses_masks: ClassVar[bool] = False
+    multi_agent: ClassVar[bool] = False  # it needs a `task.team`, and no other algorithm takes one
+    uses_global_state = False  # rows then have any "global_state" of the team, also under "next"
     sees_reward = False  # `act` gets "last_reward", which is 0 when an episode begins
     delay = 0  # `delayed_update` follows every this many updates; 0 for never
     act_noise = Noise()
@@ -126,6 +130,9 @@ class Algorithm(nn.Module, ABC, Generic[S]):
 
     def set_dataset_returns(self, returns: Tensor) -> None:
         """Offline, before the first update: these are the returns of the dataset's episodes."""
+
+    def note_returns(self, returns: Tensor) -> None:
+        """With `FineTuningSettings`, between updates: episodes with these returns have just joined the buffer."""
 
     def study(self, returns: Tensor) -> None:
         """The older name of `set_dataset_returns`. The loop calls this one, so that a subclass may define either."""

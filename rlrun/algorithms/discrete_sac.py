@@ -9,15 +9,14 @@ uniform. TorchRL's critic loss lacks the factor of 1/2.
 """
 
 import math
-from typing import Annotated
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
 from rlrun.algorithms.base import Algorithm, Noise, Task, mask_of
-from rlrun.algorithms.settings import AnnealLr, FixedAlpha, InitialAlpha, ReplaySettings, Tau
-from rlrun.config.checking import Fraction, settings
+from rlrun.algorithms.settings import AnnealLr, FixedAlpha, InitialAlpha, ReplaySettings, TargetEntropyShare, Tau
+from rlrun.config.checking import settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.distributions import Categorical, pick
 from rlrun.nn.losses import weighted_mean
@@ -29,7 +28,7 @@ from rlrun.nn.policies import Temperature
 class DiscreteSACSettings(ReplaySettings):
     tau: Tau
     initial_alpha: InitialAlpha
-    target_entropy_share: Annotated[Fraction, "The target entropy, as a fraction of a uniform policy's"]
+    target_entropy_share: TargetEntropyShare
     fixed_alpha: FixedAlpha = None
     anneal_lr: AnnealLr
 

@@ -15,8 +15,19 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlrun.algorithms.base import Algorithm, Noise, Task, mask_of
-from rlrun.algorithms.settings import AnnealLr, MaxGradNorm, Memory, MemorySize, ReplaySettings, SequenceSteps
-from rlrun.config.checking import Fraction, NonNegativeInt, Positive, PositiveInt, settings
+from rlrun.algorithms.settings import (
+    AnnealLr,
+    Double,
+    EpsilonEnd,
+    EpsilonFraction,
+    EpsilonStart,
+    MaxGradNorm,
+    Memory,
+    MemorySize,
+    ReplaySettings,
+    SequenceSteps,
+)
+from rlrun.config.checking import NonNegativeInt, Positive, PositiveInt, settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.distributions import epsilon_greedy, masked, pick
 from rlrun.nn.losses import huber_loss, weighted_mean
@@ -25,12 +36,12 @@ from rlrun.nn.networks import Network, polyak_update, target_of
 
 @settings
 class DQNSettings(ReplaySettings):
-    double: Annotated[bool, "Whether the online network chooses the action that the target network values"]
+    double: Double
     dueling: Annotated[bool, "Whether Q is a state's value plus each action's advantage"]
     target_every: Annotated[PositiveInt, "Gradient steps between two copies to the target network"]
-    epsilon_start: Annotated[Fraction, "The chance of a random action at the start"]
-    epsilon_end: Annotated[Fraction, "The chance of a random action once it has fallen"]
-    epsilon_fraction: Annotated[Positive, "The fraction of train.frames over which epsilon falls"]
+    epsilon_start: EpsilonStart
+    epsilon_end: EpsilonEnd
+    epsilon_fraction: EpsilonFraction
     error_clip: Annotated[Positive, "Huber's delta: the loss is linear in TD errors larger than this"]
     max_grad_norm: MaxGradNorm
     anneal_lr: AnnealLr

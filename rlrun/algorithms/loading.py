@@ -4,10 +4,10 @@ import dataclasses
 from typing import Any
 
 from rlrun.algorithms.base import Algorithm, Task
-from rlrun.algorithms.settings import AlgorithmSettings, OfflineSettings, ReplaySettings
+from rlrun.algorithms.settings import AlgorithmSettings, FineTuningSettings, OfflineSettings, ReplaySettings
 from rlrun.config.checking import check
 from rlrun.config.schema import RunConfig
-from rlrun.envs.make import import_user_object, open_model
+from rlrun.envs.make import TEAMS, import_user_object, open_model
 from rlrun.envs.spaces import Actions, DiscreteActions
 from rlrun.errors import UsageError
 
@@ -47,17 +47,41 @@ def checked_settings(config: RunConfig, discrete: bool = False) -> tuple[type[Al
 
 
 def build_algorithm(config: RunConfig, task: Task) -> Algorithm[Any]:
-    name, (cls, settings) = config.algo["name"], checked_settings(config, task.discrete)
-    if isinstance(settings, OfflineSettings) and not config.offline:
-        raise UsageError(f"{name} learns only from a dataset. Set dataset.id.")
-    if config.offline and not (cls.offline or isinstance(settings, OfflineSettings)):
-        raise UsageError(f"{name} learns from its own steps, and takes no dataset.id. Try algo=iql, or algo=bc.")
-    if config.offline and config.train.updates is None:
-        raise UsageError("A run that learns from a dataset needs a budget: set train.updates.")
+    cls, settings = checked_settings(config, task.discrete)
+    _require_agents(config, cls, task)
+    _require_data(config, cls, settings)
     if cls.plans:
         task = dataclasses.replace(task, model=open_model(config.env))
     _require_actions(config, cls.needs, task.actions)
     return cls(settings, task)
+
+
+def _require_agents(config: RunConfig, cls: type[Algorithm[Any]], task: Task) -> None:
+    name, env = config.algo["name"], config.env.id
+    if task.team and not cls.multi_agent:
+        others = "mappo, masac or qmix" if task.discrete else "mappo, masac or maddpg"
+        raise UsageError(f"{name} trains one agent, and {env} has a team of {len(task.team)}. Try algo={others}.")
+    if cls.multi_agent and not task.team:
+        raise UsageError(
+            f"{name} trains a team of agents, and {env} has one agent. Choose an environment of PettingZoo or VMAS, "
+            "such as env=simple_spread or env=vmas_balance."
+        )
+
+
+def _require_data(config: RunConfig, cls: type[Algorithm[Any]], settings: AlgorithmSettings) -> None:
+    name, has_dataset = config.algo["name"], config.dataset.id is not None
+    if isinstance(settings, FineTuningSettings):
+        if not config.pretrains:
+            raise UsageError(f"{name} begins by learning from a dataset. Set dataset.id and train.pretrain_updates.")
+        return
+    if isinstance(settings, OfflineSettings) and not has_dataset:
+        raise UsageError(f"{name} learns only from a dataset. Set dataset.id.")
+    if has_dataset and not (cls.offline or isinstance(settings, OfflineSettings)):
+        raise UsageError(f"{name} learns from its own steps, and takes no dataset.id. Try algo=iql, or algo=bc.")
+    if config.train.pretrain_updates is not None:
+        raise UsageError(f"{name} cannot go on online after a dataset, so it takes no train.pretrain_updates. odt can.")
+    if has_dataset and config.train.updates is None:
+        raise UsageError("A run that learns from a dataset needs a budget: set train.updates.")
 
 
 def _require_actions(config: RunConfig, needs: str | None, actions: Actions) -> None:
@@ -67,10 +91,13 @@ def _require_actions(config: RunConfig, needs: str | None, actions: Actions) -> 
         kind, origin = f"{'' if actions.bounded else 'un'}bounded continuous", actions.origin
     if needs in (None, kind):
         return
-    fix = "Choose another env, or another algo: ppo takes any actions."
+    other = "mappo" if config.env.id.startswith(TEAMS) else "ppo"
+    fix = f"Choose another env, or another algo: {other} takes any actions."
     if needs == "discrete" and "combinations" in origin:
         kind = "too many"
     elif needs != "discrete" and kind != "discrete":
-        fix = "Give the action space the bounds that are useful (a huge one counts as none), or choose algo=ppo."
+        fix = f"Give the action space the bounds that are useful (a huge one counts as none), or choose algo={other}."
+    elif other == "mappo":
+        fix += " Many such environments also take env.kwargs.continuous_actions=true or false."
     found = f"{kind}: {origin}" if origin else kind
     raise UsageError(f"{config.algo['name']} needs {needs} actions, and those of {config.env.id} are {found}. {fix}")

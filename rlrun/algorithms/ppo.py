@@ -4,15 +4,13 @@ Additions to the paper, all usual: advantages are standardised in each batch, th
 weights start orthogonal. The value loss is not clipped.
 """
 
-from typing import Annotated
-
-import torch
 from tensordict import TensorDict
 from torch import Tensor
 
 from rlrun.algorithms.base import Algorithm, Noise, Task, compilable, mask_of, rollout_values
 from rlrun.algorithms.settings import (
     AnnealLr,
+    Clip,
     EntropyWeight,
     GaeLambda,
     MaxGradNorm,
@@ -22,10 +20,10 @@ from rlrun.algorithms.settings import (
     SequenceSteps,
     ValueWeight,
 )
-from rlrun.config.checking import Positive, settings
+from rlrun.config.checking import settings
 from rlrun.nn.adam import Adam
 from rlrun.nn.estimators import gae
-from rlrun.nn.losses import standardize
+from rlrun.nn.losses import clipped_surrogate, standardize
 from rlrun.nn.policies import ActorCritic
 
 
@@ -36,7 +34,7 @@ class PPOSettings(OnPolicySettings):
     max_grad_norm: MaxGradNorm
     anneal_lr: AnnealLr
     gae_lambda: GaeLambda
-    clip: Annotated[Positive, "The surrogate clips the probability ratio to 1 plus or minus this"]
+    clip: Clip
     memory: Memory = "none"
     memory_size: MemorySize = 64
     sequence_steps: SequenceSteps = None
@@ -74,8 +72,7 @@ class PPO(Algorithm[PPOSettings]):
         policy, value = self.network(self.rnn(batch), mask_of(batch))
         log_ratio = policy.log_prob(batch["action"]) - batch["log_prob"]
         ratio = log_ratio.exp()
-        clipped = ratio.detach().clamp(1 - hp.clip, 1 + hp.clip)  # where it is the smaller term, it is constant
-        surrogate = torch.where(clipped * advantage < ratio * advantage, clipped, ratio) * advantage  # equation 7
+        surrogate, clipped = clipped_surrogate(ratio, advantage, hp.clip)  # equation 7
         policy_loss = -surrogate.mean()
         value_error, entropies, lr = value - batch["value_target"], policy.entropy(), self.learning_rate()
         value_loss, entropy = value_error.square().mean(), entropies.mean()

@@ -1,4 +1,4 @@
-"""The settings that algorithms share: three families of them, and single settings that an algorithm lists by name.
+"""The settings that algorithms share: four families of them, and single settings that an algorithm lists by name.
 
 Each setting's line of help is the text in its `Annotated` type, here or in its algorithm's file. A test holds the
 tables of docs/algorithms.md to these lines.
@@ -50,6 +50,14 @@ class OfflineSettings(AlgorithmSettings):
     rollout_steps: Annotated[PositiveInt, "Ignored: there are no rollouts"] = 1
 
 
+@settings
+class FineTuningSettings(AlgorithmSettings):
+    """Batches are drawn from a dataset at first, and then from a replay buffer of whole episodes."""
+
+    gradient_steps: Annotated[PositiveInt, "Gradient steps in a learning phase"]
+    buffer_size: Annotated[PositiveInt, "Transitions that the replay buffer holds"]
+
+
 AnnealLr = Annotated[bool, "Whether the learning rate falls linearly to 0 over the budget"]
 MaxGradNorm = Annotated[Positive, "A gradient with a larger norm is scaled down to this one"]
 
@@ -67,6 +75,22 @@ TargetNoiseClip = Annotated[NonNegative, "The largest size of the noise added to
 InitialAlpha = Annotated[Positive, "The learned temperature's first value"]
 TargetEntropy = Annotated[Number | None, "The entropy that the temperature aims at; null for minus the action size"]
 FixedAlpha = Annotated[NonNegative | None, "A constant temperature, in place of a learned one; null to learn it"]
+
+Clip = Annotated[Positive, "The surrogate clips the probability ratio to 1 plus or minus this"]
+Double = Annotated[bool, "Whether the online network chooses the action that the target network values"]
+EpsilonStart = Annotated[Fraction, "The chance of a random action at the start"]
+EpsilonEnd = Annotated[Fraction, "The chance of a random action once it has fallen"]
+EpsilonFraction = Annotated[Positive, "The fraction of train.frames over which epsilon falls"]
+TargetEntropyShare = Annotated[Fraction, "The target entropy, as a fraction of a uniform policy's"]
+
+ShareParameters = Annotated[bool, "Whether all agents use the same networks"]
+AgentIds = Annotated[bool, "Whether shared networks are told which agent they serve"]
+CentralizedCritic = Annotated[bool, "Whether a critic sees the whole team, and not only its own agent"]
+Cooperative = Annotated[bool, "Whether an actor climbs all agents' centralised critics, and not only its own"]
+
+Blocks = Annotated[tuple[PositiveInt, ...], "A block for each: tokens have the first width, its MLP 4 times its own"]
+Context = Annotated[PositiveInt, "Steps that the transformer reads. A row of a batch is such a window"]
+Heads = Annotated[PositiveInt, "Attention heads in each block"]
 
 Memory = Annotated[Literal["none", "gru", "lstm"], "The recurrent network in front of the hidden layers"]
 MemorySize = Annotated[PositiveInt, "With memory: the recurrent network's width"]

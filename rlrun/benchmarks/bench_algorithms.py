@@ -10,7 +10,11 @@ from rlrun.benchmarks.workloads import trainer
 from rlrun.config.compose import choices
 from rlrun.native.compiler import compiler_version
 
+_CONTINUOUS_TEAM = "env=homing env.num_envs=1 env.kwargs.continuous_actions=true"
 CASES = {name: f"algo={name}" for name in choices("algo") if name != "mcts"}
+CASES |= {name: f"algo={name} env=homing env.num_envs=1" for name in ("ippo", "mappo", "idqn", "vdn", "qmix")}
+CASES |= {name: f"algo={name} {_CONTINUOUS_TEAM}" for name in ("iddpg", "maddpg", "isac", "masac")}
+CASES |= {"odt": "algo=odt train.pretrain_updates=1"}
 CASES |= {f"{name}_discrete": f"algo={name} env=cartpole" for name in ("cql", "iql")}
 
 

@@ -60,6 +60,7 @@ class EnvSettings:
     # A run that was stored without one of these two keys has None, and is read as it was trained: as with false.
     action_mask: bool | Auto | None = None
     find_images: bool | None = None
+    global_state: bool | None = None  # of several agents. None reads one if there is one
 
     def __post_init__(self) -> None:
         if self.workers > self.num_envs:
@@ -78,7 +79,8 @@ class TrainSettings:
     frames: PositiveInt
     log_every: PositiveInt
     asynchronous: bool
-    updates: PositiveInt | None = None  # the budget if, and only if, there is a dataset
+    updates: PositiveInt | None = None  # the budget if, and only if, the run is offline
+    pretrain_updates: PositiveInt | None = None  # on the dataset, after which the run goes on online
 
 
 @settings
@@ -129,14 +131,22 @@ class RunConfig:
         for key in ("name", "_target_"):
             if not isinstance(config.algo.get(key), str):
                 raise UsageError(f"The algorithm's config needs the key 'algo.{key}', as text.")
+        if not config.offline:
+            config = dataclasses.replace(config, train=dataclasses.replace(config.train, updates=None))
         if (name := config.dataset.id) is None:
-            return dataclasses.replace(config, train=dataclasses.replace(config.train, updates=None))
+            return config
         name = str(Path(name).expanduser().absolute()) if is_file_name(name) else name
         return dataclasses.replace(config, dataset=dataclasses.replace(config.dataset, id=name))
 
     @property
     def offline(self) -> bool:
-        return self.dataset.id is not None
+        """Whether it learns from a dataset alone."""
+        return self.dataset.id is not None and not self.pretrains
+
+    @property
+    def pretrains(self) -> bool:
+        """Whether it learns from a dataset first, and then from its own steps."""
+        return self.dataset.id is not None and self.train.pretrain_updates is not None
 
     @property
     def budget(self) -> int:

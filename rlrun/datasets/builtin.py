@@ -1,4 +1,5 @@
-"""Datasets that are made on demand: episodes of a noisy scripted controller, in turn with random ones.
+"""Datasets that are made on demand: episodes of a noisy scripted controller, in turn with random ones,
+or random ones alone.
 
 No learned policy takes part, so a change to an algorithm cannot change the data. Any change to a dataset needs a new
 version in its id.
@@ -46,7 +47,7 @@ def _reach(observation: NDArray[Any]) -> list[float]:
 
 class BuiltinDataset(NamedTuple):
     env_id: str
-    controller: Callable[[NDArray[Any]], Any]
+    controller: Callable[[NDArray[Any]], Any] | None  # without one, every episode is random
     noise: float  # in units of half the action's range; for discrete actions, the chance of a random one
     episodes: int
     random_for_each: int  # random episodes after each of the controller's
@@ -56,6 +57,9 @@ DATASETS = {
     f"{BUILT_IN}pendulum/mixed-v0": BuiltinDataset("Pendulum-v1", _swing_up, 0.1, 200, 3),
     f"{BUILT_IN}cartpole/mixed-v0": BuiltinDataset("CartPole-v1", _balance, 0.2, 420, 20),
     f"{BUILT_IN}reacher/mixed-v0": BuiltinDataset("Reacher-v5", _reach, 0.03, 1000, 1),
+    f"{BUILT_IN}pendulum/random-v0": BuiltinDataset("Pendulum-v1", None, 0, 100, 0),
+    f"{BUILT_IN}reacher/random-v0": BuiltinDataset("Reacher-v5", None, 0, 400, 0),
+    f"{BUILT_IN}inverted_pendulum/random-v0": BuiltinDataset("InvertedPendulum-v5", None, 0, 1000, 0),
 }
 
 
@@ -65,6 +69,7 @@ def make_builtin(dataset_id: str) -> None:
         require_extra("mujoco", dataset_id)
     with gym.make(plan.env_id) as env:
         description = f"A scripted controller's episodes, each followed by {plan.random_for_each} of random actions."
+        description = description if plan.controller else "Episodes of random actions."
         native = Native(env.observation_space, env.action_space, env.spec)
         write_dataset(dataset_id, native, _episodes(env, plan), description, {"env": {"id": plan.env_id}})
 
@@ -74,10 +79,11 @@ def _episodes(env: gym.Env[Any, Any], plan: BuiltinDataset) -> Iterator[Episode]
 
     def choose(observation: NDArray[Any], random: bool) -> Any:
         if isinstance(space, gym.spaces.Discrete):
-            explores = random or rng.random() < plan.noise
-            return rng.integers(space.n) if explores else plan.controller(observation)
+            if random or plan.controller is None or rng.random() < plan.noise:
+                return rng.integers(space.n)
+            return plan.controller(observation)
         assert isinstance(space, gym.spaces.Box)
-        if random:
+        if random or plan.controller is None:
             return rng.uniform(space.low, space.high).astype(np.float32)
         noise = plan.noise * space.high * rng.standard_normal(space.shape)
         return (plan.controller(observation) + noise).clip(space.low, space.high).astype(np.float32)

@@ -111,9 +111,7 @@ class Reader:
                 rows = [self._encode(each) for each in one_by_one(rows, len(episode) + 1)]
             for change in self._changes:
                 rows = [change(each, 0, step == 0) for step, each in enumerate(rows)]
-            return np.asarray(rows, np.uint8 if wanted.is_image else np.float32).reshape(
-                len(episode) + 1, *wanted.shape
-            )
+            return np.asarray(rows, wanted.dtype).reshape(len(episode) + 1, *wanted.shape)
         except (ValueError, IndexError, TypeError, KeyError) as error:
             raise UsageError(f"{self._dataset.id} holds observations that do not fit its own space: {error}") from None
 

@@ -14,6 +14,8 @@ RECORDING_FOLDER, KEPT_FOLDER = "recording", "kept"  # in the job's output folde
 
 _HOOKS = {
     "gymnasium": "rlrun_recorder:watch_gymnasium",
+    "pettingzoo.utils.env": "rlrun_recorder:watch_pettingzoo",
+    "vmas.simulator.environment.environment": "rlrun_recorder:watch_vmas",
     "torch": "rlrun_recorder:watch_torch",
     "rlrun.nn.adam": "rlrun_recorder:watch_rlrun",
 }

@@ -17,6 +17,7 @@ from rlrun.envs import masks
 from rlrun.envs.checks import non_finite
 from rlrun.envs.make import open_simulator
 from rlrun.envs.simulator import ARRAY_SPECS
+from rlrun.envs.team import agents_axis
 from rlrun.errors import UsageError
 from rlrun.host import CPU, moved, upload
 from rlrun.runs.seeds import derive_seed
@@ -88,7 +89,7 @@ class BatchedEnv:
         """`render` lets the environments render. `fallback_limit` ends episodes only if nothing else would.
 
         With `as_arrays`, a task that `steps_as_arrays` is stepped so, which is quicker but takes a C++ compiler.
-        Brax simulates on a `gpu`, and `transition` is then there too, unless a transform changes observations.
+        Brax and VMAS simulate on a `gpu`, and `transition` is then there too, unless a transform changes observations.
         """
         self.id, self.num_envs = settings.id, num_envs
         self.closed = False
@@ -101,10 +102,12 @@ class BatchedEnv:
             settings, num_envs, render=render, isolated=isolated, as_arrays=as_arrays, gpu=gpu
         )
         self.description = description = self.simulator.description
-        self.observations, self.actions = description.observations, description.actions
+        self.observations, self.actions, self.team = description.observations, description.actions, description.team
+        self.actors = (num_envs, *agents_axis(self.team))  # the shape of a batch of discrete actions, or of rewards
 
         self._arrays = arrays = self.simulator.arrays
-        self._reward = np.zeros(num_envs, np.float32)
+        self._reward = np.zeros(self.actors, np.float32)
+        self._raw_reward = arrays.agent_reward if self.team else arrays.reward
         limits = [each.value for each in settings.listed("step_limit")] + [description.step_limit or math.inf]
         self._limit = min(limits)
         self._falls_back = self._limit == math.inf and not description.has_limit
@@ -123,7 +126,7 @@ class BatchedEnv:
         try:
             self._restart(everyone := list(range(num_envs)))
             self.masked = bool(arrays.action_mask.any())
-            if settings.action_mask is True and not self.masked:
+            if settings.action_mask is True and not (self.team.gives_masks if self.team else self.masked):
                 cause = "".join(f" {doubt}" for doubt in self.simulator.doubts())
                 raise UsageError(f"env.action_mask=true, but {self.id} gives no mask that can be used.{cause}")
             self._bind_transition()
@@ -137,6 +140,7 @@ class BatchedEnv:
         arrays, left_out = self._arrays, () if self.masked else (masks.KEY,)
         specs = ((name, spec.key) for name, spec in ARRAY_SPECS.items())
         columns = {key: getattr(arrays, name) for name, key in specs if key and key[-1] not in left_out}
+        columns = {key: array for key, array in columns.items() if 0 not in array.shape}
         columns["next", "reward"] = self._reward
         # The tensors share the arrays' memory: writing an element through NumPy costs a tenth as much.
         tensors = {key: torch.as_tensor(array) for key, array in columns.items()}
@@ -240,7 +244,7 @@ class BatchedEnv:
         self._clock += 1
         self._returns = list(map(operator.add, self._returns, arrays.reward.tolist()))  # NumPy takes longer on a few
         bound = self._reward_bound
-        self._reward[...] = arrays.reward if bound is None else arrays.reward.clip(-bound, bound)
+        self._reward[...] = self._raw_reward if bound is None else self._raw_reward.clip(-bound, bound)
         if self._clock - self._oldest >= self._limit:
             overdue = np.flatnonzero(self._clock - self._started >= self._limit)
             arrays.truncated[overdue] = True
@@ -275,6 +279,8 @@ class BatchedEnv:
             {"begun": self._begun[index], "outcome": self._outcome(index), "attributes": attributes}
             for index, attributes in enumerate(self.simulator.attributes())
         ]
+        if (snapshot := self.simulator.snapshot()) is not None:
+            episodes[0]["batch"], actions = snapshot, actions[:0]
         return EnvState(torch.from_numpy(actions.copy()), episodes)
 
     def restore(self, state: EnvState) -> str | None:
@@ -283,7 +289,10 @@ class BatchedEnv:
             raise UsageError(f"The state is of {len(state.episodes)} environments, so env.num_envs cannot change.")
         everyone = range(self.num_envs)
         self._begun = [episode["begun"] for episode in state.episodes]
-        self._replay(state.actions.numpy(), [episode["outcome"][0] for episode in state.episodes])
+        if "batch" in state.episodes[0]:
+            self._load(state.episodes)
+        else:
+            self._replay(state.actions.numpy(), [episode["outcome"][0] for episode in state.episodes])
         for transform in self.transforms:
             transform.on_reset(self, everyone)
         self.lost = [index for index in everyone if self._outcome(index) != state.episodes[index]["outcome"]]
@@ -295,6 +304,16 @@ class BatchedEnv:
                 if now.get(name) != value:
                     return f"the environment's {name!r} outlives episodes, and was not restored"
         return None
+
+    def _load(self, episodes: Sequence[dict[str, Any]]) -> None:
+        self._restart(list(range(self.num_envs)))
+        try:
+            self.simulator.load(episodes[0]["batch"])
+        except (LookupError, TypeError):  # its episodes then count as lost
+            return
+        for index, (length, total, _) in enumerate(episode["outcome"] for episode in episodes):
+            self._started[index], self._returns[index] = self._clock - length, float.fromhex(total)
+        self._oldest, self._ended = min(self._started.tolist()), []
 
     def _replay(self, actions: Any, lengths: Sequence[int]) -> None:
         """A batch steps as one, so each episode starts as late as makes all of them end together."""

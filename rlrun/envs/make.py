@@ -6,6 +6,7 @@ import functools
 import importlib
 import json
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from rlrun.config.schema import EnvSettings
 from rlrun.config.transforms import TransformSpec
 from rlrun.envs.adapters.classic_control import DYNAMICS, ClassicControlSimulator
 from rlrun.envs.adapters.gymnasium import GymnasiumSimulator, Wrapper
+from rlrun.envs.adapters.pettingzoo import PettingZooSimulator
 from rlrun.envs.model import Model, unrestorable
 from rlrun.envs.observing import CHANGES, Observed
 from rlrun.envs.simulator import Simulator
@@ -27,7 +29,9 @@ from rlrun.native.compiler import CompilerError
 if TYPE_CHECKING:
     import torch
 
-BRAX, DM_CONTROL = "brax/", "dm_control/"
+BRAX, DM_CONTROL, PETTINGZOO, VMAS = "brax/", "dm_control/", "pettingzoo/", "vmas/"
+IN_ONE_CALL = (BRAX, VMAS)  # these step a whole batch at once, on any device
+TEAMS = (PETTINGZOO, VMAS)
 
 
 def import_user_module(name: str, key: str) -> Any:
@@ -46,6 +50,11 @@ def import_user_object(path: str, key: str) -> Any:
     return getattr(import_user_module(module, key), name, None) if module else None
 
 
+def require_one_agent(settings: EnvSettings, purpose: str) -> None:
+    if settings.id.startswith(TEAMS):
+        raise UsageError(f"{purpose} is for one agent, and {settings.id} has a team.")
+
+
 def open_simulator(
     settings: EnvSettings,
     count: int,
@@ -57,8 +66,10 @@ def open_simulator(
 ) -> Simulator:
     """With `isolated` it runs in a worker whatever `env.workers` says, so that its crash is only an exception.
 
-    Only Brax can use a `gpu`.
+    Only Brax and VMAS can use a `gpu`.
     """
+    if settings.from_pixels:
+        require_one_agent(settings, "env.from_pixels=true")
     if as_arrays and steps_as_arrays(settings):
         return _build(functools.partial(_array_simulator, settings), settings, count)
     build = functools.partial(_build, _adapter(settings, render or settings.from_pixels, gpu), settings)
@@ -68,7 +79,8 @@ def open_simulator(
 
 def is_classic_control(settings: EnvSettings) -> bool:
     """Whether it is one of Gymnasium's classic-control tasks, with no wrapper, pixels or workers."""
-    if settings.id.startswith(BRAX) or settings.from_pixels or settings.workers or settings.listed("wrapper"):
+    is_gymnasium = not settings.id.startswith((*IN_ONE_CALL, PETTINGZOO))
+    if not is_gymnasium or settings.from_pixels or settings.workers or settings.listed("wrapper"):
         return False
     spec = _find_spec(settings)
     plain = not spec.additional_wrappers and "render_mode" not in spec.kwargs | settings.kwargs
@@ -115,7 +127,9 @@ def _build(adapter: Callable[[int], Simulator], settings: EnvSettings, count: in
 
 def _adapter(settings: EnvSettings, render: bool, gpu: "torch.device | None" = None) -> Callable[[int], Simulator]:
     wrappers = [_wrapper(each) for each in settings.listed("wrapper")]
-    spec = None if settings.id.startswith(BRAX) else _find_spec(settings)
+    if settings.id.startswith(PETTINGZOO):
+        return functools.partial(PettingZooSimulator, settings, _parallel_env(settings.id), wrappers, render)
+    spec = None if settings.id.startswith(IN_ONE_CALL) else _find_spec(settings)
     if spec is not None and (settings.spec or "ale_py" not in str(spec.entry_point)):
         return functools.partial(GymnasiumSimulator, settings, spec, wrappers, render)
     if wrappers:
@@ -124,13 +138,48 @@ def _adapter(settings: EnvSettings, render: bool, gpu: "torch.device | None" = N
         from rlrun.envs.adapters.atari import AtariSimulator
 
         return functools.partial(AtariSimulator, settings, spec, render)
-    require_extra("brax", settings.id)
+    library, _, name = settings.id.partition("/")
+    require_extra(library, settings.id)
     if settings.workers:
-        raise UsageError(f"env.workers={settings.workers}: Brax steps its whole batch in one call. Use env.workers=0.")
+        raise UsageError(
+            f"env.workers={settings.workers}: {settings.id} steps its whole batch in one call. Use env.workers=0."
+        )
+    stays = not (settings.listed(*CHANGES) or settings.from_pixels)  # those are worked out in NumPy
+    if settings.id.startswith(VMAS):
+        from rlrun.envs.adapters.vmas import SCENARIOS, VmasSimulator
+
+        scenario = name if name in SCENARIOS else _own_scenario(name, SCENARIOS)
+        return functools.partial(VmasSimulator, settings, scenario, gpu=gpu, stays=stays)
     from rlrun.envs.adapters.brax import BraxSimulator
 
-    stays = not (settings.listed(*CHANGES) or settings.from_pixels)  # those are worked out in NumPy
-    return functools.partial(BraxSimulator, settings, settings.id.removeprefix(BRAX), gpu=gpu, stays=stays)
+    return functools.partial(BraxSimulator, settings, name, gpu=gpu, stays=stays)
+
+
+def _parallel_env(env_id: str) -> Callable[..., Any]:
+    name = env_id.removeprefix(PETTINGZOO)
+    if name.partition(".")[0] in ("pettingzoo", "mpe2"):
+        require_extra("pettingzoo", env_id)
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # PettingZoo prefers its registry
+            module = import_user_module(name, "env.id")
+    except UsageError as error:
+        example = "Give the module's whole name, as in pettingzoo/mpe2.simple_tag_v4."
+        raise UsageError(f"{error}. {example}") from error.__cause__
+    if not callable(make := getattr(module, "parallel_env", None)):
+        turns = " Its `env` is for agents that take turns, which rlrun does not support." * hasattr(module, "env")
+        raise UsageError(f"env.id: the module {name} has no `parallel_env`.{turns}")
+    return make
+
+
+def _own_scenario(name: str, known: list[str]) -> type:
+    try:
+        scenario: type = import_user_module(name, "env.id").Scenario
+    except (UsageError, AttributeError) as error:
+        if isinstance(error, UsageError) and getattr(error.__cause__, "name", None) != name:
+            raise
+        own = "For your own, name a module that has a class Scenario."
+        raise UsageError(f"{unknown('VMAS scenario', name, known)} {own}") from None
+    return scenario
 
 
 def _wrapper(listed: TransformSpec) -> Wrapper:

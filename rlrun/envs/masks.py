@@ -21,6 +21,11 @@ def _entry(values: Any) -> Any:
     return values.get(KEY) if isinstance(values, Mapping) else None
 
 
+def given(observation: Any, info: Any) -> Any:
+    """The mask in one agent's info or else in its observation, or None."""
+    return _entry(observation) if (mask := _entry(info)) is None else mask
+
+
 def mask_source(env: Any, observation: Any, info: Any) -> Source | None:
     """Where an environment that returned these keeps its mask, if it has one."""
     if _entry(info) is not None:

@@ -11,12 +11,13 @@ from PIL import Image
 from rlrun.config.transforms import TransformSpec
 from rlrun.envs.simulator import Arrays, Native, Simulator, allocate
 from rlrun.envs.spaces import Observations
+from rlrun.envs.team import TeamSpaces
 from rlrun.errors import UsageError
 
 DEFAULT_SIZE = (84, 84)  # of rendered frames, unless a resize is listed
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
 
-# (one observation, its environment, whether it begins an episode) -> the changed observation
+# (one observation, whose it is, whether it begins an episode) -> the changed observation
 Change = Callable[[NDArray[Any], int, bool], NDArray[Any]]
 
 
@@ -102,8 +103,14 @@ class Observed(Simulator):
 
     def _observe(self, raw: NDArray[Any], index: int, first: bool) -> NDArray[Any]:
         observation = np.moveaxis(self.inner.render(index), 2, 0) if self._from_pixels else raw[index]
+        if self.description.team:
+            streams = enumerate(observation, index * len(observation))
+            return np.stack([self._changed(own, stream, first) for stream, own in streams])
+        return self._changed(observation, index, first)
+
+    def _changed(self, observation: NDArray[Any], stream: int, first: bool) -> NDArray[Any]:
         for change in self._changes:
-            observation = change(observation, index, first)
+            observation = change(observation, stream, first)
         return observation
 
     def reset(self, indices: Sequence[int], seeds: Sequence[int]) -> None:
@@ -134,6 +141,9 @@ class Observed(Simulator):
 
     def native(self) -> Native | None:
         return self.inner.native()
+
+    def team_spaces(self) -> TeamSpaces | None:
+        return self.inner.team_spaces()
 
     def doubts(self) -> list[str]:
         return self.inner.doubts()

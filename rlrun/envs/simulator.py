@@ -16,6 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from rlrun.envs.spaces import Actions, DiscreteActions, Observations
+from rlrun.envs.team import Team, TeamSpaces, agents_axis
 
 DEFAULT_FPS = 30.0
 _ALIGNMENT = 64
@@ -25,6 +26,7 @@ _ALIGNMENT = 64
 class Description:
     observations: Observations
     actions: Actions
+    team: Team | None = None  # if there are several agents. `observations` and `actions` are then each one's
     module: str  # of the environment's class
     has_limit: bool = False  # it ends long episodes by itself
     step_limit: int | None = None  # it leaves that to its caller
@@ -49,16 +51,29 @@ class ArraySpec(NamedTuple):
     layout: Callable[[Description], Layout]
 
 
+def _seen(observations: Observations, *axes: int) -> Layout:
+    return (*axes, *observations.shape), observations.dtype
+
+
 def _observation(env: Description) -> Layout:
-    return env.observations.shape, np.uint8 if env.observations.is_image else np.float32
+    return _seen(env.observations, *agents_axis(env.team))
 
 
 def _action(env: Description) -> Layout:
-    return ((), np.int64) if isinstance(env.actions, DiscreteActions) else ((env.actions.size,), np.float32)
+    agents = agents_axis(env.team)
+    return (agents, np.int64) if isinstance(env.actions, DiscreteActions) else ((*agents, env.actions.size), np.float32)
 
 
 def _mask(env: Description) -> Layout:
-    return (env.actions.size if isinstance(env.actions, DiscreteActions) else 0,), np.bool_
+    return (*agents_axis(env.team), env.actions.size if isinstance(env.actions, DiscreteActions) else 0), np.bool_
+
+
+def _each_agent(dtype: type) -> Callable[[Description], Layout]:
+    return lambda env: (agents_axis(env.team) or (0,), dtype)
+
+
+def _global_state(env: Description) -> Layout:
+    return _seen((env.team and env.team.global_state) or Observations((0,)))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -66,7 +81,10 @@ class Arrays:
     """One transition of a batch, with a row for each environment.
 
     A field that is declared here is allocated, shared with workers, passed through `Observed`, and put in
-    `BatchedEnv.transition`. An adapter only has to write it.
+    `BatchedEnv.transition`, unless it is empty. An adapter only has to write it.
+
+    With a team, observations, actions and masks have an axis of agents. `reward` is then their mean, and `terminated`
+    and `truncated` are the whole episode's.
     """
 
     observation: Annotated[NDArray[Any], ArraySpec(("observation",), _observation)]
@@ -80,6 +98,14 @@ class Arrays:
     next_action_mask: Annotated[NDArray[np.bool_], ArraySpec(("next", "action_mask"), _mask)]
     # What the episode has last said of itself: 1 for a success, -1 for a failure, and 0 for nothing.
     success: Annotated[NDArray[np.int8], ArraySpec(None, lambda _: ((), np.int8))]
+    # The rest are empty without a team. An agent is alive if it acts, and terminated if it has no future to value: it
+    # has terminated, or it is absent. One that has just been truncated is neither.
+    agent_reward: Annotated[NDArray[np.float64], ArraySpec(None, _each_agent(np.float64))]
+    alive: Annotated[NDArray[np.bool_], ArraySpec(("alive",), _each_agent(np.bool_))]
+    next_alive: Annotated[NDArray[np.bool_], ArraySpec(("next", "alive"), _each_agent(np.bool_))]
+    agent_terminated: Annotated[NDArray[np.bool_], ArraySpec(("next", "agent_terminated"), _each_agent(np.bool_))]
+    global_state: Annotated[NDArray[Any], ArraySpec(("global_state",), _global_state)]
+    next_global_state: Annotated[NDArray[Any], ArraySpec(("next", "global_state"), _global_state)]
 
     def rows(self, chosen: slice) -> "Arrays":
         """A view of some environments."""
@@ -138,6 +164,18 @@ class Simulator(ABC):
     def native(self) -> Native | None:
         """None for a library without Gymnasium's spaces, and across worker processes."""
         return None
+
+    def team_spaces(self) -> TeamSpaces | None:
+        """Each agent's own spaces. None without a team, and across worker processes."""
+        return None
+
+    def snapshot(self) -> str | None:
+        """The whole batch as it is now, for `load`, if replaying its episodes would not restore it."""
+        return None
+
+    def load(self, snapshot: str) -> None:
+        """Go back to a `snapshot`, and write its `observation`."""
+        raise NotImplementedError
 
     def doubts(self) -> list[str]:
         """Warnings about the environment that have come up since the last call."""

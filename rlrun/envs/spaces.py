@@ -52,6 +52,10 @@ class Observations:
         return len(self.shape) == 3
 
     @property
+    def dtype(self) -> type:
+        return np.uint8 if self.is_image else np.float32
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 

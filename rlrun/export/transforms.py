@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rlrun.config.schema import EnvSettings
 from rlrun.config.transforms import TransformSpec
+from rlrun.envs.make import require_one_agent
 from rlrun.envs.observing import CHANGES
 from rlrun.envs.spaces import Observations
 from rlrun.errors import UsageError
@@ -16,6 +17,7 @@ _EXPORTABLE = ("clip_observations", "grayscale", "frame_stack")
 
 
 def require_exportable(settings: EnvSettings) -> None:
+    require_one_agent(settings, "An exported policy")
     names = ["env.from_pixels, which resizes each frame"] * settings.from_pixels
     names += [f"the transform {it.name}" for it in settings.listed(*CHANGES) if it.name not in _EXPORTABLE]
     if names:

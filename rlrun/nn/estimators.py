@@ -83,7 +83,7 @@ def n_step_window(reward: Tensor, stops: Tensor, gamma: Rate) -> tuple[Tensor, T
     They are the discounted sum of rewards, the discount of the value after them, and the last step's position.
     """
     total, last = reward[0], torch.zeros_like(stops[0], dtype=torch.int64)
-    discount, goes_on = gamma * torch.ones_like(total), ~stops[0]
+    discount, goes_on = gamma * torch.ones_like(stops[0], dtype=total.dtype), ~stops[0]
     for step in range(1, len(reward)):
         total = torch.where(goes_on, total + discount * reward[step], total)
         discount = torch.where(goes_on, discount * gamma, discount)

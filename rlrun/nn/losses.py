@@ -16,6 +16,21 @@ def standardize(advantage: Tensor) -> Tensor:
     return (advantage - advantage.mean()) / (advantage.std() + 1e-8) if len(advantage) > 1 else advantage
 
 
+def standardize_columns(advantage: Tensor, counts: Tensor) -> Tensor:
+    """The same for each column of [rows, agents], over the rows where `counts` is true."""
+    weight = counts.float()
+    rows = weight.sum(0)
+    centred = advantage - (advantage * weight).sum(0) / rows.clamp(min=1)
+    std = ((centred.square() * weight).sum(0) / (rows - 1).clamp(min=1)).sqrt()
+    return torch.where(counts & (rows > 1), centred / (std + 1e-8), advantage)
+
+
+def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: Tensor) -> tuple[Tensor, Tensor]:
+    """PPO's objective for each element, and the clipped ratio: equation 7 of https://arxiv.org/abs/1707.06347."""
+    clipped = ratio.detach().clamp(1 - clip, 1 + clip)  # where it is the smaller term, it is constant
+    return torch.where(clipped * advantage < ratio * advantage, clipped, ratio) * advantage, clipped
+
+
 def huber_loss(error: Tensor, delta: Tensor) -> Tensor:
     """Huber (1964), for each element: quadratic up to `delta`, so that its gradient is the clipped error."""
     clipped = error.detach().clamp(-delta, delta)

@@ -31,9 +31,9 @@ class RunningMoments(nn.Module):
 
 
 class ObservationNormalizer(RunningMoments):
-    def __init__(self, size: int, chosen: Tensor | None = None) -> None:
-        """With `chosen`, the other entries are left as they are."""
-        super().__init__(size)
+    def __init__(self, size: int, chosen: Tensor | None = None, agents: tuple[int, ...] = ()) -> None:
+        """With `chosen`, the other entries are left as they are. Each of several `agents` has its own moments."""
+        super().__init__(*agents, size)
         self.chosen = None if chosen is None else nn.Buffer(chosen, persistent=False)
 
     def forward(self, observation: Tensor) -> Tensor:
@@ -44,15 +44,16 @@ class ObservationNormalizer(RunningMoments):
 class RewardNormalizer(nn.Module):
     """Divides rewards by the standard deviation of each environment's running discounted sum of them."""
 
-    def __init__(self, num_envs: int, gamma: float) -> None:
+    def __init__(self, num_envs: int | tuple[int, ...], gamma: float) -> None:
+        """With several agents, `num_envs` is (envs, agents). They share one scale."""
         super().__init__()
         self.gamma = nn.Buffer(torch.tensor(gamma), persistent=False)  # an input of compiled code, not a constant
         self.moments = RunningMoments()
         self.carried = nn.Buffer(torch.zeros(num_envs))  # what the last step hands to the next
 
     def observe(self, reward: Tensor, done: Tensor) -> None:
-        """Both are [steps, envs]."""
-        discounts = self.gamma * ~done
+        """Both are [steps, envs], but for any axis of agents in `reward`."""
+        discounts = self.gamma * ~(done if done.ndim == reward.ndim else done[..., None].expand_as(reward))
         terms = torch.cat([reward[:1] + self.carried, reward[1:]])
         sums = discounted_sums(terms.flip(0), discounts.roll(1, 0).flip(0)).flip(0)  # the scan, forwards in time
         self.carried.copy_(sums[-1] * discounts[-1])

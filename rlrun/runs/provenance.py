@@ -15,7 +15,7 @@ from rlrun.runs.outputs import uncommitted_paths
 
 _CODE_VARIABLE = "RLRUN_CODE"
 _PACKAGES = ["torch", "tensordict", "numpy", "gymnasium", "mujoco", "box2d", "ale-py", "brax", "jax", "pillow"]
-_PACKAGES += ["minigrid", "dm_control", "hydra-core", "wandb"]
+_PACKAGES += ["minigrid", "dm_control", "pettingzoo", "mpe2", "vmas", "hydra-core", "wandb"]
 
 
 @dataclass(frozen=True)

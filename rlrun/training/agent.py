@@ -11,6 +11,8 @@ from rlrun.algorithms.base import Algorithm, Task
 from rlrun.algorithms.loading import build_algorithm
 from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv
+from rlrun.envs.spaces import Observations
+from rlrun.envs.team import agents_axis
 from rlrun.errors import UsageError
 from rlrun.nn.normalizers import ObservationNormalizer, RewardNormalizer
 from rlrun.training.rng import seed_globals
@@ -18,24 +20,31 @@ from rlrun.training.rng import seed_globals
 _MODAL = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.AlphaDropout, nn.BatchNorm1d, nn.BatchNorm2d)
 
 
+def _normalizer(observations: Observations, *agents: int) -> ObservationNormalizer:
+    chosen = torch.from_numpy(observations.outside_images()) if observations.images else None
+    return ObservationNormalizer(observations.size, chosen, agents)
+
+
 class Agent(nn.Module):
     def __init__(self, config: RunConfig, env: BatchedEnv) -> None:
         super().__init__()
         seed_globals(config.seed, "weights")
-        self.algorithm: Algorithm[Any] = build_algorithm(config, Task(env.observations, env.actions))
+        self.algorithm: Algorithm[Any] = build_algorithm(config, Task(env.observations, env.actions, team=env.team))
         self.masked = env.masked and self.algorithm.uses_masks
         gamma = self.algorithm.settings.gamma
-        self.observations = self.rewards = None
+        self.observations = self.global_states = self.rewards = None
         # Offline configs ask for it by default, before they know what the dataset observes.
-        if config.env.listed("normalize_observations") and not (config.offline and env.observations.is_image):
+        if config.env.listed("normalize_observations") and not (config.dataset.id and env.observations.is_image):
             if env.observations.is_image:
                 raise UsageError(
                     "Images are scaled by the network, not normalised. Set env.normalize_observations=false."
                 )
-            chosen = torch.from_numpy(env.observations.outside_images()) if env.observations.images else None
-            self.observations = ObservationNormalizer(env.observations.size, chosen)
+            self.observations = _normalizer(env.observations, *agents_axis(env.team))
+            state = env.team and env.team.global_state
+            if state and self.algorithm.uses_global_state and not state.is_image:
+                self.global_states = _normalizer(state)
         if config.env.listed("normalize_rewards"):
-            self.rewards = RewardNormalizer(config.env.num_envs, gamma)
+            self.rewards = RewardNormalizer((config.env.num_envs, *agents_axis(env.team)), gamma)
 
         self._modal = [module for module in self.algorithm.modules() if isinstance(module, _MODAL)]
 
@@ -59,10 +68,11 @@ class Agent(nn.Module):
 
     def normalize(self, rows: TensorDict) -> TensorDict:
         """Replace the raw entries of `rows`. The tensors that they were are left as they are."""
-        if self.observations is not None:
-            for key in ("observation", ("next", "observation")):
-                rows[key] = self.observations(rows[key])
-        if self.rewards is not None:
+        for name, normalizer in (("observation", self.observations), ("global_state", self.global_states)):
+            for key in (name, ("next", name)):
+                if normalizer is not None and key in rows:
+                    rows[key] = normalizer(rows[key])
+        if self.rewards is not None and "next" in rows:
             rows["next", "reward"] = self.rewards(rows["next", "reward"])
         return rows
 

@@ -71,8 +71,10 @@ def repays_gpu(config: RunConfig, agent: Agent, seeds: int = 1) -> bool:
 
 
 def work_per_update(agent: Agent) -> int:
-    """Weights times batch rows."""
-    return sum(weight.numel() for weight in agent.parameters()) * agent.algorithm.settings.batch_size
+    """Weights times batch rows. Agents that share their weights each bring their own rows."""
+    settings, team = agent.algorithm.settings, agent.algorithm.task.team
+    sharing = len(team) if team and getattr(settings, "share_parameters", False) else 1
+    return sum(weight.numel() for weight in agent.parameters()) * settings.batch_size * sharing
 
 
 def gpu_problem(index: int = 0) -> str | None:

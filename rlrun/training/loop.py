@@ -95,7 +95,7 @@ class Loop:
                 self.on_video_due()
                 self.counters.film_frames = trainer.global_step
             self.stop.poll()
-            if time.perf_counter() >= save_at and trainer.global_step:
+            if time.perf_counter() >= save_at and (trainer.global_step or trainer.learner.updates):
                 self.save()
                 save_at = time.perf_counter() + (interval or 0)
 
@@ -159,7 +159,9 @@ class Loop:
         return _next_multiple(self.counters.film_frames, self.config.video.every)
 
     def _next_evaluation(self) -> float:
-        return min(_next_multiple(self.counters.eval_frames, self.config.eval.every), self.config.budget)
+        last = self.counters.eval_frames
+        first = math.inf if last else self.trainer.first_evaluation
+        return min(_next_multiple(last, self.config.eval.every), first, self.config.budget)
 
     def _report(self) -> None:
         """Write a row if one is due. If a stop interrupts the evaluation, the row is still due on resume."""

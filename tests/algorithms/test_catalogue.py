@@ -14,9 +14,10 @@ import pytest
 from rlrun import algorithms
 from rlrun.algorithms.base import Algorithm
 from rlrun.config.compose import load_config
+from rlrun.datasets.builtin import DATASETS
 from rlrun.release.suite.load import find_suite, load_suite
 from tests.support.program import CHECKOUT
-from tests.support.training import ALGORITHMS, trainer
+from tests.support.training import ALGORITHMS, few_episodes, trainer
 
 SUITES = {name: load_suite(find_suite(name)).cases for name in ("quick", "sota")}
 
@@ -81,13 +82,19 @@ def test_a_script_plans_its_own_cases_and_no_others():
 )
 def test_a_sota_case_starts_and_learns_from_some_steps(name):
     overrides = SUITES["sota"][name].train
-    algo = load_config(overrides).algo
+    config = load_config(overrides)
+    if config.dataset.id:
+        assert config.dataset.id in DATASETS
+        overrides = [*overrides, f"dataset.id={few_episodes(config.env.id)}"]
+    algo = config.algo
     fewer = {"rollout_steps": 4, "batch_size": 8, "gradient_steps": 2, "warmup_frames": 0, "buffer_size": 100}
     fewer |= {"simulations": 5, "sequence_steps": 2, "burn_in": 1}
+    overrides = [*overrides, "train.pretrain_updates=2"] if config.pretrains else overrides
     run = trainer(
         [*overrides, "env.num_envs=2", *(f"algo.{key}={value}" for key, value in fewer.items() if key in algo)]
     )
     before = run.agent.fingerprint()
     with run.env:
         run.step()
-    assert run.global_step == (1 if load_config(overrides).offline else 8) and run.agent.fingerprint() != before
+    assert run.global_step == (0 if config.pretrains else 1 if config.offline else 8)
+    assert run.agent.fingerprint() != before

@@ -12,7 +12,8 @@ from rlrun.errors import UsageError
 from tests.support.oracle import batch_for, ours
 from tests.support.training import ALGORITHMS, cache_keys, interrupt, outcome, small, train, trainer
 
-WITH_TEMPERATURE = ["cql", "crossq", "discrete_sac", "redq", "sac", "tqc"]
+WITH_TEMPERATURE = ["cql", "crossq", "discrete_sac", "redq", "masac", "sac", "tqc"]
+ALL_WITH_TEMPERATURE = sorted([*WITH_TEMPERATURE, "isac", "odt"])
 
 
 def alpha_after_training(run):
@@ -24,7 +25,7 @@ def alpha_after_training(run):
 def test_the_shipped_configs_leave_the_key_out():
     """A user's algorithm may build on one of them with its own settings class, which would refuse a new key."""
     configs = {algo: load_config([f"algo={algo}"]).algo for algo in ALGORITHMS}
-    assert [algo for algo, config in configs.items() if "initial_alpha" in config] == WITH_TEMPERATURE
+    assert [algo for algo, config in configs.items() if "initial_alpha" in config] == ALL_WITH_TEMPERATURE
     assert [algo for algo, config in configs.items() if "fixed_alpha" in config] == []
 
 
@@ -40,7 +41,7 @@ def test_the_losses_are_those_of_a_learned_temperature_with_the_same_value(algo)
     assert_close(fixed, learned)
 
 
-@pytest.mark.parametrize("algo", WITH_TEMPERATURE)
+@pytest.mark.parametrize("algo", ALL_WITH_TEMPERATURE)
 def test_training_leaves_it_as_it_is(algo):
     assert alpha_after_training(trainer(small(algo, "algo.fixed_alpha=0.25"))) == 0.25
 

@@ -14,17 +14,20 @@ from rlrun.algorithms.base import Task
 from rlrun.algorithms.loading import build_algorithm
 from rlrun.config.compose import load_config
 from rlrun.envs.spaces import ContinuousActions, DiscreteActions, Observations
+from rlrun.envs.team import Team
+from tests.support.training import TEAMS
 
-ROWS, INPUTS, SIZE, GAMMA, ALPHA = 32, 5, 3, 0.9, 0.3
+ROWS, INPUTS, SIZE, AGENTS, GAMMA, ALPHA = 32, 5, 3, 4, 0.9, 0.3
 BOX = Bounded(-1, 1, (SIZE,))
 SOFT = {"loss_function": "l2", "alpha_init": ALPHA, "action_spec": BOX}
 
 
-def ours(name, *overrides, discrete=False):
+def ours(name, *overrides, discrete=False, action_sizes=(SIZE,) * AGENTS):
     torch.manual_seed(0)
     config = load_config([f"algo={name}", "~tuned", "algo.hidden=[8,7]", f"algo.gamma={GAMMA}", *overrides])
     actions = DiscreteActions(SIZE) if discrete else ContinuousActions(SIZE)
-    algorithm = build_algorithm(config, Task(Observations((INPUTS,)), actions))
+    team = Team(tuple(range(AGENTS)), action_sizes) if name in TEAMS else None
+    algorithm = build_algorithm(config, Task(Observations((INPUTS,)), actions, team=team))
     algorithm.hp.lr.zero_()
     with torch.no_grad():  # so that targets differ from their online networks
         for key, weight in algorithm.named_parameters():
@@ -37,18 +40,24 @@ def soft(name, *overrides, **options):
 
 
 def batch_for(algorithm):
-    return TensorDict(
-        observation=torch.randn(ROWS, INPUTS),
-        action=torch.randint(SIZE, (ROWS,)) if algorithm.task.discrete else torch.rand(ROWS, SIZE) * 2 - 1,
+    rows = (ROWS, *[AGENTS] * algorithm.multi_agent)
+    batch = TensorDict(
+        observation=torch.randn(*rows, INPUTS),
+        action=torch.randint(SIZE, rows) if algorithm.task.discrete else torch.rand(*rows, SIZE) * 2 - 1,
         noise=torch.randn(ROWS, *algorithm.update_noise.shape) / 2,
         next={
-            "observation": torch.randn(ROWS, INPUTS),
-            "reward": torch.randn(ROWS) * 2,
+            "observation": torch.randn(*rows, INPUTS),
+            "reward": torch.randn(rows) * 2,
             "terminated": torch.rand(ROWS) < 0.25,
             "truncated": torch.rand(ROWS) < 0.25,
         },
         batch_size=[ROWS],
     )
+    if algorithm.multi_agent:
+        terminated = batch["next", "terminated"][:, None].repeat(1, AGENTS)
+        batch["alive"], batch["next", "alive"] = torch.ones(rows, dtype=torch.bool), ~terminated
+        batch["next", "agent_terminated"] = terminated
+    return batch
 
 
 def their_batch(batch):

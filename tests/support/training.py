@@ -1,13 +1,19 @@
 """Train in the test's own process, which spares importing torch again."""
 
+import functools
 import signal
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 import torch
 
+from rlrun.algorithms.loading import with_action_encoding
 from rlrun.config.compose import choices, load_config
+from rlrun.datasets.builtin import BuiltinDataset, _episodes
+from rlrun.datasets.minari_format import write_dataset
 from rlrun.envs.batched import BatchedEnv, training_seeds
+from rlrun.envs.simulator import Native
 from rlrun.errors import NoAnswerError
 from rlrun.nn.compile.codegen import generate
 from rlrun.nn.compile.cpu import cache_key
@@ -16,18 +22,32 @@ from rlrun.nn.compile.tracing import trace
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_rows, without_time
 from rlrun.training.agent import Agent
-from rlrun.training.core.trainer import OfflineTrainer, Trainer
+from rlrun.training.core.trainer import Trainer
 from rlrun.training.run import TrainingRun
+from rlrun.training.setup.build import trainer_class
 
 ALGORITHMS = choices("algo")
 OFFLINE = ["bc", "cql", "dt", "iql", "td3_bc"]
-LEARNERS = [algo for algo in ALGORITHMS if algo != "mcts"]
+TEAMS = ["iddpg", "idqn", "ippo", "isac", "maddpg", "mappo", "masac", "qmix", "vdn"]
+# One name for each file. The others differ from it by a setting that leaves a part out.
+DISTINCT = [algo for algo in ALGORITHMS if algo not in ("iddpg", "idqn", "ippo", "isac", "vdn")]
+LEARNERS = [algo for algo in DISTINCT if algo != "mcts"]
 # What `small` takes, split at spaces: the other forms of the algorithms that have several.
 VARIANTS = [f"{algo} env=cartpole" for algo in ("bc", "cql", "dt", "iql")]
 VARIANTS += [f"{algo} {env}dataset.id=null" for algo in ("cql", "iql") for env in ("", "env=cartpole ")]
 DOORS = "env.id=tests.support.envs:Doors-v0"  # it has masks
 VARIANTS += [f"ppo algo.memory=lstm algo.sequence_steps=4 {DOORS}", "impala algo.memory=gru algo.sequence_steps=2"]
 VARIANTS += [f"dqn algo.memory=gru algo.sequence_steps=4 algo.burn_in=2 algo.n_step=2 algo.double=true {DOORS}"]
+VARIANTS += ["isac env.kwargs.continuous=false algo.share_parameters=false algo.n_step=2"]
+
+
+@functools.cache
+def few_episodes(env_id):
+    """A dataset of random actions that loads at once, where a built-in one takes a second or more."""
+    with gym.make(env_id) as env:
+        plan, name = BuiltinDataset(env_id, None, 0, 3, 0), f"tests/{env_id.lower()}"
+        write_dataset(name, Native(env.observation_space, env.action_space, env.spec), _episodes(env, plan), "", {})
+    return name
 
 
 def toy(name, **kwargs):
@@ -44,6 +64,14 @@ def small(algo, *overrides):
     if algo in OFFLINE and "dataset.id=null" not in overrides:
         shared += " train.updates=160 train.log_every=12 eval.every=80"
         shared = shared.replace(" train.frames=640", "")
+    if algo in TEAMS and not any(it.startswith(("env=", "env.id=")) for it in overrides):
+        shared += " env.id=pettingzoo/tests.support.relay" + " env.kwargs.continuous=true" * algo.endswith(
+            ("ddpg", "sac")
+        )
+    shared += " train.pretrain_updates=6" * (algo == "odt")
+    if algo in (*OFFLINE, "odt") and not any(it.startswith(("dataset.id=", "env.id=")) for it in overrides):
+        env = load_config([f"algo={algo}", *(it for it in overrides if it.startswith("env="))]).env
+        shared += f" env={env.name} dataset.id={few_episodes(env.id)}"
     quiet = "device=cpu compile=false video.enabled=false logger=none"
     own = [f"algo.{key}={value}" for key, value in wanted.items() if key in has]
     return [f"algo={algo}", *own, *shared.split(), *quiet.split(), *overrides]
@@ -55,9 +83,9 @@ def batched(overrides, num_envs=1, **options):
 
 def trainer(overrides, device="cpu"):
     torch.set_num_threads(1)
-    config = load_config(overrides)
+    config = with_action_encoding(load_config(overrides))
     env = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed))
-    return (OfflineTrainer if config.offline else Trainer)(config, env, Agent(config, env).to(device))
+    return trainer_class(config)(config, env, Agent(config, env).to(device))
 
 
 def cache_keys(run):

@@ -9,12 +9,13 @@ from rlrun.errors import RlrunError, UsageError
 from rlrun.runs.folder import RunFolder
 from rlrun.runs.metrics import read_rows
 from rlrun.training.inference.load import evaluate_run
-from tests.support.training import ALGORITHMS, OFFLINE, interrupt, small, toy, train
+from tests.support.training import ALGORITHMS, OFFLINE, TEAMS, interrupt, small, toy, train
 
 
 @pytest.mark.parametrize("algo", sorted({*ALGORITHMS} - {*OFFLINE}))
 def test_every_online_algorithm_writes_the_same_files_and_names(algo):
-    folder = train(small(algo, "env.max_episode_steps=20", "release=1.10"))
+    env = ["env=homing", f"env.kwargs.continuous_actions={'ddpg' in algo}"] * (algo in TEAMS)
+    folder = train(small(algo, *env, "env.max_episode_steps=20", "release=1.10"))
     manifest, result = (json.loads(path.read_text()) for path in (folder.manifest_file, folder.result_file))
     rows = read_rows(folder.metrics_file)
     assert (manifest["format"], manifest["release"], manifest["commit"], manifest["exact"]) == (1, "1.10", None, True)
@@ -27,7 +28,7 @@ def test_every_online_algorithm_writes_the_same_files_and_names(algo):
     assert [result[key] for key in ("score", "updates", "seconds")] == [
         last[name] for name in ("eval/return", "updates", "time/train")
     ]
-    assert [row["frames"] for row in rows if "eval/return" in row] == [320, 640]
+    assert [row["frames"] for row in rows if "eval/return" in row] == [16] * (algo == "odt") + [320, 640]
     assert [path.name for path in folder.checkpoints.iterdir()] == ["policy.safetensors"]
     assert evaluate_run(folder)["eval/return"] == result["score"]
 

@@ -1,4 +1,4 @@
-"""Record what a script hands to Gymnasium and to torch's optimisers, and what comes back.
+"""Record what a script hands to its environments and to torch's optimisers, and what comes back.
 
 It runs in the script's own Python, which may be 3.9 and has no rlrun. A reset with a seed starts a new stream, so that
 it is all the same whether an environment is kept or made anew.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -79,23 +80,29 @@ def _env_step(step: Any, env: Any, *args: Any, **kwargs: Any) -> Any:
     return outcome
 
 
-def watch_gymnasium() -> None:
-    import gymnasium
-
-    def watch(cls: type) -> None:
-        if cls.__name__ != "VectorEnv" and _DELEGATING.isdisjoint(base.__name__ for base in cls.__mro__):
+def _watch_subclasses(base: Any) -> None:
+    def init_subclass(cls: Any, **options: Any) -> None:
+        super(base, cls).__init_subclass__(**options)
+        if cls.__name__ != "VectorEnv" and _DELEGATING.isdisjoint(it.__name__ for it in cls.__mro__):
             _intercept(cls, "reset", _env_reset)
             _intercept(cls, "step", _env_step)
 
-    def watch_subclasses(base: Any) -> None:
-        def init_subclass(cls: Any, **options: Any) -> None:
-            super(base, cls).__init_subclass__(**options)
-            watch(cls)
+    base.__init_subclass__ = classmethod(init_subclass)
 
-        base.__init_subclass__ = classmethod(init_subclass)
 
-    watch_subclasses(gymnasium.Env)
-    watch_subclasses(gymnasium.vector.VectorEnv)
+def watch_gymnasium() -> None:
+    import gymnasium
+
+    _watch_subclasses(gymnasium.Env)
+    _watch_subclasses(gymnasium.vector.VectorEnv)
+
+
+def watch_pettingzoo() -> None:
+    _watch_subclasses(sys.modules["pettingzoo.utils.env"].ParallelEnv)
+
+
+def watch_vmas() -> None:
+    _intercept(sys.modules["vmas.simulator.environment.environment"].Environment, "step", _env_step)
 
 
 def _gradients(stream: Stream, gradients: list[Any]) -> list[Any]:

@@ -31,7 +31,7 @@ Env = gym.Env[Any, Any]
 Wrapper = Callable[[Env], Env]
 
 _DOUBTED_OBSERVATIONS = 200  # the first so many are also compared with their space's bounds
-_HEADLESS_PYGAME = {
+HEADLESS_PYGAME = {
     "SDL_VIDEODRIVER": "dummy",
     "SDL_AUDIODRIVER": "dummy",
     "SDL_NO_SIGNAL_HANDLERS": "1",
@@ -43,7 +43,7 @@ class GymnasiumSimulator(Simulator):
     def __init__(self, settings: EnvSettings, spec: EnvSpec, wrappers: Sequence[Wrapper], render: bool, count: int):
         self._spec, self._id = spec, settings.id
         if render:
-            os.environ.update(_HEADLESS_PYGAME | os.environ)
+            os.environ.update(HEADLESS_PYGAME | os.environ)
         with ExitStack() as stack:
             self.envs = [stack.enter_context(_make(settings, spec, wrappers, render, made)) for made in range(count)]
             first = self.envs[0]
@@ -177,7 +177,7 @@ class GymnasiumSimulator(Simulator):
         return Native(env.observation_space, env.action_space, spec)
 
     def attributes(self) -> list[dict[str, str]]:
-        return [_numeric_attributes(env) for env in self.envs]
+        return [numeric_attributes(env) for env in self.envs]
 
     def close(self) -> None:
         self._read = self._encode  # a bound method would keep the environments alive until a garbage collection
@@ -217,8 +217,8 @@ def _log_mujoco_warning(message: str) -> None:
     log.log(logging.DEBUG if "deprecated" in message else logging.WARNING, "MuJoCo: %s", message)
 
 
-def _numeric_attributes(env: Env) -> dict[str, str]:
+def numeric_attributes(env: Env) -> dict[str, str]:
     """The plain numbers that an environment and its wrappers hold, such as an episode counter."""
-    inner = _numeric_attributes(env.env) if isinstance(env, gym.Wrapper) else {}
+    inner = numeric_attributes(env.env) if isinstance(env, gym.Wrapper) else {}
     own = {name: value for name, value in vars(env).items() if isinstance(value, int | float | np.number)}
     return inner | {f"{type(env).__name__}.{name}": repr(value) for name, value in own.items()}

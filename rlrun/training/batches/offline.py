@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from tensordict import TensorDict
+from torch import Tensor
 
 from rlrun.config.dataset import recorded_env, same_env
 from rlrun.config.schema import RunConfig
@@ -27,6 +28,12 @@ log = logging.getLogger(__name__)
 IN_MEMORY_BYTES = 2**25  # on a CPU, `auto` maps anything larger from a file
 _CLIPPED_SHARE = 0.01  # of a dataset's steps, which noise alone may push far outside the bounds
 _REPLAY_ONLY = {"n_step": 1, "sampler": "uniform"}
+
+
+def windows(rows: Tensor, earlier: Tensor, context: int) -> tuple[Tensor, Tensor]:
+    """Each row with those before it, and a mask of the real ones. Its episode has so many `earlier` rows."""
+    back = torch.arange(context - 1, -1, -1, device=rows.device)
+    return rows[:, None] - torch.minimum(back, earlier[:, None]), back <= earlier[:, None]
 
 
 class DatasetBatches(Batches):
@@ -73,6 +80,10 @@ class DatasetBatches(Batches):
         self._warn_of_misfits(dataset.id, env, reader)
         log.debug("Loaded %d steps of %s in %.2f s.", len(storage), dataset.id, time.perf_counter() - began)
         return storage
+
+    def derived(self) -> dict[str, float]:
+        returns = self.summary.returns
+        return {"dataset_steps": self.capacity, "dataset_return": sum(returns) / len(returns)}
 
     def _warn_of_misfits(self, name: str, env: BatchedEnv, reader: Reader) -> None:
         native = env.simulator.native()
@@ -127,8 +138,6 @@ class DatasetBatches(Batches):
 
     def _gather(self) -> TensorDict:
         rows, extra = self._rows, {}
-        if self._context is not None:  # each row with those before it; where its episode has none, padding
-            back = torch.arange(self._context - 1, -1, -1, device=rows.device)
-            step = self.storage.column("step", rows)[:, None]
-            rows, extra = rows[:, None] - torch.minimum(back, step), {"mask": back <= step}
+        if self._context is not None:
+            rows, extra["mask"] = windows(rows, self.storage.column("step", rows), self._context)
         return TensorDict({key: self.storage.column(key, rows) for key in self.storage.columns} | extra, [len(rows)])

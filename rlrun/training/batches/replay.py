@@ -64,7 +64,7 @@ class ReplayBatches(Batches):
             )
 
         incoming, self._frames = rollout, None
-        if (observations := agent.algorithm.task.observations).is_image:
+        if (observations := agent.algorithm.task.observations).is_image and not agent.algorithm.task.team:
             pool = _storage(
                 settings, frames.frames_needed(self.capacity, self._count, observations.stack), self._device
             )
@@ -157,7 +157,11 @@ class ReplayBatches(Batches):
             self.storage.column(("next", key), window) for key in ("reward", "terminated", "truncated")
         )
         stops = terminated | truncated | (ahead >= stored_after)
+        if "alive" in self._keys:  # a sum also stops where an agent comes or goes, so that each has its own end
+            before, after = (self.storage.column(key, window) for key in ("alive", ("next", "alive")))
+            stops = (stops | (before != after).any(-1))[..., None]
         total, discount, last = n_step_window(reward, stops, self._gamma)
+        last = last.reshape(-1)
         return total, discount, (first + self._streams * last) % self.capacity
 
     def cut(self, envs: list[int]) -> None:

@@ -33,6 +33,8 @@ class Actor:
         self.step = env.transition.copy()
         if not agent.masked:
             self.step.exclude("action_mask", ("next", "action_mask"), inplace=True)
+        if not algorithm.uses_global_state:
+            self.step.exclude("global_state", ("next", "global_state"), inplace=True)
         self._arrays = env.simulator.arrays
         self._home = home = env.device
         if algorithm.state_shape is not None:
@@ -102,11 +104,12 @@ class Actor:
                 self.step[key].copy_(value)
 
         act = program if self._device == self._home else across_devices
-        mask, action, rows = self._arrays.action_mask, self._arrays.action, np.arange(len(self.step))
+        mask, action = self._arrays.action_mask, self._arrays.action
+        rows = np.indices(mask.shape[:-1], sparse=True)
 
         def only_legal() -> None:
             act()
-            if not mask[rows, action].all():
+            if not mask[*rows, action].all():
                 raise RlrunError("The algorithm chose an action that its mask forbids, although it has `uses_masks`.")
 
         self.act: Program = only_legal if "action_mask" in self.step else act

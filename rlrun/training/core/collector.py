@@ -61,10 +61,10 @@ class Collector:
 
     def draw(self, uniform: bool) -> tuple[np.ndarray, np.ndarray | None]:
         """One rollout's noise and, with `uniform`, its random actions. Under masks those are draws from [0, 1)."""
-        noise = draw(self.rng, self._noise, *self._shape)
+        noise, rows = draw(self.rng, self._noise, *self._shape), (self._shape[0], *self.env.actors)
         if uniform and self._mask is not None:
-            return noise, self.rng.random(self._shape)
-        return noise, uniform_actions(self.rng, self.env.actions, *self._shape) if uniform else None
+            return noise, self.rng.random(rows)
+        return noise, uniform_actions(self.rng, self.env.actions, *rows) if uniform else None
 
     def fill(
         self,

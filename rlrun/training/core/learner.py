@@ -106,10 +106,10 @@ class Learner:
         named = zip(("the update", "the delayed update"), self.parts, strict=False)
         return [accelerate(name, part.eagerly, part.changed_tensors(), self._device) for name, part in named]
 
-    def learning(self) -> Iterator[None]:
-        """One learning phase. It yields after each update."""
+    def learning(self, draws: Iterator[None] | None = None) -> Iterator[None]:
+        """One learning phase, on the usual batches unless others are drawn. It yields after each update."""
         parts, rows = self.parts, len(self._noise_view)
-        for _ in self.batches.draws(self.rng):
+        for _ in draws or self.batches.draws(self.rng):
             if self._noise_kind:
                 self._noise_view[...] = upload(draw(self.rng, self._noise_kind, rows), self._device)
             self.updates += 1

@@ -2,12 +2,12 @@
 
 import contextlib
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from tensordict import TensorDict
 
 from rlrun.algorithms.settings import ReplaySettings
 from rlrun.config.schema import RunConfig
@@ -27,6 +27,9 @@ from rlrun.training.core.learner import Learner
 from rlrun.training.resume.checkpoints import UNSIZED, State
 from rlrun.training.rng import generator, global_state, restore_globals, seed_globals
 
+if TYPE_CHECKING:  # an online run never imports the readers of datasets
+    from rlrun.training.batches.offline import DatasetBatches
+
 _ACTIONS = f"{UNSIZED}actions"
 _BATCHES = f"{UNSIZED}experience."
 
@@ -36,6 +39,8 @@ class BaseTrainer(ABC):
     actor: Actor | None = None  # offline, nothing acts
     frames = 0
     phase_frames = 0
+    first_evaluation = math.inf  # a global step at which one is due, whatever `eval.every` says
+    data: "DatasetBatches | None" = None
 
     def __init__(self, config: RunConfig, env: BatchedEnv, agent: Agent) -> None:
         self.env, self.agent = env, agent
@@ -111,7 +116,7 @@ class BaseTrainer(ABC):
 
     def derived(self) -> dict[str, Any]:
         """What the code worked out, for `run.json`."""
-        return self.agent.algorithm.derived()
+        return (self.data.derived() if self.data else {}) | self.agent.algorithm.derived()
 
     def tensors(self) -> dict[str, torch.Tensor]:
         """The state whose shapes never change."""
@@ -176,21 +181,6 @@ class OfflineTrainer(BaseTrainer):
     def planned(self, budget: int) -> tuple[float, float]:
         return budget, 0
 
-    def derived(self) -> dict[str, Any]:
-        returns = self.data.summary.returns
-        about = {"dataset_steps": self.data.capacity, "dataset_return": sum(returns) / len(returns)}
-        return about | super().derived()
-
-
-def _online_batches(agent: Agent, rollout: TensorDict) -> Batches:
-    """What becomes of each rollout, as the algorithm's kind of settings says."""
-    settings = agent.algorithm.settings
-    if agent.algorithm.plans:
-        return NoBatches(agent)
-    if isinstance(settings, ReplaySettings):
-        return ReplayBatches(agent, rollout, settings)
-    return RolloutBatches(agent, rollout, settings)
-
 
 class Trainer(BaseTrainer):
     """Learns from its own steps in the environment."""
@@ -199,13 +189,21 @@ class Trainer(BaseTrainer):
         super().__init__(config, env, agent)
         self.collector = Collector(self.agent, env, generator(config.seed, "exploration"))
         self.actor = self.collector.actor
-        batches = _online_batches(self.agent, self.collector.rollout)
-        self.learner = Learner(self.agent, batches, generator(config.seed, "learning"))
+        self.learner = Learner(self.agent, self._open_batches(config), generator(config.seed, "learning"))
         self.phase_frames = self.collector.rollout.numel()
         self.env_state: Callable[[], EnvState] = env.state  # another's, while seeds share their environments
         self._asynchronous = config.train.asynchronous
         self._observe_observations: Program | None = self.agent.observations and self._update_observation_moments
         self._observe_rewards: Program | None = self.agent.rewards and self._update_reward_moments
+
+    def _open_batches(self, config: RunConfig) -> Batches:
+        """What becomes of each rollout, as the algorithm's kind of settings says."""
+        agent, settings = self.agent, self.agent.algorithm.settings
+        if agent.algorithm.plans:
+            return NoBatches(agent)
+        if isinstance(settings, ReplaySettings):
+            return ReplayBatches(agent, self.collector.rollout, settings)
+        return RolloutBatches(agent, self.collector.rollout, settings)
 
     @property
     def global_step(self) -> int:
@@ -245,6 +243,8 @@ class Trainer(BaseTrainer):
     def _update_observation_moments(self) -> None:
         assert self.agent.observations is not None
         self.agent.observations.observe(moved(self.collector.rollout["observation"], self.agent.device))
+        if self.agent.global_states is not None:
+            self.agent.global_states.observe(moved(self.collector.rollout["global_state"], self.agent.device))
 
     def _update_reward_moments(self) -> None:
         assert self.agent.rewards is not None

@@ -17,6 +17,7 @@ from rlrun.datasets.episodes import Episode
 from rlrun.datasets.minari_format import sole_writer, write_dataset
 from rlrun.datasets.translation import Writer
 from rlrun.envs.batched import BatchedEnv, training_seeds
+from rlrun.envs.make import require_one_agent
 from rlrun.envs.rendering import RenderTransform
 from rlrun.envs.simulator import Arrays
 from rlrun.envs.spaces import ContinuousActions
@@ -61,6 +62,7 @@ def collect_dataset(
 ) -> None:
     """`poll` is called at every step, and may raise to stop. Nothing is then left."""
     target, manifest, config = minari_folder(dataset_id), folder.manifest(), stored_config(folder, overrides)
+    require_one_agent(config.env, "Collecting a dataset")
     if dataset_id.startswith(BUILT_IN):
         raise UsageError(f"Ids under {BUILT_IN} are kept for the built-in datasets. Choose another --id.")
     if "data" in dataset_id.split("/")[:-1]:

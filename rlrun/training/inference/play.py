@@ -37,9 +37,9 @@ class NoisyActor:
             if self._rng.random() >= self._noise:
                 return
         if env.masked:
-            action[...] = legal_actions(env.simulator.arrays.action_mask, self._rng.random(env.num_envs))
+            action[...] = legal_actions(env.simulator.arrays.action_mask, self._rng.random(env.actors))
         else:
-            action[...] = uniform_actions(self._rng, env.actions, env.num_envs)
+            action[...] = uniform_actions(self._rng, env.actions, *env.actors)
 
     def advance(self, restarted: Sequence[int]) -> None:
         if self._actor is not None:

@@ -19,6 +19,7 @@ from rlrun.errors import UsageError
 from rlrun.runs.continuity import stored_config
 from rlrun.runs.folder import RunFolder
 from rlrun.training.inference.load import load_agent
+from rlrun.training.inference.team_policy import TeamPolicy
 from rlrun.training.rng import separate_globals
 
 
@@ -26,8 +27,11 @@ class Policy:
     """The greedy policy of a finished run, with its transforms and normalisers. Wrappers are yours to apply.
 
     With `env.from_pixels` an observation is a rendered frame. Call `reset` when an episode begins, for the policies
-    that remember: those with `algo.memory` or a frame stack, and `dt`.
+    that remember: those with `algo.memory` or a frame stack, and `dt` and `odt`. A team's policy takes a dict of
+    observations by agent, and any masks likewise, and returns a dict of actions.
     """
+
+    _team: TeamPolicy | None = None
 
     def __init__(self, folder: RunFolder, overrides: Sequence[str] = ()) -> None:
         config = stored_config(folder, overrides)
@@ -37,6 +41,13 @@ class Policy:
             with BatchedEnv(settings, 1, evaluation_seeds(1)) as env:
                 self.observation_space, self.action_space, _ = own_spaces(env)
                 unchanged = env.simulator.native() is None  # Atari and Brax: observations come as rlrun shows them
+                team = env.simulator.team_spaces()
+        if team is not None:
+            self._team = TeamPolicy(self._agent, team, settings)
+            self.observation_space = spaces.Dict([(name, it.observation_space) for name, it in team.members.items()])
+            self.action_space = spaces.Dict([(name, it.action_space) for name, it in team.members.items()])
+            self.reset()
+            return
         if self._agent.algorithm.plans:
             raise UsageError(f"{config.algo['name']} searches in the environment, so an observation is not enough.")
         observations, self._encode = observation_encoder(self.observation_space, settings.find_images)
@@ -55,10 +66,13 @@ class Policy:
         self._state = None if shape is None else torch.zeros(1, *shape, device=self._agent.device)
 
     def __call__(self, observation: Any, reward: float = 0.0, *, action_mask: Any = None) -> Any:
-        """The action for one observation, or an array of actions for an array of them. `dt` needs the last reward.
+        """The action for one observation, or an array of them for an array. `dt` and `odt` need the reward.
 
         A policy that was trained with masks needs each observation's, unless that is a Dict which holds it.
         """
+        if self._team is not None:
+            actions, self._first = self._team(observation, action_mask, self._first), False
+            return actions
         space = self.observation_space
         observation = observation.detach().cpu().numpy() if isinstance(observation, torch.Tensor) else observation
         is_array = isinstance(space, spaces.Box | spaces.Discrete) and not self._from_pixels
@@ -96,7 +110,7 @@ class Policy:
                 raise ValueError("it holds NaN or infinity")
             for change in self._changes:
                 seen = change(seen, 0, self._first)
-            return seen.astype(np.uint8 if wanted.is_image else np.float32).reshape(wanted.shape)
+            return seen.astype(wanted.dtype).reshape(wanted.shape)
         except (ValueError, TypeError, KeyError, IndexError) as error:
             expected = "a rendered frame" if self._from_pixels else f"of {space}"
             raise UsageError(f"This observation is not {expected}: {error}.") from None

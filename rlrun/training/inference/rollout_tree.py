@@ -16,6 +16,7 @@ from tensordict import TensorDict
 from rlrun.data.forest import Forest
 from rlrun.data.tree import Tree
 from rlrun.envs.batched import BatchedEnv
+from rlrun.envs.make import require_one_agent
 from rlrun.errors import UsageError
 from rlrun.runs.continuity import stored_config
 from rlrun.runs.folder import RunFolder
@@ -64,6 +65,7 @@ def build_rollout_tree(
     configs, labels = [stored_config(folder, []) for folder in folders], labels_of(folders)
     if len(ids := dict.fromkeys(config.env.id for config in configs)) > 1:
         raise UsageError(f"The runs should share an environment, and they have {' and '.join(ids)}.")
+    require_one_agent(configs[0].env, "A tree of rollouts")
     played: list[Played] = []
     with tuned_process():
         for folder, config, label in zip(folders, configs, labels, strict=True):

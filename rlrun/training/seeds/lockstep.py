@@ -32,6 +32,8 @@ def own_obstacle(config: RunConfig, compiled: bool, device: torch.device) -> str
         return "it is not compiled"
     if config.train.asynchronous:
         return "it is asynchronous"
+    if config.pretrains:
+        return "it begins with pre-training"
     if config.env.workers:
         return "its environments are in workers"
     if programs.maps_seeds(device):

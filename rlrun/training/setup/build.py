@@ -9,12 +9,13 @@ import torch
 from rlrun.algorithms.loading import with_action_encoding
 from rlrun.config.schema import RunConfig
 from rlrun.envs.batched import BatchedEnv, training_seeds
-from rlrun.envs.make import BRAX
+from rlrun.envs.make import BRAX, IN_ONE_CALL, VMAS
 from rlrun.envs.masks import IGNORE
 from rlrun.errors import UsageError, install_line, require_extra
 from rlrun.host import CPU
 from rlrun.runs.loggers import check_logger
 from rlrun.training.agent import Agent
+from rlrun.training.core.fine_tuning import FineTuningTrainer
 from rlrun.training.core.trainer import BaseTrainer, OfflineTrainer, Trainer
 from rlrun.training.device import choose_device, settle_device, wanted_gpu
 from rlrun.training.rng import seed_globals
@@ -40,13 +41,20 @@ def open_trainer(
         env, device = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed), gpu=gpu), gpu
     else:
         # To overlap with learning, the environments need a process of their own. Brax has its own threads.
-        isolated = config.train.asynchronous and not config.env.id.startswith(BRAX)
+        isolated = config.train.asynchronous and not config.env.id.startswith(IN_ONE_CALL)
         env = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed), isolated=isolated)
     agent = Agent(config, stack.enter_context(env))
     if env.masked and not agent.masked:
         _admit_unused_mask(config)
     agent.to(device or settle_device(config, agent, seeds))
-    return (OfflineTrainer if config.offline else Trainer)(config, env, agent)
+    if config.env.id.startswith(VMAS) and agent.device != CPU:  # it follows the networks, which it had to describe
+        env = BatchedEnv(config.env, config.env.num_envs, training_seeds(config.seed), gpu=agent.device)
+        stack.enter_context(env)
+    return trainer_class(config)(config, env, agent)
+
+
+def trainer_class(config: RunConfig) -> type[OfflineTrainer | Trainer]:
+    return OfflineTrainer if config.offline else FineTuningTrainer if config.pretrains else Trainer
 
 
 def _admit_unused_mask(config: RunConfig) -> None:

@@ -15,13 +15,14 @@ from rlrun.runs import continuity
 from rlrun.runs.folder import Manifest
 from rlrun.runs.provenance import code_version, hardware, package_versions
 from rlrun.runs.redaction import redact
-from rlrun.training.core.trainer import BaseTrainer, OfflineTrainer
+from rlrun.training.core.trainer import BaseTrainer
 
 log = logging.getLogger(__name__)
 
 HORIZON = "schedule_frames"
 UNCOMPILED = "uncompilable"  # `compile=true` was asked for, and could not be had
-_LIBRARIES = ("gymnasium.", "ale_py.", "brax.", "minigrid.")  # their versions stand for their code
+# Their versions stand for their code.
+_LIBRARIES = ("gymnasium.", "ale_py.", "brax.", "minigrid.", "pettingzoo.", "mpe2.", "vmas.")
 
 
 def describe(config: RunConfig, trainer: BaseTrainer) -> Manifest:
@@ -56,7 +57,7 @@ def describe(config: RunConfig, trainer: BaseTrainer) -> Manifest:
 
 def with_hash(config: RunConfig, trainer: BaseTrainer) -> RunConfig:
     """`config`, bound to the very data that `trainer` has loaded."""
-    if not isinstance(trainer, OfflineTrainer):
+    if trainer.data is None:
         return config
     return dataclasses.replace(config, dataset=dataclasses.replace(config.dataset, hash=trainer.data.summary.hash))
 
@@ -79,7 +80,7 @@ def as_settled(config: RunConfig, stored: Manifest) -> RunConfig:
     if config.env.action_encoding == "auto":
         env["action_encoding"] = stored.config["env"].get("action_encoding")
     kept["env"] = dataclasses.replace(config.env, **env)
-    if config.offline and config.dataset.hash is None:
+    if config.dataset.id and config.dataset.hash is None:
         kept["dataset"] = dataclasses.replace(config.dataset, hash=stored.config.get("dataset", {}).get("hash"))
     return dataclasses.replace(config, release=stored.release, **kept)
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from rlrun.algorithms.loading import checked_settings
+from rlrun.algorithms.loading import checked_settings, with_action_encoding
 from rlrun.config.compose import load_config
 from rlrun.config.dataset import DatasetSettings
 from rlrun.config.schema import RunConfig
 from rlrun.data.storage import require_room
-from rlrun.envs.make import BRAX, is_classic_control
+from rlrun.envs.make import BRAX, IN_ONE_CALL, VMAS, is_classic_control
 from rlrun.errors import RlrunError
 from rlrun.host import CPU
 from rlrun.runs.metrics import EVAL_RETURN
@@ -47,7 +47,7 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
             answer: dict[str, Any] = dict.fromkeys(("error", "config", "case", "random", "needs", "plans"))
             try:
                 config = load_config(run["overrides"], config_dirs)
-                answer["offline"] = config.offline
+                answer["offline"] = config.dataset.id is not None
                 config = completed(config, run["overrides"], config_dirs)
                 algorithm, _ = checked_settings(config)
                 answer |= {"needs": None if algorithm.for_discrete else algorithm.needs, "plans": algorithm.plans}
@@ -58,8 +58,9 @@ def preflight(runs: Sequence[Mapping[str, Any]], config_dirs: Sequence[Path]) ->
                 answer |= plan
                 config = dataclasses.replace(config, dataset=dataset)
                 if run.get("random"):
-                    if (env := repr((config.env, config.eval.max_steps))) not in random_scores:
-                        random_scores[env] = evaluate(None, config, RANDOM_EPISODES)[EVAL_RETURN]
+                    played = with_action_encoding(config) if config.env.id.startswith(VMAS) else config
+                    if (env := repr((played.env, config.eval.max_steps))) not in random_scores:
+                        random_scores[env] = evaluate(None, played, RANDOM_EPISODES)[EVAL_RETURN]
                     answer["random"] = random_scores[env]
                 answer |= {"config": redact(config.to_dict()), "case": config.case_name}
             except Exception as error:  # one broken config must not hide the others' answers
@@ -109,7 +110,7 @@ def _batching(config: RunConfig, trainer: BaseTrainer, device: torch.device) -> 
     if device == CPU and config.launcher.batch_seeds == "auto":
         return {"batching_pays": _is_short(config, trainer)}
     obstacle = own_obstacle(config, wants_compiling(config, trainer, device), device)
-    fills_gpu = trainer.env.observations.has_pixels or config.env.id.startswith(BRAX)
+    fills_gpu = trainer.env.observations.has_pixels or config.env.id.startswith(IN_ONE_CALL)
     return {"batching_pays": device != CPU and not (obstacle or fills_gpu), "trains_singly": obstacle}
 
 

@@ -13,7 +13,7 @@ from rlrun.training.rng import OwnGlobals
 from rlrun.training.seeds.lockstep import Lockstep, Seed
 from rlrun.training.setup.build import open_trainer
 from tests.support.datasets import by_minari
-from tests.support.training import ALGORITHMS, LEARNERS, VARIANTS, interrupt, outcome, small, toy, train, trainer
+from tests.support.training import DISTINCT, LEARNERS, VARIANTS, interrupt, outcome, small, toy, train, trainer
 
 NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
 IMAGES = " ".join([*toy("Speckled"), "env.from_pixels=true", "env.transforms=[{frame_stack:2}]"])
@@ -30,6 +30,8 @@ def short(case, *more):
     if config.offline:  # the built-in datasets take long to load on the stand-in
         data = f"dataset.id={by_minari(gym.make(config.env.id, max_episode_steps=10))}"
         budget = [f"env={config.env.name}", data, "train.updates=8", "train.log_every=4"]
+    if config.pretrains:
+        budget += [f"dataset.id={by_minari(gym.make(config.env.id, max_episode_steps=10))}", "train.pretrain_updates=2"]
     return [*overrides, *budget, "eval.every=0", "env.max_episode_steps=10", *more]
 
 
@@ -55,7 +57,7 @@ def test_graphs_train_as_the_cpu_does_and_no_update_waits_for_the_gpu(case, gpu)
             graphs.learner.parts[0].eagerly()
 
 
-@pytest.mark.parametrize("case", [*ALGORITHMS, *REPLAYS[1:], PRIORITIZED, "ppo train.asynchronous=true"])
+@pytest.mark.parametrize("case", [*DISTINCT, *REPLAYS[1:], PRIORITIZED, "ppo train.asynchronous=true"])
 def test_a_run_that_is_stopped_goes_on_where_it_was(case, stand_in):
     overrides = short(case, "device=cuda", "compile=auto")
     whole = train(overrides, "whole")
@@ -67,7 +69,7 @@ def test_a_run_that_is_stopped_goes_on_where_it_was(case, stand_in):
     assert outcome(train(overrides)) == outcome(whole)
 
 
-@pytest.mark.parametrize("case", LEARNERS)
+@pytest.mark.parametrize("case", [algo for algo in LEARNERS if algo != "odt"])  # pre-training is not batched
 def test_batched_seeds_are_one_graph_and_each_trains_as_it_would_alone(case, gpu):
     overrides = short(case, *NORMALISED)
     runs = [trainer([*overrides, f"seed={seed}"], "cuda") for seed in (0, 1, 1)]
@@ -141,3 +143,16 @@ def test_the_usual_slips_are_caught(slip, error, stand_in):
     tensor = torch.ones(2, device="cuda")
     with stand_in.forbidding_waits(), pytest.raises((RuntimeError, TypeError), match=error):
         slip(tensor)
+
+
+@pytest.mark.parametrize("algo", ["mappo", "qmix"])
+def test_vmas_simulates_on_the_runs_device(algo, gpu):
+    overrides = short(f"{algo} env.id=vmas/transport", "device=cuda")
+    with contextlib.ExitStack() as stack:
+        run = open_trainer(load_config(overrides), None, stack)
+        run.accelerate()
+        while not run.learner.updates:
+            run.step()
+        assert run.env.simulator.env.world.agents[0].state.pos.is_cuda
+        assert all(column.is_cuda for column in run.collector.rollout.values(True, True))
+        assert run.restore(run.state()) is None

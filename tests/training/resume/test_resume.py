@@ -19,7 +19,7 @@ from rlrun.runs.metrics import last_row, read_rows
 from rlrun.training.resume import checkpoints
 from rlrun.training.resume.checkpoints import Checkpoints, State
 from tests.support import forked
-from tests.support.training import ALGORITHMS, OFFLINE, VARIANTS, interrupt, outcome, small, toy, train
+from tests.support.training import DISTINCT, OFFLINE, VARIANTS, interrupt, outcome, small, toy, train
 
 NORMALISED = ("env.normalize_observations=true", "env.normalize_rewards=true")
 
@@ -40,7 +40,7 @@ def stop_after_progress(arguments, folder, number):
     return Path("said").read_text(), process.exitcode
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", DISTINCT)
 def test_a_run_stopped_in_every_way_ends_as_one_never_stopped(algo):
     budget = ("train.updates=400", "eval.every=150") if algo in OFFLINE else ("train.frames=2400", "eval.every=500")
     overrides = small(algo, *NORMALISED, *budget)

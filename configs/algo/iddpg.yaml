@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - maddpg
+
+algo:
+  name: iddpg
+  centralized_critic: false

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - masac
+
+algo:
+  name: isac
+  centralized_critic: false

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - qmix
+
+algo:
+  name: vdn
+  mixer: vdn

@@ -1,0 +1,2 @@
+name: homing
+id: pettingzoo/rlrun.envs.homing

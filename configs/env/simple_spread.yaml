@@ -1,0 +1,2 @@
+name: simple_spread
+id: pettingzoo/mpe2.simple_spread_v4

@@ -1,0 +1,2 @@
+name: two_step_game
+id: pettingzoo/rlrun.envs.two_step_game

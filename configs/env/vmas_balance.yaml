@@ -1,0 +1,2 @@
+name: vmas_balance
+id: vmas/balance

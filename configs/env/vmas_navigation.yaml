@@ -1,0 +1,2 @@
+name: vmas_navigation
+id: vmas/navigation

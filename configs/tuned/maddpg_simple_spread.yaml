@@ -1,0 +1,4 @@
+# @package _global_
+env:
+  kwargs:
+    continuous_actions: true

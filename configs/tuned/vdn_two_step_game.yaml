@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - qmix_two_step_game
