@@ -27,7 +27,8 @@ def check(label: str, commit: str) -> None:
         making = ["train", "algo=bc", f"env={env}", "train.updates=1", "logger=none", "video.enabled=false"]
         subprocess.run([*rlrun, *making], cwd=clone, check=True, capture_output=True)
     began = time.perf_counter()
-    command = [*rlrun, "release-check", "--tag", label, "--only", "*_cartpole,*_pendulum", "--json"]
+    # odt_pendulum is left out, as older commits lack it.
+    command = [*rlrun, "release-check", "--tag", label, "--only", "*_cartpole,[!o]*_pendulum", "--json"]
     record = json.loads(subprocess.run(command, cwd=clone, stdout=subprocess.PIPE).stdout)
     seconds = time.perf_counter() - began
     print(f"{label}: {seconds:.0f} s for {len(record['cases'])} cases, verdict {record['verdict']}", flush=True)

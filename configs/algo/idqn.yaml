@@ -5,3 +5,6 @@ defaults:
 algo:
   name: idqn
   mixer: none
+
+env:
+  global_state: false   # it has no use for one

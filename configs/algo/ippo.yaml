@@ -5,3 +5,6 @@ defaults:
 algo:
   name: ippo
   centralized_critic: false
+
+env:
+  global_state: false   # it has no use for one

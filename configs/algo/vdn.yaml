@@ -5,3 +5,6 @@ defaults:
 algo:
   name: vdn
   mixer: vdn
+
+env:
+  global_state: false   # it has no use for one

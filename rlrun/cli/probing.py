@@ -67,6 +67,8 @@ def _training(options: ProbeOptions, config: RunConfig, own: Sequence[str], conf
     from rlrun.algorithms.loading import checked_settings
 
     algorithm, _ = checked_settings(config)
+    if algorithm.multi_agent:
+        raise UsageError(f"{config.algo['name']} trains a team, and the probes' environments have one agent.")
     needs = None if algorithm.for_discrete else algorithm.needs
     options = claimed_options(options, config.to_dict(), needs, algorithm.plans)
     snapshot = take_snapshot(Path.cwd(), config_dirs=config_dirs, limit_mb=config.launcher.snapshot_mb)

@@ -163,6 +163,8 @@ def _parallel_env(env_id: str) -> Callable[..., Any]:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # PettingZoo prefers its registry
             module = import_user_module(name, "env.id")
     except UsageError as error:
+        if "." in name or getattr(error.__cause__, "name", None) != name:
+            raise
         example = "Give the module's whole name, as in pettingzoo/mpe2.simple_tag_v4."
         raise UsageError(f"{error}. {example}") from error.__cause__
     if not callable(make := getattr(module, "parallel_env", None)):
@@ -220,7 +222,9 @@ def _find_spec(settings: EnvSettings) -> EnvSpec:
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == name]
     if name not in gym.registry and not versions:
         fix = f"If a module or a package registers it, name that too: env.id=my_module:{name}."
-        if module:
+        if name.startswith(("mpe2.", "pettingzoo.")):
+            fix = f"For a module of PettingZoo, write env.id={PETTINGZOO}{name}."
+        elif module:
             fix = f"Importing {module} did not register it: call gymnasium.register({name!r}, entry_point=...) there."
         raise UsageError(f"{unknown('environment id', name, gym.registry)} {fix}")
     spec = gym.registry.get(name) or max(versions, key=lambda spec: spec.version or 0)

@@ -1,6 +1,7 @@
 """Change what a simulator's environments observe: rendered frames, resizing, grey, stacking and clipping."""
 
 import dataclasses
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -43,14 +44,19 @@ def _grayscale(before: Observations, _: None) -> tuple[Observations, Change]:
     return Observations((before.stack, *before.shape[1:]), before.stack), change
 
 
+class _Stacking:
+    def __init__(self, frames: int) -> None:
+        self.frames = frames
+        self.stacks: dict[int, NDArray[Any]] = {}
+
+    def __call__(self, frame: NDArray[Any], stream: int, first: bool) -> NDArray[Any]:
+        parts = [frame] * self.frames if first else [self.stacks[stream][len(frame) :], frame]
+        self.stacks[stream] = stack = np.concatenate(parts)
+        return stack
+
+
 def _frame_stack(before: Observations, frames: int) -> tuple[Observations, Change]:
-    stacks: dict[int, NDArray[Any]] = {}
-
-    def change(frame: NDArray[Any], index: int, first: bool) -> NDArray[Any]:
-        stacks[index] = np.concatenate([frame] * frames if first else [stacks[index][len(frame) :], frame])
-        return stacks[index]
-
-    return Observations((frames * before.shape[0], *before.shape[1:]), frames, before.images), change
+    return Observations((frames * before.shape[0], *before.shape[1:]), frames, before.images), _Stacking(frames)
 
 
 def _clip(before: Observations, bound: float) -> tuple[Observations, Change]:
@@ -141,6 +147,20 @@ class Observed(Simulator):
 
     def native(self) -> Native | None:
         return self.inner.native()
+
+    def _stacks(self) -> list[NDArray[Any]]:
+        kept = [change.stacks for change in self._changes if isinstance(change, _Stacking)]
+        return [self.arrays.observation, *(stacks[stream] for stacks in kept for stream in sorted(stacks))]
+
+    def snapshot(self) -> str | None:
+        inner = self.inner.snapshot()
+        return inner and json.dumps([inner, [stack.tolist() for stack in self._stacks()]])
+
+    def load(self, snapshot: str) -> None:
+        inner, stacks = json.loads(snapshot)
+        self.inner.load(inner)
+        for stack, values in zip(self._stacks(), stacks, strict=True):
+            stack[...] = values
 
     def team_spaces(self) -> TeamSpaces | None:
         return self.inner.team_spaces()

@@ -147,6 +147,10 @@ def test_what_it_cannot_do_is_refused(short, more, message):
         train([*short, more])
 
 
+def test_workers_change_nothing(short):
+    assert outcome(train([*short, "env.workers=1"])) == outcome(train(short, "here"))
+
+
 def test_no_other_algorithm_pretrains():
     with pytest.raises(UsageError, match="iql cannot go on online after a dataset"):
         train(small("iql", "train.pretrain_updates=5"))

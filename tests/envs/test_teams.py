@@ -98,6 +98,14 @@ def test_a_real_environment_is_seen_as_it_is():
         ([*relay(), "env.from_pixels=true"], "from_pixels=true is for one agent"),
         (["env.id=pettingzoo/simple_spread_v4"], "whole name, as in pettingzoo/mpe2"),
         (["env.id=pettingzoo/pettingzoo.classic.tictactoe_v3"], "agents that take turns"),
+        (["env.id=mpe2.simple_spread_v4"], "write env.id=pettingzoo/mpe2.simple_spread_v4"),
+        (
+            ["env.id=pettingzoo/mpe2.simple_spread_v0"],
+            "cannot import .*_v0'$",
+        ),
+        (relay(fault="stateless"), r"`state\(\)` raised ZeroDivisionError.* env.global_state=false"),
+        (["env.id=vmas/simple_reference"], "keeps one goal .*=pettingzoo/mpe2.simple_reference_v3"),
+        ([noisy_scenario.ID, "env.kwargs.second=quiet"], "two agents have the same name"),
         (["env.id=vmas/balanse"], "Did you mean 'balance'"),
         (["env=vmas_balance", "env.kwargs.n_agent=4"], "n_agent.* not used"),
         (["env=vmas_balance", "env.kwargs.max_steps=4"], "set env.max_episode_steps instead"),
@@ -156,9 +164,9 @@ def test_vmas_actions_are_scaled_to_each_agents_own_bounds():
     )
 
 
-@pytest.mark.parametrize("algo", ["mappo", "qmix"])
-def test_a_noisy_vmas_scenario_resumes_exactly_whatever_is_evaluated_meanwhile(algo):
-    overrides = small(algo, noisy_scenario.ID, "env.max_episode_steps=7", "train.frames=96", "eval.every=32")
+@pytest.mark.parametrize("case", ["mappo", "qmix env.transforms=[{frame_stack:3},{clip_observations:0.9}]"])
+def test_a_noisy_vmas_scenario_resumes_exactly_whatever_is_evaluated_meanwhile(case):
+    overrides = small(*case.split(), noisy_scenario.ID, "env.max_episode_steps=7", "train.frames=96", "eval.every=32")
     interrupt(overrides, 48)
     assert outcome(folder := train(overrides)) == outcome(train(overrides, "whole")) and folder.manifest().exact
     assert train([*overrides, "eval.every=0"], "unwatched").result().fingerprint == folder.result().fingerprint
@@ -182,6 +190,17 @@ def test_the_state_is_stored_only_for_an_algorithm_that_reads_it():
 
     assert [stored(algo) for algo in ("mappo", "ippo", "qmix", "vdn")] == [True, False, True, False]
     assert not stored("mappo", "env.global_state=false")
+    assert not stored("ippo", "env.kwargs.fault=stateless")
+
+
+def test_an_attribute_that_is_merely_called_state_is_no_global_state():
+    with batched(["env.id=pettingzoo/pettingzoo.classic.rps_v2"]) as env:
+        assert env.team.global_state is None and walk(env, 20)["next", "truncated"].any()
+
+
+def test_a_state_too_large_to_store_is_named():
+    with pytest.raises(UsageError, match="Most of it is the team's state"):
+        trainer(small("qmix", *relay(fault="vast"), "algo.buffer_size=10_000_000_000"))
 
 
 @pytest.mark.parametrize("env", ["simple_spread", "vmas_balance"])

@@ -113,6 +113,7 @@ def test_the_entropy_target_comes_from_the_config(algo, entropy):
 def test_what_a_probe_cannot_judge_is_refused():
     with pytest.raises(UsageError, match="learns from a dataset"):
         claimed_options(ProbeOptions(), {"algo": {"name": "bc"}, "dataset": {"id": "x"}}, None, plans=False)
+    assert "mappo trains a team" in rlrun("probe", "algo=mappo", expect=2).stderr
     with pytest.raises(UsageError, match="plans in a copy"):
         claimed_options(ProbeOptions(), {"algo": {"name": "mcts"}}, None, plans=True)
     with pytest.raises(UsageError, match="brings its own environment"):

@@ -11,7 +11,7 @@ class Scenario(BaseScenario):
     def make_world(self, batch_dim, device, **kwargs):
         world, self.calls = World(batch_dim, device, dim_c=2), 0
         world.add_agent(Agent("quiet", u_range=0.5))
-        world.add_agent(Agent("talking", silent=False))
+        world.add_agent(Agent(kwargs.get("second", "talking"), silent=False))
         return world
 
     def reset_world_at(self, env_index=None):
@@ -24,5 +24,5 @@ class Scenario(BaseScenario):
 
     def reward(self, agent):
         self.calls += 1
-        self.lately = getattr(self, "lately", 0) / 2 + agent.action.u[:, 0]
-        return self.lately + self.calls % 7
+        self.lately = {"push": getattr(self, "lately", {"push": 0})["push"] / 2 + agent.action.u[:, 0]}
+        return self.lately["push"] + self.calls % 7

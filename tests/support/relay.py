@@ -40,7 +40,9 @@ class Relay(ParallelEnv):
         return spaces.Discrete(SIZES[agent])
 
     def state(self):
-        return np.array([self.steps, self.luck])
+        if self.fault == "stateless":
+            return np.array([1 / (2 - self.steps)])
+        return np.zeros(1000) if self.fault == "vast" else np.array([self.steps, self.luck])
 
     def mask(self, agent):
         return np.array([not self.steps % 2, *[1] * (SIZES[agent] - 1)], np.int8) * (self.fault != "stuck")

@@ -137,7 +137,7 @@ class PettingZooSimulator(Simulator):
             except checks.MisfitError as error:
                 raise checks.MisfitError(f"agent {name!r}: {error}", error.fix) from None
         if self._read_state and agents:
-            state[...] = self._read_state(env.state())
+            state[...] = self._read_state(_state_of(env, self._id))
 
     def _place(self, name: Any) -> int:
         if name not in self._places:
@@ -195,12 +195,20 @@ def _dicts(returned: Any, count: int, method: str) -> tuple[Any, ...]:
     raise checks.MisfitError(f"{method} returned {checks.brief(returned)}", _INTERFACE)
 
 
+def _state_of(env: Any, name: str, may_lack: bool = False) -> Any:
+    try:
+        return env.state()
+    except Exception as error:
+        if may_lack and isinstance(error, NotImplementedError):
+            return None
+        fix = "To learn from the agents' observations alone, set env.global_state=false."
+        raise UsageError(f"{name}: `state()` raised {type(error).__name__}: {error}. {fix}") from error
+
+
 def _state_reader(env: Any, settings: EnvSettings) -> tuple[Observations | None, Callable[[Any], NDArray[Any]] | None]:
     """For an environment that has been reset."""
-    try:
-        state = env.state() if settings.global_state is not False and hasattr(env, "state") else None
-    except NotImplementedError:
-        state = None
+    wanted = settings.global_state is not False and callable(getattr(getattr(env, "unwrapped", env), "state", None))
+    state = _state_of(env, settings.id, may_lack=True) if wanted else None
     if state is None:
         if settings.global_state:
             raise UsageError(f"env.global_state=true, but {settings.id} has no `state()`.")

@@ -36,6 +36,15 @@ _LARGE_ARRAYS = ("observation", "action", "next_observation")
 _OWN_KEYS = {"num_envs": "env.num_envs", "device": "device", "max_steps": "env.max_episode_steps", "seed": "seed"}
 _RENDERING_FIX = "install EGL and GLU (on Debian: libegl1 libegl-mesa0 libgl1-mesa-dri libgl1 libglu1-mesa)"
 
+# These draw their goals only when the whole batch is reset, so here the goals would never change. Each has
+# an original in mpe2.
+_RESET_ONLY_TOGETHER = {
+    "simple_adversary": "simple_adversary_v3",
+    "simple_push": "simple_push_v3",
+    "simple_reference": "simple_reference_v3",
+    "simple_speaker_listener": "simple_speaker_listener_v4",
+}
+
 SCENARIOS: list[str] = [*vmas.scenarios, *vmas.mpe_scenarios, *vmas.debug_scenarios]
 
 
@@ -50,6 +59,8 @@ class VmasSimulator(Simulator):
         self._generators = list(vmas.simulator.environment.Environment.vmas_random_state)
         with self._simulating():
             self.env = _make(settings, scenario, count, self._device)
+        if len({agent.name for agent in self.env.agents}) < len(self.env.agents):
+            raise UsageError(f"{settings.id}: two agents have the same name. Give each its own.")
         own = zip(self.env.agents, self.env.observation_space, self.env.action_space, strict=True)
         self.spaces = TeamSpaces({agent.name: (_space(seen), _space(done)) for agent, seen, done in own}, settings)
         members = self.spaces.members.values()
@@ -131,6 +142,7 @@ class VmasSimulator(Simulator):
         return json.dumps([base64.b64encode(packed).decode(), numbers, generators])
 
     def load(self, snapshot: str) -> None:
+        self.step()  # a scenario may make some of its lists and dicts only then
         packed, numbers, (numpy, (version, words, spare)) = json.loads(snapshot)
         tensors = safetensors.torch.load(base64.b64decode(packed))
         self._generators = [tensors.pop("generator").clone(), tuple(numpy), (version, tuple(words), spare)]
@@ -159,6 +171,11 @@ class VmasSimulator(Simulator):
 def _make(settings: EnvSettings, scenario: Any, count: int, device: torch.device) -> Any:
     for key in _OWN_KEYS.keys() & settings.kwargs.keys():
         raise UsageError(f"env.kwargs.{key}: set {_OWN_KEYS[key]} instead.")
+    if scenario in _RESET_ONLY_TOGETHER:
+        raise UsageError(
+            f"{settings.id} keeps one goal for all episodes that are reset singly, as rlrun's are. "
+            f"Use the original: env.id=pettingzoo/mpe2.{_RESET_ONLY_TOGETHER[scenario]}."
+        )
     if settings.global_state:
         raise UsageError(f"env.global_state=true, but {settings.id} has no `state()`.")
     options = {"continuous_actions": settings.action_encoding != "choices"} | settings.kwargs

@@ -1,5 +1,7 @@
 """Batches for fine-tuning: from a dataset at first, and then from a replay buffer of whole episodes."""
 
+import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +12,7 @@ from tensordict import TensorDict
 
 from rlrun.config.schema import RunConfig
 from rlrun.data.storage import TensorStorage
-from rlrun.envs.batched import BatchedEnv
+from rlrun.envs.batched import BatchedEnv, evaluation_seeds
 from rlrun.errors import UsageError
 from rlrun.host import CPU, moved
 from rlrun.training.agent import Agent
@@ -34,11 +36,16 @@ class EpisodeBatches(Batches):
         self._algorithm, self._rollout = agent.algorithm, rollout
         self.capacity = agent.algorithm.settings.buffer_size
         self.updates_per_phase = agent.algorithm.settings.gradient_steps
-        self.dataset = DatasetBatches(agent, env, config)
+        # Workers do not show the environment's own spaces.
+        with contextlib.ExitStack() as stack:
+            if config.env.workers:
+                here = dataclasses.replace(config.env, workers=0)
+                env = stack.enter_context(BatchedEnv(here, 1, evaluation_seeds(1)))
+            self.dataset = DatasetBatches(agent, env, config)
         self.storages["replay"] = self.storage = TensorStorage(self.capacity)
         self._take_best_episodes()
         nothing = self._played()[:0, 0]
-        self._running = [nothing] * env.num_envs  # each environment's episode so far
+        self._running = [nothing] * config.env.num_envs  # each environment's episode so far
         self._staged = self._gather(self.storage, self.index.cpu()).to(agent.device).clone()
 
     def _take_best_episodes(self) -> None:

@@ -75,7 +75,13 @@ class ReplayBatches(Batches):
             incoming = incoming.exclude("next_state")
         incoming = incoming.view(-1)
         self.storages["replay"] = self.storage = _storage(settings, self.capacity, self._device)
-        self.storage.reserve(incoming)
+        try:
+            self.storage.reserve(incoming)
+        except UsageError as error:
+            if "global_state" not in incoming or incoming["global_state"].nbytes <= incoming["observation"].nbytes:
+                raise
+            fix = "Most of it is the team's state, which env.global_state=false leaves out."
+            raise UsageError(f"{error} {fix}") from None
         self.sampler.attach(self.capacity, self._streams)
         self._feed = self.storage.feeder(incoming)
         self._keys = list(incoming.keys(True, True))
