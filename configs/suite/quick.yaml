@@ -62,7 +62,7 @@ cases:
     train: [algo=dqn, env=taxi, train.frames=40_000, eval.episodes=16]
     floor: -100
 
-  # Teams, on tasks that need no other library. A random team scores about -22 in homing.
+  # Teams, on tasks that need no other library. A random team scores about -21 in homing.
   "{matrix.algo}_homing":
     train: >
       algo={matrix.algo} env=homing train.frames=16_000 eval.every=4000

@@ -46,9 +46,12 @@ class Work:
 
 
 WORKLOADS = {
-    # rlrun's default sizes.
-    "ippo": Work("ippo", 32, 50, 64, 256, 48, 6),
-    "qmix": Work("qmix", 32, 1, 64, 128, 4, 200),
+    # rlrun's settings for VMAS.
+    "ippo": Work("ippo", 128, 25, 64, 256, 96, 8),
+    "qmix": Work("qmix", 128, 1, 64, 128, 8, 200),
+    # With a quarter of the environments, VMAS takes more of the time.
+    "ippo_few": Work("ippo", 32, 50, 64, 256, 48, 6),
+    "qmix_few": Work("qmix", 32, 1, 64, 128, 4, 200),
     # The networks, batches and 45 epochs of TorchRL's scripts, with 82 environments in place of their 600.
     "ippo_large": Work("ippo", 82, 100, 256, 4096, 90, 1),
     "qmix_large": Work("qmix", 82, 100, 256, 4096, 90, 1),
