@@ -4,6 +4,7 @@ Its stored record is never changed: what is done here lasts for one check.
 """
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -25,6 +26,8 @@ from rlrun.runs.folder import runs_home
 
 log = logging.getLogger(__name__)
 
+_LACKS = re.compile(r": Unknown (algorithm|environment) '")  # as every release of rlrun words it
+
 
 def older_overrides(plan: Plan) -> dict[CaseKey, list[str]]:
     """An older release gets today's task. It keeps its recorded overrides only if today's release has its own."""
@@ -43,8 +46,13 @@ def older_overrides(plan: Plan) -> dict[CaseKey, list[str]]:
 
 def run_unrecorded(plan: Plan, runner: JobRunner, revision: Revision) -> dict[str, CaseResult]:
     cases = [case for case in plan.scored if plan.workspace.case_in(revision, case.name)]
-    for answer in runner.preparer.prepare(revision, [case.name for case in cases]).values():
-        if isinstance(answer, UsageError):
+    answers = runner.preparer.prepare(revision, [case.name for case in cases])
+    newer = [name for name, answer in answers.items() if isinstance(answer, UsageError) and _LACKS.search(str(answer))]
+    if newer:
+        log.info("%s lacks the algorithm or the environment of these cases: %s.", revision.tag, ", ".join(newer))
+    cases = [case for case in cases if case.name not in newer]
+    for case in cases:
+        if isinstance(answer := answers[case.name], UsageError):
             raise UsageError(
                 f"The baseline cannot run. {answer}\nName another with --baseline. "
                 f"If {revision.tag} needs another command or lacks the case, see `before` and `since`."

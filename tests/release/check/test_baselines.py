@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
+from rlrun.config.compose import load_config
 from rlrun.errors import UsageError
+from rlrun.release.check import baselines
 from rlrun.release.record.store import Store
 from rlrun.release.suite.cases import seed_of
 from tests.support.library import SCRIPT, SUITE
@@ -231,3 +234,21 @@ def test_the_junit_file_is_written_through_a_link(project, tmp_path):
     (tmp_path / "link.xml").symlink_to(tmp_path / "target.xml")
     project.run("v1", "--seeds", 1, "--junit", tmp_path / "link.xml")
     assert (tmp_path / "link.xml").is_symlink() and "<testsuites" in (tmp_path / "target.xml").read_text()
+
+
+def test_a_case_whose_algorithm_or_environment_the_baseline_lacks_is_new(monkeypatch):
+    def chosen(**answers):
+        cases = [SimpleNamespace(name=name) for name in answers]
+        plan = SimpleNamespace(scored=cases, workspace=SimpleNamespace(case_in=lambda *_: True))
+        runner = SimpleNamespace(preparer=SimpleNamespace(prepare=lambda *_: answers))
+        return baselines.run_unrecorded(plan, runner, SimpleNamespace(tag="v1"))
+
+    def refusal(override):
+        with pytest.raises(UsageError) as raised:
+            load_config([override])
+        return UsageError(f"the case 'a' in v1: {raised.value}")
+
+    monkeypatch.setattr(baselines, "screen", lambda runner, revision, cases: [case.name for case in cases])
+    assert chosen(old="ready", algo=refusal("algo=newer"), env=refusal("env=newer")) == ["old"]
+    with pytest.raises(UsageError, match="The baseline cannot run"):
+        chosen(old="ready", broken=refusal("seed=-1"))
