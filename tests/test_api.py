@@ -20,14 +20,14 @@ def test_importing_it_is_free_and_every_name_is_there():
 @pytest.mark.parametrize(
     "overrides",
     [
-        small("sac", "env.normalize_observations=true", "env.transforms=[{frame_stack:3}]", "train.frames=64"),
-        small("dqn", "env.id=FrozenLake-v1", "train.frames=64"),
-        small("dt", "train.updates=5"),
-        small("ppo", "env=cartpole"),
+        "sac env.normalize_observations=true env.transforms=[{frame_stack:3}] train.frames=64",
+        "dqn env.id=FrozenLake-v1 train.frames=64",
+        "dt train.updates=5",
+        "ppo env=cartpole",
     ],
 )
 def test_a_policy_on_raw_observations_earns_the_runs_own_score(overrides):
-    run = rlrun.train(*overrides, "eval.episodes=2")
+    run = rlrun.train(*small(*overrides.split()), "eval.episodes=2")
     policy, env, total = rlrun.load_policy(run.path), gym.make(run.config["env"]["id"]), 0.0
     for seed in range(2):
         policy.reset()
