@@ -22,7 +22,7 @@ env:
   normalize_observations: false
   normalize_rewards: false
   from_pixels: false   # observe rendered frames
-  transforms: []       # such as [grayscale, {frame_stack: 4}]; docs/environments.md lists them
+  transforms: []       # such as [grayscale, {frame_stack: 4}]; docs/training/environments.md lists them
   action_encoding: auto   # an integer Box of actions is learned as unordered choices, or as floats that are rounded
   action_mask: auto    # keep to the environment's mask of legal actions; true insists on one, false ignores it
   find_images: true    # images inside a Dict, and small grids, go through convolutions; false flattens them

@@ -1,4 +1,4 @@
-"""The error rates with further scores in docs/statistics.md.
+"""The error rates with further scores in docs/checking/statistics.md.
 
 Usage: python measurements/more_scores_errors.py RETURNS.csv [RELEASES]
 

@@ -3,7 +3,7 @@
 Usage: python measurements/planted_faults.py SCRATCH_FOLDER [TAG ...]
 
 Each bug has a branch of its own. It needs a C++ compiler. Given the same folder again, it resumes.
-docs/bisect.md has the results.
+docs/checking/bisect.md has the results.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""The error rates of shifts in docs/statistics.md, with five seeds a side.
+"""The error rates of shifts in docs/checking/statistics.md, with five seeds a side.
 
 Usage: python measurements/shift_errors.py [CASES]
 """

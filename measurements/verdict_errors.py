@@ -1,4 +1,4 @@
-"""The error rates in docs/statistics.md: the verdict on real, bimodal, negative and constant scores.
+"""The error rates in docs/checking/statistics.md: the verdict on real, bimodal, negative and constant scores.
 
 Usage: python measurements/verdict_errors.py RETURNS.csv [RELEASES]
 

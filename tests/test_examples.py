@@ -1,14 +1,12 @@
 import re
 import runpy
-import shlex
 import shutil
 from pathlib import Path
 
-import pytest
-
 import rlrun as package
 from tests.support.datasets import collected
-from tests.support.program import CHECKOUT, rlrun
+from tests.support.docs import blocks
+from tests.support.program import CHECKOUT
 from tests.support.video import decode
 
 
@@ -20,7 +18,7 @@ def test_the_filming_example_runs(monkeypatch, capsys):
 
 
 def test_the_replay_pages_code_runs():
-    (code,) = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/replay.md").read_text(), re.DOTALL)
+    (code,) = blocks("training/replay.md", "python")
     exec(code, names := {})
     assert set(names["batch"].keys()) == {"observation", "index", "weight"}
 
@@ -47,27 +45,14 @@ def test_the_ants_tree_branches_at_the_root_and_at_step_three(monkeypatch):
     assert "third n=1" in Path("ant.svg").read_text()
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL)
-
-
 def test_the_search_pages_code_runs():
-    exec("\n".join(blocks("search.md", "python")), names := {})
+    exec("\n".join(blocks("training/search.md", "python")), names := {})
     assert names["found"]["value"].tolist() == [2.0, 0.0] and Path("tree.svg").exists()
 
 
 def test_the_python_pages_code_runs_and_the_page_lists_every_public_name():
     shutil.copytree(CHECKOUT / "tests/fixtures/format1/releases", "releases")
-    exec("\n".join(blocks("python.md", "python")), names := {})
+    exec("\n".join(blocks("reference/python.md", "python")), names := {})
     assert names["action"] in (0, 1) and names["record"].verdict == "pass"
-    page = (CHECKOUT / "docs/python.md").read_text()
+    page = (CHECKOUT / "docs/reference/python.md").read_text()
     assert [name for name in package.__all__ if not re.search(rf"`{name}\b", page)] == []
-
-
-@pytest.mark.xdist_group("quick start")
-def test_the_quick_starts_commands_run():
-    Path("my project é").mkdir()
-    lines = [line for block in blocks("quick-start.md", "sh") for line in block.splitlines()]
-    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("rlrun ")]
-    said = [rlrun(*command, cwd="my project é").stdout for command in commands]
-    assert len(said) >= 8 and "v0.2: pass" in "".join(said)

@@ -118,7 +118,7 @@ def test_a_first_mistake_is_named(edited, old, new, cause):
 
 
 def test_the_page_shows_the_example_as_it_is():
-    page = (CHECKOUT / "docs/extending.md").read_text()
+    page = (CHECKOUT / "docs/guides/write-an-algorithm.md").read_text()
     assert (
         Path("soft_q.py").read_text().split("\n", 2)[2] in page and Path("configs/algo/soft_q.yaml").read_text() in page
     )

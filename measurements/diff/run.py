@@ -4,7 +4,7 @@ Usage: python -m measurements.diff.run SCRATCH_FOLDER refactored|bugs|reordered|
 
 Each trial is a repository of two commits. The second has many harmless edits, and perhaps one change of `planted.py`.
 Other libraries are installed into SCRATCH_FOLDER, and $CLEANRL names a clone of CleanRL. What has been measured is kept
-there, and not measured again. docs/diff.md has the results.
+there, and not measured again. docs/checking/diff.md has the results.
 """
 
 import ast

@@ -4,7 +4,7 @@ Usage: python -m measurements.probes.run SCRATCH_FOLDER right|planted|shipped|ti
 
 It installs the other libraries into SCRATCH_FOLDER, on top of this environment's torch, and `shipped` needs
 $CLEANRL and $TORCHRL, clones of those repositories. What it has measured is kept there, and not measured again.
-docs/probes.md has the results.
+docs/checking/probes.md has the results.
 """
 
 import json

@@ -1,7 +1,7 @@
 """The settings that algorithms share: four families of them, and single settings that an algorithm lists by name.
 
 Each setting's line of help is the text in its `Annotated` type, here or in its algorithm's file. A test holds the
-tables of docs/algorithms.md to these lines.
+tables of docs/algorithms/README.md to these lines.
 """
 
 from typing import Annotated, Literal

@@ -45,7 +45,7 @@ def test_every_algorithm_has_a_config():
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_an_algorithm_has_cases_a_script_that_picks_them_and_a_row_in_the_docs(algo):
     assert cases_of(algo, "quick")
-    assert f"\n| [`{algo}`](" in (CHECKOUT / "docs/algorithms.md").read_text()
+    assert f"\n| [`{algo}`](" in (CHECKOUT / "docs/algorithms/README.md").read_text()
 
     script, variables = CHECKOUT / f"sota_scripts/{algo}.sh", {"RLRUN": "echo", "SLURM_JOB_PARTITION": "gpu"}
     said = subprocess.check_output(["bash", script, "--seeds", "3"], env=os.environ | variables, text=True)

@@ -1,4 +1,4 @@
-"""Each setting of each algorithm has a line of help, and docs/algorithms.md shows it."""
+"""Each setting of each algorithm has a line of help, and docs/algorithms/README.md shows it."""
 
 import dataclasses
 import typing
@@ -43,5 +43,5 @@ def test_the_page_has_a_row_for_each_line_of_help_and_no_other():
         f"| `{key}` | {', '.join(algos)} | {text} |" for (key, text), algos in [*shared.items(), *sorted(own.items())]
     ]
 
-    section = (CHECKOUT / "docs/algorithms.md").read_text().split("\n## Settings\n")[1].split("\n## ")[0]
+    section = (CHECKOUT / "docs/algorithms/README.md").read_text().split("\n## Settings\n")[1].split("\n## ")[0]
     assert [line for line in section.splitlines() if line.startswith("| `")] == rows

@@ -57,7 +57,7 @@ def test_the_pages_code_runs():
     export(STORED / "algorithms/ppo/finished", "--out", "policy.onnx")
     export(STORED / "algorithms/ppo/finished", "--out", "policy.pt2")
     export(lively("ppo", "env=taxi", "algo.memory=gru").path, "--out", "taxi.onnx")
-    blocks = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/export.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/training/export.md").read_text(), re.DOTALL)
     exec("\n".join(blocks), names := {})
     assert names["actions"].shape == (32,) and names["state"].any()
 

@@ -1,4 +1,4 @@
-"""The thresholds of a verdict, and what two lists of scores say about one case. See docs/statistics.md."""
+"""The thresholds of a verdict, and what two lists of scores say about one case. See docs/checking/statistics.md."""
 
 import math
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The suites in examples/, which docs/your-library.md is written from."""
+"""The suites in examples/, which docs/checking/scripts.md is written from."""
 
 import json
 import shutil
