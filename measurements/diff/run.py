@@ -1,6 +1,6 @@
 """Measure how often `rlrun diff` is right, and how long it takes.
 
-Usage: python -m measurements.diff.run SCRATCH_FOLDER refactored|bugs|reordered|shipped|checked [NAME ...]
+Usage: python -m measurements.diff.run SCRATCH_FOLDER refactored|bugs|reordered|shipped [NAME ...]
 
 Each trial is a repository of two commits. The second has many harmless edits, and perhaps one change of `planted.py`.
 Other libraries are installed into SCRATCH_FOLDER, and $CLEANRL names a clone of CleanRL. What has been measured is kept
@@ -20,14 +20,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from measurements import libraries
 from measurements.diff.planted import BUGS, REORDERINGS, Change
 from measurements.diff.refactor import refactored
-from measurements.libraries import CLEANRL, SB3, SB3_NEEDS, python_with, site_packages
+from measurements.libraries import CLEANRL, FAULTY_SB3, MENDED_SB3, SB3, SB3_NEEDS, commit, python_with
 
 CHECKOUT, SCRATCH = Path(__file__).parents[2], Path(sys.argv[1]).absolute()
 IGNORED = shutil.ignore_patterns("__pycache__")
-
-FAULTY, MENDED = ([f"stable-baselines3=={it}", "gymnasium==0.29.1", *SB3_NEEDS] for it in ("2.1.0", "2.2.1"))
 
 
 class Library(NamedTuple):
@@ -37,10 +36,7 @@ class Library(NamedTuple):
 
 
 def copy_sb3(folder: Path, packages: list[str] = SB3 + SB3_NEEDS) -> None:
-    shutil.rmtree(folder / "stable_baselines3", ignore_errors=True)
-    shutil.copytree(
-        site_packages(SCRATCH, packages) / "stable_baselines3", folder / "stable_baselines3", ignore=IGNORED
-    )
+    libraries.copy_sb3(SCRATCH, packages, folder)
     shutil.copy(CHECKOUT / "measurements" / "sb3_train.py", folder)
 
 
@@ -79,12 +75,6 @@ CASES = {
     "rlrun ppo": {"train": ["algo=ppo", "env=cartpole"]},
     "rlrun sac": {"train": ["algo=sac", "env=pendulum"]},
 }
-
-
-def commit(folder: Path) -> None:
-    identity = ["-c", "user.name=rlrun", "-c", "user.email=rlrun@localhost"]
-    for arguments in (["init", "-q"], ["add", "-A"], [*identity, "commit", "-qm", "A trial"]):
-        subprocess.run(["git", *arguments], cwd=folder, check=True)
 
 
 def diff(name: str, case: dict, packages: list[str] | None, *commits: Callable[[Path], object]) -> dict:
@@ -186,29 +176,11 @@ def bugs() -> None:
 
 def shipped() -> None:
     case = sb3("Pendulum-v1", "PPO", "use_sde=true", 'policy_kwargs={"squash_output":true}')
-    found = diff("shipped", case, MENDED, *(lambda folder, it=it: copy_sb3(folder, it) for it in (FAULTY, MENDED)))
+    found = diff(
+        "shipped", case, MENDED_SB3, *(lambda folder, it=it: copy_sb3(folder, it) for it in (FAULTY_SB3, MENDED_SB3))
+    )
     show("Stable-Baselines3 2.2.1 against 2.1.0", found)
     print(*(f"  {it['file']}:{it['line']}, in {it['function']}" for it in found["suspects"]), sep="\n")
 
 
-def checked() -> None:
-    """The same bug as a regression, under the suite that `rlrun init` writes."""
-    folder, python = SCRATCH / "projects" / "checked", python_with(SCRATCH, MENDED)
-
-    def rlrun(*arguments: str) -> None:
-        subprocess.run([sys.executable, "-P", "-m", "rlrun", *arguments], cwd=folder)
-
-    if not folder.exists():
-        copy_sb3(folder, MENDED)
-        shutil.copy(Path(__file__).with_name("gsde_train.py"), folder)
-        commit(folder)
-        rlrun("init", "--script", "gsde_train.py", "--python", str(python))
-        commit(folder)
-        copy_sb3(folder, FAULTY)
-        commit(folder)
-    rlrun("release-check", "--tag", "faulty", "--baseline", "HEAD~", "logger=none")
-
-
-{"refactored": refactorings, "bugs": bugs, "reordered": reordered, "shipped": shipped, "checked": checked}[
-    sys.argv[2]
-]()
+{"refactored": refactorings, "bugs": bugs, "reordered": reordered, "shipped": shipped}[sys.argv[2]]()
