@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar, dataclass_transform
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
+from rlrun.config.other_names import our_key_for
 from rlrun.errors import UsageError, unknown
 
 T = TypeVar("T")
@@ -77,6 +78,8 @@ def check(cls: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
 
 
 def _unknown_key(parent: str, name: str, siblings: list[str]) -> UsageError:
+    if meant := our_key_for(parent, name, siblings):
+        return UsageError(f"Unknown key {parent + name!r}. {meant}")
     # The match is made without the parent, which would make every sibling look near.
     message = str(unknown("key", name, siblings))
     return UsageError(message.replace("key '", f"key '{parent}", 1).replace("mean '", f"mean '{parent}", 1))
