@@ -11,6 +11,7 @@ from rlrun.launch.launcher import describe_jobs
 from rlrun.release.check import detach, shards
 from rlrun.release.check.merge import save_merged
 from rlrun.release.check.plan import Plan, make_plan
+from rlrun.release.check.remarks import next_steps
 from rlrun.release.check.run import first_jobs, preparer_for, run_check, screen_release
 from rlrun.release.record.json_format import to_json
 from rlrun.release.record.model import Record
@@ -64,7 +65,9 @@ def _plan(options: CheckOptions) -> Plan:
     """What cannot work is refused before any snapshot is taken."""
     check_tag(options.tag)
     if options.budget is not None and options.budget < 0:
-        raise UsageError(f"--budget {options.budget}: give the most runs to add to the screening seeds, 0 or more.")
+        raise UsageError(
+            f"--budget {options.budget}: give the most runs that may be added to the first seeds, 0 or more."
+        )
     if options.shard and (options.merge or options.detach):
         raise UsageError(f"--shard cannot go with {'--merge' if options.merge else '--detach'}.")
     if options.shard and options.with_bench:
@@ -107,7 +110,7 @@ def _judge(options: CheckOptions, plan: Plan, runner: JobRunner, screened: Recor
     if options.with_bench:
         record = with_benchmarks(record, plan, options.bench_only or [], options.all_overrides)
     record = keep(record, only=bool(plan.unchecked))
-    show_json(to_json(record)) if options.as_json else show_record(record)
+    show_json(to_json(record)) if options.as_json else show_record(record, next_steps=next_steps(plan, record))
     if options.junit:
         write_output(options.junit, junit(record, options.strict))
     if unstored:

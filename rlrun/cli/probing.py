@@ -37,7 +37,9 @@ def run_probes(
     if script == [] or (script is None and not overrides):
         raise UsageError(f"Name an algorithm, as in `rlrun probe algo=ppo`, or give a command:\n  {_EXAMPLE}")
     if stray := next((it for it in overrides if "=" not in it and not it.startswith("~")), None):
-        raise UsageError(f"{stray!r} is no KEY=VALUE. A script's command goes after two dashes:\n  {_EXAMPLE}")
+        raise UsageError(
+            f"{stray!r} is not KEY=VALUE, such as algo=ppo. A script's command goes after two dashes:\n  {_EXAMPLE}"
+        )
     own = [it for it in split_overrides(overrides)[1] if Assignment.parse(it).key != "run_dir"]
     if script and own:
         raise UsageError(
@@ -49,11 +51,15 @@ def run_probes(
     results = probe_learners({"": learner}, job_progress, shown=lambda folder: shlex.quote(os.path.relpath(folder)))[""]
     show_json(probes_as_json(results, learner.job.folder)) if as_json else show_probes(results)
     if failed := [name for name, it in results.items() if it.verdict == "fail"]:
-        raise RlrunError(f"The learner fails {', '.join(failed)}.")
+        raise RlrunError(f"The learner fails the {_named(failed)}.")
     if unsure := [name for name, it in results.items() if it.verdict == "inconclusive"]:
-        raise NoAnswerError(f"No answer from {', '.join(unsure)}.")
+        raise NoAnswerError(f"No answer from the {_named(unsure)}. Each reason above says what to try.")
     if not any(it.verdict == "pass" for it in results.values()):
         raise NoAnswerError("Every probe that was asked for was skipped.")
+
+
+def _named(probes: Sequence[str]) -> str:
+    return f"probe{'s' * (len(probes) > 1)} {', '.join(probes)}"
 
 
 def _folder(config: RunConfig, *identity: object) -> Path:

@@ -36,16 +36,16 @@ def no_difference(contrast: Contrast) -> CaseDiff:
         return CaseDiff(verdict="different", reason=_crash(new), stage="crash", step=steps, update=updates)
     if not updates and (contrast.rule.optimisers_only or not steps):
         reason = (
-            "It saw no step of a Gymnasium environment and none of a torch optimiser, so there was nothing to compare. "
-            f"A release check compares any program by its scores. See: {new.log}"
+            "rlrun saw no step of a Gymnasium environment or of a torch optimiser, so there was nothing to compare. "
+            f"`rlrun release-check` compares any program by its scores. See: {new.log}"
         )
         return CaseDiff(verdict="inconclusive", reason=reason)
-    reach = f"{_counted(updates, 'update')} and {_counted(steps, 'step')}"
-    reason = f"Every value is the same in {'the whole run, of' if old.finished else 'the first'} {reach}."
+    reach = f"{_counted(updates, 'update')} and {_counted(steps, 'environment step')}"
+    reason = f"Every value is the same in {'the whole run of' if old.finished else 'the first'} {reach}."
     if not steps:
-        reason += " It saw no Gymnasium environment, and compared only weights and gradients."
+        reason += " rlrun saw no Gymnasium environment, and compared only weights and gradients."
     elif not old.recording.of_optimisers.any():
-        reason += " It saw no torch optimiser, so a change in learning shows only once it changes an action."
+        reason += " rlrun saw no torch optimiser, so a change in learning shows only once it changes an action."
     elif not updates:
         reason += " No update was made, so learning was not compared." + " Raise --steps." * (not old.finished)
     return CaseDiff(verdict="identical", reason=reason, step=steps, update=updates)
@@ -55,18 +55,20 @@ def only_rounding(first: Contrast, followed: Contrast) -> CaseDiff:
     rest = no_difference(followed)
     if rest.verdict != "identical":
         return rest
-    reach = rest.reason.replace("Every value is the same", f"No error grows beyond rounding ({ROUNDING:.0e})")
+    reach = rest.reason.replace(
+        "Every value is the same", f"No error grows beyond rounding (a relative {ROUNDING:.0e})"
+    )
     if errors := kinks(followed.old.recording, followed.new.recording):
         reach += (
             f" The exception is {_counted(len(errors), 'gradient')}, off by up to {max(errors):.1g} with the loss "
             "unchanged, as when rounding tips a sample over the kink of a ReLU or a clip."
         )
-    return _at(first, "rounding", f"The same maths in another order. {_where(first)} {reach}")
+    return _at(first, "rounding", f"The two commits differ only by rounding. {_where(first)} {reach}")
 
 
 def different(contrast: Contrast, culprits: Culprits | None = None) -> CaseDiff:
     crashed = contrast.only_new_crashed and contrast.events[1] is None
-    reason = _where(contrast) + " That is beyond rounding." * contrast.rule.beyond_rounding
+    reason = _where(contrast) + " Rounding cannot explain it." * contrast.rule.beyond_rounding
     result = _at(contrast, "different", _crash(contrast.new) if crashed else reason)
     result = replace(result, stage="crash", old_value=None, new_value=None) if crashed else result
     if culprits is None:
@@ -84,11 +86,11 @@ def _cause(culprits: Culprits) -> str:
         return "No changed line had run by then."
     ran, count = f"{_counted(culprits.ran, 'changed statement')} had run by then.", len(culprits.edits)
     if not count:
-        return f"{ran} Undoing them changes nothing."
+        return f"{ran} The difference stays when they are undone, so the cause is elsewhere."
     if not culprits.confirmed:
-        return f"{ran} Undoing some of them did not single one out, so these suspects are unconfirmed."
+        return f"{ran} Undoing some of them did not single one out, so the lines below are only candidates."
     more = f" The likeliest {_SHOWN_SUSPECTS} are shown." * (count > _SHOWN_SUSPECTS)
-    return f"{ran} Undoing {'this one' if count == 1 else f'these {count}'} makes the difference go.{more}"
+    return f"{ran} Undoing the {'one' if count == 1 else count} below removes the difference.{more}"
 
 
 def unrepeatable(contrast: Contrast) -> CaseDiff:
@@ -102,13 +104,17 @@ def unrepeatable(contrast: Contrast) -> CaseDiff:
 
 def did_not_recur(contrast: Contrast) -> CaseDiff:
     first = different(contrast)
-    return replace(first, verdict="unrepeatable", reason=f"This happened once, and not again. {first.reason}")
+    return replace(
+        first,
+        verdict="unrepeatable",
+        reason=f"The commits differed once, and not when they were run again. {first.reason}",
+    )
 
 
 def without_environments(result: CaseDiff, unrepeated: CaseDiff) -> CaseDiff:
     note = (
         f"Only weights and gradients were compared, since an environment's {unrepeated.stage} at step "
-        f"{unrepeated.step:,} does not repeat itself. That is usual for an evaluation without a seed."
+        f"{unrepeated.step:,} differs between two runs of one commit. That is usual for an evaluation without a seed."
     )
     return replace(result, reason=f"{result.reason} {note}", optimisers_only=True)
 
@@ -123,7 +129,7 @@ def _where(contrast: Contrast) -> str:
     if contrast.stage == WEIGHTS:
         place = "the first weights"
     elif contrast.stage in OF_OPTIMISERS:
-        place = f"the {STAGES[contrast.stage]} of update {updates:,}, after {_counted(steps, 'step')}"
+        place = f"the {STAGES[contrast.stage]} of update {updates:,}, after {_counted(steps, 'environment step')}"
     elif steps:
         place = f"the {STAGES[contrast.stage]} of step {steps:,}, after {_counted(updates, 'update')}"
     else:

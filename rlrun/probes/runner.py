@@ -135,5 +135,5 @@ def _why_no_step(status: JobStatus) -> str:
     last_line = log_tail(status.log, lines=1, start=status.output_start)[:200]
     ending = f" Its output ends with: {last_line}" if last_line else ""
     return (
-        f"The script ended without opening the probe environment. It has to give {{env_id}} to gymnasium.make.{ending}"
+        f"The script ended without opening the probe environment. It has to pass {{env_id}} to gymnasium.make.{ending}"
     )

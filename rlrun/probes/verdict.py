@@ -82,7 +82,7 @@ def _overall_learning(options: ProbeOptions, evidence: Evidence) -> ProbeResult:
     actions, result = min((taken or results).items(), key=gravest_first)
     if len(results) > 1 and any(it.trouble != "script" for it in results.values()):
         sound = [kind for kind, it in taken.items() if result.trouble == "script" and not it.trouble]
-        advice = f"\nIf it is made only for {sound[0]} actions, add --actions {sound[0]}." if sound else ""
+        advice = f"\nIf the script is made only for {sound[0]} actions, add --actions {sound[0]}." if sound else ""
         result = replace(result, reason=f"With {actions} actions: {result.reason}{advice}")
     elif len({it.reason.partition(" See: ")[0] for it in results.values()}) > 1:
         result = replace(result, reason="\n".join(f"With {kind} actions: {it.reason}" for kind, it in results.items()))
@@ -97,17 +97,18 @@ def _plan(options: ProbeOptions, evidence: Evidence, name: str) -> Series | Prob
     if why := PROBES[name](options, actions).skipped():
         return ProbeResult(verdict="skipped", reason=why)
     if actions not in learning:
-        return ProbeResult(verdict="skipped", reason=f"It needs {actions} actions.")
+        return ProbeResult(verdict="skipped", reason=f"This probe needs {actions} actions.")
     gate = learning[actions]
     # A target entropy is a claim that it takes continuous actions.
     if needs and _refuses(evidence, needs) and overall.trouble != "script" and options.target_entropy is None:
         cause = evidence[Series("learns", actions)][-1].reading.text
-        return ProbeResult(verdict="skipped", reason=f"It needs {actions} actions, which the learner refuses. {cause}")
+        reason = f"This probe needs {actions} actions, which the learner refuses. {cause}"
+        return ProbeResult(verdict="skipped", reason=reason)
     if gate.verdict == "pass" and overall.verdict == "pass":
         return Series(name, actions)
     gate = gate if overall.verdict == "pass" else overall
     detail = "" if "learns" in options.names and gate is overall else f" {gate.reason}"
-    reason = f"It was not run, since `learns` did not pass{f' with {needs} actions' if needs else ''}.{detail}"
+    reason = f"This probe was not run, since `learns` did not pass{f' with {needs} actions' if needs else ''}.{detail}"
     return ProbeResult(verdict="inconclusive", reason=reason, trouble=gate.trouble)
 
 
@@ -149,7 +150,7 @@ def _conclusion(options: ProbeOptions, series: Series, attempts: Sequence[Attemp
         return ProbeResult(verdict="pass", reason=right[0].text + others, estimate=right[0].estimate)
     if wrong:
         reason = (
-            f"The seeds disagree: {len(wrong)} wrong and {len(right)} right, of {len(attempts)}. One of them: "
+            f"The seeds disagree: {len(wrong)} wrong and {len(right)} right, of {len(attempts)}. On a wrong seed: "
             f"{wrong[0].text} Try --seeds {len(attempts) + 2}, or a lower learning rate."
         )
         return ProbeResult(verdict="inconclusive", reason=reason)
@@ -160,7 +161,7 @@ def _conclusion(options: ProbeOptions, series: Series, attempts: Sequence[Attemp
     if unsure.ended_early:
         advice = (
             f"The script ended after {unsure.steps // unsure.runs:,} of {budget:,} steps. "
-            f"Give it {{steps}} as its budget, or try {more} if it has that."
+            f"Pass {{steps}} as the script's number of steps. If the command does so already, try {more}."
         )
     reason = f"{unsure.reading.text} {unsure.reading.advice or advice}"
     return ProbeResult(verdict="inconclusive", reason=reason, estimate=unsure.reading.estimate)

@@ -21,7 +21,7 @@ def show_bisection(result: Bisection) -> None:
     if result.outcome == "found":
         stdout.print(f"The first {sought} commit is:")
     elif result.outcome == "ambiguous":
-        unplaced = "give no answer" if result.measure == "probe" else "do not run"
-        stdout.print(f"Commits that {unplaced} hide the first {sought} one. It is one of:")
+        trouble = "give no answer" if result.measure == "probe" else "do not run"
+        stdout.print(f"Some commits {trouble}, so the first {sought} commit could be any of these:")
     for commit in result.candidates:
         stdout.print(f"  {commit.id} {printable(commit.subject)}", style="bold")

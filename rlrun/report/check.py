@@ -39,7 +39,7 @@ def show_dry_run(plan: Plan, jobs: str, as_json: bool) -> None:
     for line in _extra_runs(plan):
         stdout.print(line)
     if any(case.probe for case in plan.cases):
-        stdout.print("Of the probes, only `learns` is counted. The others run once it has passed.")
+        stdout.print("Of the probes, only `learns` is counted above. The others run once it has passed.")
 
 
 def _extra_runs(plan: Plan) -> Iterator[str]:
@@ -57,7 +57,7 @@ def _extra_runs(plan: Plan) -> Iterator[str]:
     if fresh and plan.budget is None:
         yield "Most cases need few of these runs or none. To limit them, pass --budget RUNS."
     elif fresh:
-        yield f"The budget allows {counted(plan.budget or 0, 'more run')} in all. What it leaves open is unsettled."
+        yield f"The budget allows {counted(plan.budget or 0, 'more run')} in all. Cases that need more stay unsettled."
 
 
 def _work(case: CaseSpec) -> str:
@@ -68,7 +68,8 @@ def show_shard(record: Record, path: Path, as_json: bool) -> None:
     if as_json:
         show_json(to_json(record))
         return
-    stdout.print(f"Screened {counted(len(record.cases), 'case')} into {os.path.relpath(path)}. --merge judges them.")
+    stdout.print(f"Ran {counted(len(record.cases), 'case')} into {os.path.relpath(path)}, with no verdict yet.")
+    stdout.print("Once every shard is done, repeat the command with --merge DIR in place of --shard.")
 
 
 def show_detached(plan: Plan, driver: JobStatus, folder: Path, *, recorded: bool, as_json: bool) -> None:

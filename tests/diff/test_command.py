@@ -88,7 +88,7 @@ def test_a_bug_among_harmless_edits_is_shown_as_code():
     commit({"train.py": UNMASKED})
     lines = [line.strip() for line in rlrun("diff", "HEAD~", "HEAD", expect=1).stdout.splitlines()]
     assert lines[0] == "toy: different"
-    assert "the action of step" in lines[1] and "Undoing this one makes the difference go" in lines[1]
+    assert "the action of step" in lines[1] and "Undoing the one below removes the difference" in lines[1]
     assert [line[:3] for line in lines[2:4]] == ["old", "new"] and lines[2][3:] != lines[3][3:]
     patch = ["- return reward + (1 - terminated) * future", "+ return reward + onward"]
     assert lines[4:] == ["train.py:6, in target", *patch]

@@ -29,7 +29,7 @@ def test_a_slow_learner_is_never_wrong(name, rate):
     ("name", "actions", "bug", "findings", "words"),
     [
         ("learns", "discrete", "argmin", {"avoids"}, "argmin"),
-        ("learns", "continuous", "blind", {"blind"}, "cannot tell what it saw"),
+        ("learns", "continuous", "blind", {"blind"}, "cannot tell observations apart"),
         ("termination", "discrete", "ignores_termination", {"last_observation", "at_the_limit"}, "(1 - terminated)"),
         ("termination", "continuous", "limit_wins", {"at_the_limit"}, "truncated and not terminated"),
         ("time_limit", "discrete", "truncation_ends", {"truncated"}, "terminated or truncated"),

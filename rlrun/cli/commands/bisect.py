@@ -22,7 +22,9 @@ def command(
     overrides: Overrides = None,
     suite: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="The suite that has the case.")] = None,
     measure: Annotated[Measure | None, typer.Option(help="What changed. Default: the score, else the time.")] = None,
-    seeds: Annotated[int | None, typer.Option(min=1, metavar="N", help="Seeds to start with at the two ends.")] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Seeds to start with for --good and --bad.")
+    ] = None,
     updates: Updates = None,
     steps: Steps = None,
     partition: Partition = None,
@@ -67,7 +69,7 @@ def command(
     runner = JobRunner(preparer, folder, job_progress, borrow=runs_home() / "checks")
     prepared = runner.preparer.prepare(revision_at(span.good), [case])[case]  # also measures a random policy's score
     if isinstance(prepared, UsageError):
-        raise UsageError(f"The good end, {span.good[:7]}, cannot run {case!r}. {prepared}")
+        raise UsageError(f"The good commit, {span.good[:7]}, cannot run {case!r}. {prepared}")
     if probe := chosen.probe:
         result = bisect_probes(span, case, lambda at, only: runner.probe(at, [case], only)[case], probe.known_failures)
     elif measure == Measure.computation:

@@ -47,7 +47,7 @@ def command(
     loaded = load_suite(find_suite(suite, config_dirs or []))
     names = [case.name for case in select(loaded, case_names(loaded, cases)) if not case.probe]
     if not names:
-        raise UsageError("These are all probe cases, which have no one run to compare.")
+        raise UsageError("These are all probe cases, and diff compares training runs. Name another with --case.")
     workspace = open_workspace(loaded, with_partition(overrides, partition), config_dirs or [])
     old = workspace.freeze_named(refs[0])
     new = workspace.freeze_named(refs[1]) if refs[1:] else workspace.freeze(_WORKING_TREE, None)
@@ -61,4 +61,4 @@ def command(
     if differing := [name for name, it in results.items() if it.verdict == "different"]:
         raise RlrunError(f"{new.tag} computes differently from {old.tag} in {', '.join(differing)}.")
     if unsure := [name for name, it in results.items() if it.verdict in ("unrepeatable", "inconclusive")]:
-        raise NoAnswerError(f"No answer for {', '.join(unsure)}.")
+        raise NoAnswerError(f"No answer for {', '.join(unsure)}. Each reason above says why.")

@@ -42,7 +42,7 @@ class Bounds(Probe):
             step, dimension = np.unravel_index(outside.argmax(), outside.shape)
             furthest = trace.action[step, dimension]
             text = (
-                f"Its actions should stay in {_range(int(dimension))}, and one was {furthest:.3g}. "
+                f"The learner's actions should stay in {_range(int(dimension))}, and one was {furthest:.3g}. "
                 "Usually noise is added after the clipping, a Gaussian's sample is not clipped, or actions are scaled "
                 "as if the range were symmetric."
             )
@@ -55,18 +55,20 @@ class Bounds(Probe):
         lowest, median, highest = spreads[-1]
         early, middle, last = (np.abs(it[1] - _PLACES) for it in spreads)
         if (np.maximum(middle, last) <= _NEAR).all():
-            text = f"It reaches both ends and the middle of {_range(0)} and {_range(1)}, and never leaves them."
+            text = f"Actions reach the ends and the middle of the ranges {_range(0)} and {_range(1)}, and stay inside."
             return Reading("right", text)
         if not all(((it[1, :2] * _SIDES[:2]).sum(0) > 0.2).any() for it in spreads):
-            return Reading("slow", "Its actions do not follow the observations yet, which is this probe's control.")
+            return Reading(
+                "slow", "The learner's actions do not depend on the observation yet, which this probe needs."
+            )
 
         untried = np.maximum(lowest - _PLACES, _PLACES - highest) > _NEAR / 2
         stuck = untried & (np.minimum(middle, last) > _NEAR) & (last > early - 0.02)
         observation, dimension = np.unravel_index(np.argmax(last + stuck), last.shape)
         best, taken = (_LOW[dimension] + it[observation, dimension] * _WIDTH[dimension] for it in (_PLACES, median))
-        text = f"Where the best action in {_range(int(dimension))} is {best:.2f}, it takes {taken:.2f}."
+        text = f"Where the best action in {_range(int(dimension))} is {best:.2f}, the learner takes {taken:.2f}."
         if not (stuck.any() and quarters.had_time):
-            return Reading("mixed", f"{text} That has not settled.")
+            return Reading("mixed", f"{text} Its actions have not settled.")
         cause = (
             "It neither tries that action nor comes closer. Usually an action in [-1, 1] is not scaled to the range, "
             "is scaled as if the range were symmetric, or is stored in other units than the policy's."

@@ -63,5 +63,5 @@ class ChoiceProbe(Probe):
     def read(self, traces: Sequence[Trace]) -> Reading:
         reading = self.judge(answers := Answers(self._task, traces[0], self.budget))
         if reading.outcome == "slow" and answers.is_stuck:  # which another seed may not be
-            return Reading("mixed", "It takes one action whatever it sees, as a policy does that has saturated.")
+            return Reading("mixed", "The learner takes one action whatever it sees, as a saturated policy does.")
         return reading

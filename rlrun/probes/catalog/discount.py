@@ -69,21 +69,21 @@ class Discount(ChoiceProbe):
         if not answers.prefers(_MAGNITUDE, 1):
             return Reading(
                 "slow",
-                "It has not learned to take the larger of two close rewards, which is this probe's control. "
+                "The learner has not yet learned to take the larger of two close rewards, which this probe needs. "
                 "A learner that clips rewards never does.",
             )
         if not answers.prefers(self._offers[0].name, 1):
-            return Reading("slow", "It does not wait even one step for five times the reward, which is the control.")
+            return Reading("slow", "The learner does not yet wait even one step for five times the reward.")
         early, middle, last = (self._bracket(answers, quarter) for quarter in (1, 2, 3))
         if middle is None or last is None:
-            return Reading("mixed", "No one discount explains its choices yet.")
+            return Reading("mixed", "No single discount explains the learner's choices yet.")
         low, high = min(middle[0], last[0]), max(middle[1], last[1])
         estimate = round(min((low + high) / 2, 1.0), 2)
         span = f"above {low:.2f}" if high >= 1 else f"from {low:.2f} to {high:.2f}"
         # An offer that stands for a discount above 1 may stay open: a policy that has stopped exploring leaves it so.
         if low < self._gamma < high and not any(low < it.gamma < min(high, 1) for it in self._offers):
             claim = "" if self.options.gamma is None else f", which fits {self._gamma:g}"
-            return Reading("right", f"It acts as if the discount were {span}{claim}.", estimate=estimate)
+            return Reading("right", f"The learner acts as if the discount were {span}{claim}.", estimate=estimate)
 
         too_low = high < self._gamma
         nearest = next(it for it in self._offers if it.gamma == (high if too_low else low))
@@ -94,9 +94,14 @@ class Discount(ChoiceProbe):
             and not answers.is_mending(nearest.name, towards=1 if too_low else -1)
         )
         if not steady or low < self._gamma < high:
-            return Reading("mixed", f"It acts as if the discount were {span}. That has not settled.", (), estimate)
+            return Reading(
+                "mixed", f"The learner acts as if the discount were {span}. Its choices have not settled.", (), estimate
+            )
         if self.options.gamma is None:
-            text = f"It acts as if the discount were {estimate:.2f} ({span}). No discount was given to check that by."
+            text = (
+                f"The learner acts as if the discount were {estimate:.2f} ({span}). "
+                "No discount was given to check that against (--gamma, or `gamma` in a suite)."
+            )
             return Reading("right", text, estimate=estimate)
         cause = (
             "a default or a constant takes the setting's place, or the discount is applied twice or multiplied by "
@@ -105,5 +110,8 @@ class Discount(ChoiceProbe):
             else "a default or a constant takes the setting's place, or the target lacks the discount, or an n-step "
             "target has gamma for gamma ** n"
         )
-        text = f"It acts as if the discount were {estimate:.2f}, not {self._gamma:g} (it is {span}). Usually {cause}."
+        text = (
+            f"The learner acts as if the discount were {estimate:.2f}, not {self._gamma:g} "
+            f"(its choices fit a discount {span}). Usually {cause}."
+        )
         return Reading("wrong", text, ("too low" if too_low else "too high",), estimate)

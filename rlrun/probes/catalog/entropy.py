@@ -39,7 +39,11 @@ class Entropy(Probe):
     needs = "continuous"
 
     def skipped(self) -> str | None:
-        return "No target entropy is given." if self.options.target_entropy is None else None
+        return (
+            "No target entropy was given (--target-entropy, or `target_entropy` in a suite)."
+            if self.options.target_entropy is None
+            else None
+        )
 
     @property
     def _target(self) -> float:
@@ -67,20 +71,22 @@ class Entropy(Probe):
         courses = list(map(self._course, traces))
         low, high = sorted(it.entropy for it in courses)
         if not np.isfinite([low, high]).all():
-            return Reading("slow", "It took too few random actions to show an entropy.")
+            return Reading("slow", "The learner took too few random actions to measure its entropy.")
         estimate = round((low + high) / 2, 2)
-        both = f"Under two scales of reward, its entropy was {low:.2f} and {high:.2f} nats a dimension"
+        both = (
+            f"Under two scales of reward, the policy's entropy was {low:.2f} and {high:.2f} nats per action dimension"
+        )
         if not all(it.settled for it in courses):
             return Reading("slow", f"{both}, and had not settled.")
         if max(high - self._target, self._target - low) <= _NEAR:
-            return Reading("right", f"{both}, which fits {self._target:g}.", estimate=estimate)
+            return Reading("right", f"{both}, which fits the target of {self._target:g}.", estimate=estimate)
         off = min(abs(it - self._target) for it in (low, high))
         if low < self._target < high or off <= _NEAR or high - low > max(_NEAR, off / 3):
-            text = f"{both}. They should agree: its temperature is fixed, or moves very slowly."
-            return Reading("slow", text, advice="Try a higher learning rate for it.")
+            text = f"{both}. The two should agree, so the temperature (alpha) is fixed or moves very slowly."
+            return Reading("slow", text, advice="Try a higher learning rate for the temperature.")
         text = (
-            f"It settles at an entropy of {estimate:.2f} nats a dimension, not {self._target:g}: that is "
-            f"{estimate * ENTROPY_DIMENSIONS:.1f} over {ENTROPY_DIMENSIONS} dimensions, not "
+            f"The policy settles at an entropy of {estimate:.2f} nats per action dimension, not {self._target:g}: "
+            f"that is {estimate * ENTROPY_DIMENSIONS:.1f} over {ENTROPY_DIMENSIONS} dimensions, not "
             f"{self._target * ENTROPY_DIMENSIONS:g}. Usually the target does not grow with the number of dimensions, "
             "the log-probability is averaged over them and not summed, or the temperature's loss has the wrong sign."
         )

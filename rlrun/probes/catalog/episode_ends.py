@@ -25,14 +25,14 @@ class Control:
     """A choice that involves no bug, and is harder than the questions that it controls."""
 
     episode: Episode
-    about: str  # completes "It has not learned to ..."
+    about: str  # completes "The learner has not yet learned to ..."
 
 
 @dataclass(frozen=True)
 class Question:
     episode: Episode
     control: Control
-    expected: str  # completes "It should ..."
+    expected: str  # completes "The learner should ..."
     cause: str
 
 
@@ -43,7 +43,9 @@ def _name(episode: Episode) -> str:
 def _controls(last: Step) -> tuple[Control, Control]:
     return (
         Control(Episode([ask("notices", 0.8 * _SMALL)], last), "take the larger of two close rewards"),
-        Control(Episode([ask("waits", -1.4 * _SMALL), _PRIZE], last), "give up a small reward for a prize one step on"),
+        Control(
+            Episode([ask("waits", -1.4 * _SMALL), _PRIZE], last), "give up a small reward for a larger one a step later"
+        ),
     )
 
 
@@ -66,7 +68,7 @@ class _EpisodeEnds(ChoiceProbe):
 
         def measured(question: Question) -> str:
             share = answers.preference(_name(question.episode)).share
-            return f"It should {question.expected}, and did so in {share} of its choices."
+            return f"The learner should {question.expected}, and did so in {share} of its choices."
 
         settled = [_name(it.episode) for it in self.questions if is_wrong(it)]
         had_time = answers.quarters.waited(self.actions) if self.needs_critic else answers.quarters.had_time
@@ -77,10 +79,10 @@ class _EpisodeEnds(ChoiceProbe):
             return Reading("wrong", f"{measured(wrong[0])} {wrong[0].cause}", findings)
         for control in self.controls:
             if not answers.prefers(_name(control.episode), 1):
-                return Reading("slow", f"It has not learned to {control.about}, which is this probe's control.")
+                return Reading("slow", f"The learner has not yet learned to {control.about}, which this probe needs.")
         for question in self.questions:
             if not answers.prefers(_name(question.episode), 1):
-                return Reading("mixed", f"{measured(question)} That has not settled.")
+                return Reading("mixed", f"{measured(question)} Its choices have not settled.")
         least = min((answers.preference(_name(it.episode)) for it in self.questions), key=lambda it: it.mean)
         return Reading("right", f"{self.passed}: at least {least.share} of its choices were right.")
 
@@ -110,7 +112,7 @@ class Termination(_EpisodeEnds):
             "episode's length, where it needs `truncated and not terminated`.",
         ),
     )
-    passed = "It bootstraps nothing after a termination"
+    passed = "The learner does not bootstrap after a termination"
 
 
 class TimeLimit(_EpisodeEnds):
@@ -119,14 +121,14 @@ class TimeLimit(_EpisodeEnds):
         Question(
             Episode([*_LEAD_IN, ask("truncated", -_SMALL)], last=_PRIZE, terminated=False, truncated=True),
             waits,
-            "head for a prize although the time limit ends the episode just before it",
-            "It does head there when no limit is in the way, so it takes no value from the last observation. Usually "
+            "head for a large reward although the time limit ends the episode just before that reward",
+            "It does head there when no limit is in the way, so it does not bootstrap after a truncation. Usually "
             "`done = terminated or truncated` masks the target, or the observation after the reset is stored in place "
             "of the last one. A critic that does not learn has the same effect.",
         ),
     )
     needs_critic = True
-    passed = "It bootstraps from the last observation after a truncation"
+    passed = "The learner bootstraps from the last observation after a truncation"
 
 
 # A state that is worth little, and is also the last observation of most episodes. A transition from there into the
@@ -175,4 +177,4 @@ class Reset(_EpisodeEnds):
         ),
     )
     practice = (Episode([_PRIZE], _LAST), Episode([_POOR], _LAST), Episode([_REST], _LAST))
-    passed = "It carries no credit and no transition across a reset"
+    passed = "The learner lets no return and no transition cross a reset"

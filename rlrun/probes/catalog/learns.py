@@ -46,10 +46,14 @@ class Learns(Probe):
         overall = [Preference.across(it) for it in (early, middle, last)]
         share = overall[-1].share
         if all(it.sign == 1 for it in middle + last):
-            return Reading("right", f"It finds the rewarded action for each observation, in {share} of its choices.")
+            return Reading(
+                "right", f"The learner takes the action that each observation rewards in {share} of its choices."
+            )
         if any(np.isinf(it.error) for it in last):
-            return Reading("slow", "It has not left chance for long enough to show what it has learned.")
-        expected = f"It should take the action that each observation rewards, and did so in {share} of its choices."
+            return Reading("slow", "The learner acted at random for all or nearly all of the run.")
+        expected = (
+            f"The learner should take the action that each observation rewards, and did so in {share} of its choices."
+        )
         if quarters.had_time and all(it.sign == -1 for it in early + middle + last) and controls[-1].mean < -0.2:
             cause = (
                 "It has learned to avoid the reward. Usually the sign of the loss, the advantage or the reward is "
@@ -57,11 +61,12 @@ class Learns(Probe):
             )
             return Reading("wrong", f"{expected} {cause}", ("avoids",))
         if not all(it.sign == 1 and it.mean > 0.45 for it in controls):
-            return Reading("slow", f"{expected} Nor has it settled on a bonus that needs no observation, the control.")
+            easier = "Nor has it learned an easier reward that needs no observation, so it may just be slow."
+            return Reading("slow", f"{expected} {easier}")
         if quarters.waited(self.actions) and all(abs(it.mean) + 2 * it.error < 0.15 for it in overall):
             cause = (
-                "It did find a smaller bonus that needs no observation, so it learns, but cannot tell what it saw. "
+                "It did learn a reward that needs no observation, so it learns but cannot tell observations apart. "
                 "Usually the stored observation is not the one that it acted on, or an array is overwritten in place."
             )
             return Reading("wrong", f"{expected} {cause}", ("blind",))
-        return Reading("mixed", f"{expected} That has not settled.")
+        return Reading("mixed", f"{expected} Its choices have not settled.")

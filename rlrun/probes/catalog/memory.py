@@ -17,7 +17,11 @@ class Memory(ChoiceProbe):
     """The control shows its side, and pays a fifth as much. A cue in the episode before can only be guessed."""
 
     def skipped(self) -> str | None:
-        return None if self.options.memory else "The learner is not said to have memory."
+        return (
+            None
+            if self.options.memory
+            else "This probe is for learners with memory (--memory, or `memory` in a suite)."
+        )
 
     def choices(self) -> Choices:
         within = Episode([_CUE, _blind("recalls")])
@@ -33,19 +37,20 @@ class Memory(ChoiceProbe):
         recalls, leaks = (answers.preference(it).share for it in ("recalls", "leaks"))
         if answers.prefers("leaks", 1):
             text = (
-                f"It should forget a cue at a reset, and named the cue of the episode before in {leaks} of its "
+                f"The learner should forget a cue at a reset, and acted on the last episode's cue in {leaks} of its "
                 "choices. Usually the hidden state or the stack of frames is not cleared when an episode ends."
             )
             return Reading("wrong", text, ("leaks",))
         if answers.prefers("recalls", 1) and guesses("leaks", 2):
-            return Reading("right", f"It recalls a cue in {recalls} of its choices, and after a reset it guesses.")
-        text = f"It should recall a cue for one step, and did so in {recalls} of its choices."
+            text = f"The learner recalls a cue in {recalls} of its choices, and forgets the cue at a reset."
+            return Reading("right", text)
+        text = f"The learner should recall a cue for one step, and did so in {recalls} of its choices."
         if not answers.prefers("notices", 1, since=1):
-            return Reading("slow", f"{text} Nor has it settled on a smaller reward in plain sight, the control.")
+            return Reading("slow", f"{text} Nor has it learned a reward that needs no memory, so it may just be slow.")
         if answers.quarters.waited(self.actions) and guesses("recalls", 1):
             cause = (
-                "It did find a smaller reward in plain sight. Usually the hidden state is not passed from step to "
+                "It did learn a reward that needs no memory. Usually the hidden state is not passed from step to "
                 "step, or is cleared by an inverted mask."
             )
             return Reading("wrong", f"{text} {cause}", ("forgets",))
-        return Reading("mixed", f"{text} That has not settled.")
+        return Reading("mixed", f"{text} Its choices have not settled.")

@@ -57,11 +57,11 @@ class Seeding(Probe):
             )
             return Reading("wrong", text, ("actions differ",), is_proof=True)
         if not all(map(self.is_clear, traces)):
-            return Reading("slow", "It has not learned an easy choice, so its updates may not have been compared.")
+            return Reading("slow", "The learner has not learned an easy choice, so the runs may hold no update.")
         if _agreement(actions[0], actions[2]) is None:
             text = (
-                "With another seed it should act differently, and took the very same actions. Usually a constant takes "
-                "the place of the seed for the networks and the exploration."
+                "With another seed the learner should act differently, and took the very same actions. Usually a "
+                "constant takes the place of the seed for the networks and the exploration."
             )
             return Reading("wrong", text, ("actions repeat",))
         if _agreement(draws[0], draws[2]) is None or all(np.ptp(it) == 0 for it in draws[0]):
@@ -71,7 +71,7 @@ class Seeding(Probe):
             )
             return Reading("wrong", text, ("environment repeats",))
         steps = min(len(it) for it in traces[:2])
-        text = f"It repeats {steps:,} steps exactly with one seed, and differs with another."
+        text = f"The learner repeats {steps:,} steps exactly with one seed, and differs with another."
         if len({it[0] for it in draws[0]}) < len(first):
             text += " But several copies of the environment have the same seed, and would play the same episodes."
         return Reading("right", text)

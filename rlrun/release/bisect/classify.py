@@ -183,7 +183,8 @@ class Slowdown:
             is_good, sure = _nearer_end(speeds, 0, stats.mean(self._speeds), noise, len(self._speeds))
             if sure:
                 break
-        evidence = f"takes {math.exp(-stats.mean(speeds)):.2f} times as long as {self._good.tag} in {pairs} pairs"
+        ratio = math.exp(-stats.mean(speeds))
+        evidence = f"takes {ratio:.2f} times as long as {self._good.tag} in {pairs} pairs of runs"
         return Classification("good" if is_good else "bad", evidence, sure)
 
 
@@ -212,7 +213,7 @@ def _diagnose_score(cache: TrialCache, good: Revision, bad: Revision, least_seed
         if blame.crash_alike(old, new):
             raise NoAnswerError(f"{bad.tag} fails: {new[0].error}\n{blame.shared_with(good.tag)}")
         if fault := _fault(old):
-            raise UsageError(f"The good end, {good.tag}, fails: {fault.error}\nChoose a commit that runs.")
+            raise UsageError(f"The good commit, {good.tag}, fails: {fault.error}\nChoose a commit that runs.")
         views, effects = list(cache.by_each_score(old, new)), []
         for view in views:
             old, new = view.trials([good, bad], range(seeds))

@@ -61,7 +61,7 @@ def diagnose_probes(prober: Prober, good: Revision, bad: Revision, known: Collec
             description = f"{bad.tag} {what}, and {good.tag} does not. {_said(new, apart)}"
             return ProbeFailure(prober, apart, measure, description)
         if crashed := _wrong(old, "crash"):
-            raise UsageError(f"The good end, {good.tag}, fails: {_said(old, crashed)}\nChoose a commit that runs.")
+            raise UsageError(f"The good commit, {good.tag}, fails: {_said(old, crashed)}\nChoose a commit that runs.")
         if unsure := [name for name in names if old[name].verdict != "fail"]:
             doubts.append(f"{good.tag} gave no answer: {_said(old, unsure)}")
     if unsure := [name for name, result in new.items() if result.verdict == "inconclusive"]:

@@ -71,7 +71,7 @@ def find_span(repository: Path, good_ref: str, bad_ref: str) -> Span:
     note = (
         ""
         if base == good
-        else f"{good_ref} is no ancestor of {bad_ref}, so their merge base {base[:7]} stands in for it."
+        else f"{good_ref} is not an ancestor of {bad_ref}, so their merge base {base[:7]} is used as the good commit."
     )
     commits = _commits_between(repository, base, bad)
     return Span(good=base, bad=bad, parents=git.parents_between(repository, base, bad), commits=commits, note=note)
@@ -126,7 +126,7 @@ def bisect_probes(span: Span, case: str, prober: Prober, known_failures: Collect
     if isinstance(regression, str) and span.fix:
         worse, better = (prober(revision, None) for revision in (good, bad))
         if names := [name for name, it in worse.items() if it.verdict == "fail" and better[name].verdict == "pass"]:
-            raise _swapped(span, f"only it passes {', '.join(names)}")
+            raise _swapped(span, f"is the only one to pass {', '.join(names)}")
     return _locate(span, case, regression)
 
 
@@ -137,7 +137,7 @@ def bisect_computation(span: Span, case: str, differ: Differ) -> Bisection:
 def _ends(span: Span) -> tuple[Revision, Revision]:
     if span.note:
         log.info("%s", span.note)
-    log.info("Comparing the two ends, %s and %s", span.good[:7], span.bad[:7])
+    log.info("Comparing the good commit, %s, with the bad one, %s", span.good[:7], span.bad[:7])
     return revision_at(span.good), revision_at(span.bad)
 
 
@@ -151,7 +151,7 @@ def _locate(span: Span, case: str, regression: Regression | str) -> Bisection:
     """The commit behind `regression`. A text in its place says why the two ends do not differ."""
     result = Bisection(outcome="no_difference", case=case, good=span.good, bad=span.bad, reason="", fix=span.fix)
     if isinstance(regression, str):
-        ends = f"The two ends do not differ: {span.bad[:7]} is no worse than {span.good[:7]}."
+        ends = f"The two commits do not differ: {span.bad[:7]} is no worse than {span.good[:7]}."
         return replace(result, reason=sentences(span.note, ends, regression))
     log.info("%s", regression.description)
 
@@ -166,7 +166,10 @@ def _locate(span: Span, case: str, regression: Regression | str) -> Bisection:
 
     candidates = search(span.parents, span.good if span.fix else span.bad, side_of)
     unsure = [step.commit.id[:7] for step in steps if not step.classification.sure]
-    doubt = f"Too near the middle to place for certain: {', '.join(unsure)}. The change may have come in parts."
+    doubt = (
+        f"The results of {', '.join(unsure)} lie between those of the good and the bad commit, so the answer is not "
+        "certain. Several commits may each have caused some of the change."
+    )
     return replace(
         result,
         outcome="found" if len(candidates) == 1 else "ambiguous",

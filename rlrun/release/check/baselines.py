@@ -54,8 +54,9 @@ def run_unrecorded(plan: Plan, runner: JobRunner, revision: Revision) -> dict[st
     for case in cases:
         if isinstance(answer := answers[case.name], UsageError):
             raise UsageError(
-                f"The baseline cannot run. {answer}\nName another with --baseline. "
-                f"If {revision.tag} needs another command or lacks the case, see `before` and `since`."
+                f"The baseline cannot run. {answer}\nName another baseline with --baseline. If the case is newer "
+                f"than {revision.tag}, set its `since` in the suite. If {revision.tag} needs another command, put that "
+                "under the case's `before`."
             )
     if not cases:
         return {}
@@ -200,7 +201,7 @@ class LineUp:
             elif finished_scores(self._old[name].trials):  # its record stands: without scores, nothing is compared
                 self._problems.append(
                     f"{reasons[name]}, but it could not run {name} again, so its record is used. "
-                    f"If it needs another command, see `before`. {unscored[0].error}"
+                    f"If it needs another command, put that under the case's `before`. {unscored[0].error}"
                 )
             elif name not in self.newcomers:
                 self._old[name] = rerun

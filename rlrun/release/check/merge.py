@@ -69,8 +69,8 @@ def with_earlier_failures(earlier: Record, later: Record) -> Record:
         stand |= {name: same[name] for pooled in pools.values() for name in pooled.cases if name in fewer}
         seeds = max(len(case.trials) for case in stand.values())
         notes.append(
-            f"Fewer seeds cannot clear a failure, so the earlier results stand for: {', '.join(stand)}. "
-            f"To check them again, pass --seeds {seeds}."
+            "A check with fewer seeds cannot overturn a failure, so the earlier results stand for: "
+            f"{', '.join(stand)}. To check them again, pass --seeds {seeds}."
         )
     if later.budget is not None and earlier.baseline == later.baseline:
         unsettled = {name: same[name] for name in gone if name not in stand and later.cases[name].unsettled}
@@ -83,8 +83,8 @@ def with_earlier_failures(earlier: Record, later: Record) -> Record:
         stand, pools = stand | unsettled, pools | untested
         if names := [*unsettled, *["the drop that many cases share"] * bool(untested)]:
             notes.append(
-                f"A budget cannot clear a failure, so the earlier results stand for: {', '.join(names)}. "
-                "To check them again, leave out --budget."
+                "A check cut short by its budget cannot overturn a failure, so the earlier results stand for: "
+                f"{', '.join(names)}. To check them again, leave out --budget."
             )
     if cleared := [name for name in gone if name not in stand]:
         notes.append(f"{_FAILED_BEFORE} in {', '.join(cleared)}. Its record is in releases/replaced/.")

@@ -100,7 +100,7 @@ def make_plan(
     existing = [name for name in workspace.suite.cases if workspace.case_in(revision, name)]
     cases = [case for case in chosen if case.name in existing]
     if not cases:
-        raise UsageError(f"No case to run: by their `since`, all that were chosen are newer than {tag}.")
+        raise UsageError(f"No case to run: the `since` of every chosen case names a release after {tag}.")
     names = [case.name for case in cases]
     older: Older
     if baseline is None:
@@ -126,7 +126,7 @@ def make_plan(
         if other in (it.tag for it in (older, reference) if it):
             notes.append(f"{other} was run from git, and its own verdict is unknown. {problem}")
         elif other != tag:
-            notes.append(f"{other} was passed over. {problem}")
+            notes.append(f"{other} was passed over as a baseline. {problem}")
     return Plan(
         workspace=workspace,
         store=store,

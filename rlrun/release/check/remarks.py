@@ -12,6 +12,8 @@ from rlrun.release.trials import conditions
 from rlrun.release.trials.prepare import PreparedCase
 from rlrun.release.verdict.probes import newly_failing
 
+_MOST_NAMES = 5
+
 
 def overridden(plan: Plan, new: Record, olders: Sequence[Record | None]) -> Iterator[str]:
     for record in filter(None, (new, *olders)):
@@ -39,11 +41,36 @@ def bisection(plan: Plan, record: Record, baseline: Record | None) -> Sequence[s
             continue
         crashes_anew = None in case.scores and None not in old.old_scores
         if case.regressed_since("baseline") or old.timing.verdict == "slower" or crashes_anew or newly_failing(case):
-            suite = plan.workspace.suite.path
-            command = ["rlrun", "bisect", "--good", f"{good.commit!s:.7}", "--bad", f"{record.commit!s:.7}"]
-            command += ["--case", name, *["--suite", _suite_name(suite)] * (suite != DEFAULT_FILE)]
-            return [f"To find the commit: {shlex.join([*command, *plan.workspace.release_overrides])}"]
+            ends = ["--good", f"{good.commit!s:.7}", "--bad", f"{record.commit!s:.7}"]
+            return [f"To find the commit: {_command(plan, 'bisect', *ends, '--case', name)}"]
     return []
+
+
+def next_steps(plan: Plan, record: Record) -> Sequence[str]:
+    """What to type after a check that failed or left something open. The record does not store these."""
+    failing = [name for name, case in record.cases.items() if case.fails]
+    worse = [name for name in failing if record.cases[name].regressed_since("baseline")]
+    if (pooled := record.pooled) and pooled.verdict == "regressed" and not pooled.outside:
+        worse = worse or pooled.cases
+    if worse and (old := plan.baseline) and old.commit and not old.dirty:
+        diff = _command(plan, "diff", old.commit[:7], "--case", ",".join(worse))
+        return [f"To see whether a fix in the working tree computes what {old.tag} did: {diff}"]
+    if record.verdict == "fail":
+        # Under the release's own name, a git tag would be checked in place of the working tree.
+        options = ["--tag", "my-fix", "--no-record", *(["--baseline", record.baseline] if record.baseline else [])]
+        check = _command(plan, "release-check", *options, *(["--only", ",".join(failing)] if failing else []))
+        return [f"To check a fix in the working tree: {check}"]
+    if unsettled := [name for name, case in record.cases.items() if case.unsettled]:
+        names = ", ".join(unsettled[:_MOST_NAMES]) + " and the others" * (len(unsettled) > _MOST_NAMES)
+        return [f"To settle {names}, follow the advice above and repeat the command. Finished runs are reused."]
+    return []
+
+
+def _command(plan: Plan, *arguments: str) -> str:
+    """With the check's suite and overrides."""
+    suite = plan.workspace.suite.path
+    named = ["--suite", _suite_name(suite)] * (suite != DEFAULT_FILE)
+    return shlex.join(["rlrun", *arguments, *named, *plan.workspace.release_overrides])
 
 
 def _suite_name(path: Path) -> str:
@@ -58,7 +85,7 @@ def repeats(record: Record) -> Sequence[str]:
         if len(case.trials) > 1 and all(trial.fingerprint for trial in case.trials)
         if len({trial.fingerprint for trial in case.trials}) == 1
     ]
-    hint = "Unless nothing in it is random, pass it {seed}: any change to its random numbers will look real."
+    hint = "Pass {seed} in the command, unless nothing in it is random. Otherwise noise will look like a real change."
     return [f"Every seed gave the very same run in {', '.join(same)}. {hint}"] if same else []
 
 

@@ -172,7 +172,7 @@ class Store:
                 write_text(path.with_suffix(".md"), text)
         except OSError as error:
             raise UsageError(
-                f"Cannot write {path}: {error.strerror}. The runs are kept: mend that, and repeat the command."
+                f"Cannot write {path}: {error.strerror}. The runs are kept: fix that, and repeat the command."
             ) from None
         return record
 

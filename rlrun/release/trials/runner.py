@@ -173,7 +173,7 @@ class JobRunner:
         if not self.queues:
             waves = canaries.local_waves(single, known, runs_at_once(list(jobs.values())))
         elif screening and len(single) > self._workspace.suite.canary_above:
-            log.info("Running one canary for each case before the other runs.")
+            log.info("Running one seed of each case first, to see that it starts.")
             waves = canaries.slurm_waves(single, known)
         return itertools.chain([batched + next(waves, [])], waves)
 

@@ -125,7 +125,10 @@ def open_workspace(suite: Suite, overrides: Sequence[str], config_dirs: Sequence
         return tuple(override for override, group in zip(overrides, groups, strict=True) if group in wanted)
 
     for override in among(*RESERVED_KEYS):
-        raise UsageError(f"{override}: a check sets this for each run. See --seeds and --tag, and $RLRUN_HOME.")
+        raise UsageError(
+            f"{override}: a check sets this key for each run. Use --seeds for the number of seeds, --tag for the "
+            "release's name, or $RLRUN_HOME for the folder of the runs."
+        )
     for_release = among(*set(groups) - {"launcher", *_TODAYS_GROUPS})
     trains = any(case.train is not None for case in suite.cases.values())
     # The code under test judges a train case's overrides, since it may know keys that this rlrun does not.

@@ -57,6 +57,6 @@ def excused(trials: Sequence[Trial], why: str) -> list[Trial]:
 
 def shared_with(tag: str) -> str:
     return (
-        f"{tag} crashes in the same way, so the cause is no change since then. It is most likely in the set-up: "
-        "a package, a file, a variable or the suite. Mend that, and repeat the command."
+        f"{tag} crashes in the same way, so no change since then is the cause. Look in the set-up: "
+        "a package, a file, an environment variable or the suite. Fix that, and repeat the command."
     )

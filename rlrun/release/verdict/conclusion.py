@@ -19,8 +19,10 @@ from rlrun.release.verdict.rules import Finding
 
 _GRAVE = ("failed", "regressed", "incomplete")
 _WORST_FIRST = (*_GRAVE, "inconclusive", "not_comparable", "pass", "improved", "identical", "new")
-_NONE_CLEARED = "No case was cleared, so this check has no answer."
-_ONLY_PROBES_CLEARED = "No case with a score was cleared, and probes cannot show a drop, so this check has no answer."
+_NONE_CLEARED = "No case passed or failed, so this check has no answer."
+_ONLY_PROBES_CLEARED = (
+    "No case with a score passed or failed, and probes cannot show a drop, so this check has no answer."
+)
 _COMPARED = ("identical", "pass", "improved", "inconclusive", "regressed")
 
 
@@ -42,10 +44,13 @@ def _doubt(case: CaseResult, comparison: Comparison) -> str:
     if (steps := comparison.final_steps) and steps[1] < steps[0] and case.criteria.expected_step is None:
         return (
             f"Every run stopped earlier than those of {comparison.against}, as if it had crashed and exited with 0. "
-            "If runs may stop early, set score.expected_step to the least that will do."
+            "If runs may stop early, set score.expected_step to the earliest step at which a run may end."
         )
     if "env.id" in case.conditions.task and case.criteria.random is None and case.criteria.scale is None:
-        return "A random policy's score could not be measured, so a drop has no scale. Give the case a `random`."
+        return (
+            "A random policy's score could not be measured, so a drop cannot be put as a percentage. "
+            "Give that score as the case's `random`."
+        )
     return ""
 
 
@@ -58,7 +63,7 @@ def _with_more_scores(case: CaseResult, own: CaseVerdict, reasons: list[str]) ->
     further = [f"By the score {name!r}: {it.reason}" for name, it in notable.items()]
     if own == verdict:
         return verdict, reasons + further
-    return verdict, further + [f"By its own score: {reason}" for reason in reasons if reason]
+    return verdict, further + [f"By the case's main score: {reason}" for reason in reasons if reason]
 
 
 def conclude_case(case: CaseResult, floor: Finding | None = None) -> CaseResult:

@@ -106,10 +106,10 @@ def _unless_other_command(match: Match, comparison: Comparison) -> Comparison:
         return comparison
     reason = (
         f"The scores of {comparison.against} are from the suite as it was then, since it cannot run today's. "
-        "Give the case a `before` with a command that it can run."
+        f"Give the case a `before` with a command that {comparison.against} can run."
     )
     if comparison.verdict == "regressed":
-        return replace(comparison, verdict="incomplete", reason=f"It looks worse. {reason}")
+        return replace(comparison, verdict="incomplete", reason=f"The score looks worse. {reason}")
     return replace(comparison, verdict="inconclusive", reason=reason)
 
 

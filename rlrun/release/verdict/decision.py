@@ -151,8 +151,8 @@ def _budget_notes(evidence: Evidence) -> list[str]:
     spent = evidence.extra_runs
     enough = spent + len(cost.affordable_requests(needs, trials, math.inf)) + cost.timed_runs(pairs)
     most = spent + cost.most_requests(needs, trials) + cost.most_timed_runs(pairs)
-    note = f"The budget ran out after {spent:,} extra runs. For one more round of what is open, pass --budget {enough}."
-    return [note + f" To settle it may take --budget {most}." * (most > enough) + " Finished seeds are reused."]
+    note = f"The budget ran out after {spent:,} extra runs. For one more round of runs, pass --budget {enough}."
+    return [note + f" To settle every case may take --budget {most}." * (most > enough) + " Finished seeds are reused."]
 
 
 def _stored_times(confirmed: Screening) -> dict[TimingPair, Timing]:

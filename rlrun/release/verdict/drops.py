@@ -17,7 +17,10 @@ from rlrun.release.verdict.protocol import Request
 from rlrun.release.verdict.rules import Effect
 from rlrun.release.verdict.sequential import Look, Need
 
-OUTSIDE = "{} no longer gives its recorded scores either, so the drop comes from outside the repository."
+OUTSIDE = (
+    "{} no longer gives its recorded scores either, so the drop comes from outside the repository. "
+    "Look at what changed in the packages, the data or the hardware."
+)
 
 
 class Alphas(NamedTuple):
@@ -105,7 +108,7 @@ def _cut_short(match: Match, comparison: Comparison) -> Comparison:
     effect = overall_effect(match)
     if effect.suspect or comparison.verdict == "incomplete":
         size = "worse" if effect.drop is None or effect.drop <= 0 else f"{rules.percent(effect.drop)} worse"
-        reason = f"It looks {size} than {comparison.against}, which is not confirmed. {rules.OUT_OF_BUDGET}"
+        reason = f"The score looks {size} than {comparison.against}, which is not confirmed. {rules.OUT_OF_BUDGET}"
         return replace(rules.with_figures(comparison, effect), verdict="incomplete", reason=reason)
     return replace(comparison, verdict="inconclusive", reason=f"A drop is not ruled out. {rules.OUT_OF_BUDGET}")
 
@@ -127,7 +130,7 @@ def _look(match: Match, look: Look, alphas: Alphas) -> _Result:
     # One collapsed screening seed widens the overall bound for long. Enough fresh seeds outweigh one, but not several.
     outweighed = overall.drop is not None and overall.drop <= criteria.tolerance / 2
     effect = fresh if look.share and outweighed and fresh.ruled_out else overall
-    preface = f"It looked worse, but {seeds} did not confirm it." if match.suspect else f"It got {seeds}."
+    preface = f"The score looked worse, but {seeds} did not confirm that." if match.suspect else f"{seeds} were added."
     comparison = rules.not_regressed(comparison, effect, preface, "raise the case's `max_confirm_seeds` to {}")
     # Without a scale no bound can clear it, so only a drop that may yet be confirmed is worth more seeds.
     futile = not all(it.looks_worse(rules.FUTILITY_ALPHA) for it in (fresh, overall))
@@ -146,10 +149,10 @@ def _without_older_release(match: Match, why: str, alpha: float) -> _Result:
     """The fresh seeds against the recorded scores, which can confirm a drop and never clears one."""
     effect = rules.measure(match.recorded, match.new.fresh, match.new.criteria)
     if p := _significant_p(effect, alpha):
-        comparison = rules.regressed(match.comparison, effect, p, "by its record")
+        comparison = rules.regressed(match.comparison, effect, p, "by its recorded scores")
         return _Result(replace(comparison, reason=rules.sentences(comparison.reason, why)))
     if match.suspect or effect.suspect:
-        comparison = replace(match.comparison, verdict="incomplete", reason=f"It looks worse, and {why}")
+        comparison = replace(match.comparison, verdict="incomplete", reason=f"The score looks worse, and {why}")
     else:
         comparison = replace(match.comparison, reason=rules.sentences(match.comparison.reason, why))
     # A baseline that crashes now and then may have done so in most of a few seeds.
@@ -165,7 +168,7 @@ def _against_record(match: Match, result: _Result, look: Look, alpha: float) -> 
     effect = rules.measure(match.recorded, match.new.trials + match.new.fresh, criteria)
     p = _significant_p(today, alpha * look.share)
     if p and effect.above_min_effect and rules.measure(match.recorded, comparison.old_fresh, criteria).above_min_effect:
-        comparison = rules.regressed(comparison, effect, p, "by its record")
+        comparison = rules.regressed(comparison, effect, p, "by its recorded scores")
         return _Result(
             replace(comparison, outside=True, reason=rules.sentences(comparison.reason, OUTSIDE.format(tag)))
         )

@@ -10,7 +10,7 @@ from rlrun.release.verdict.protocol import Request
 from rlrun.release.verdict.rules import FLOORS_ALPHA, OUT_OF_BUDGET, Finding, higher_is_better
 from rlrun.release.verdict.sequential import Need
 
-_UNSURE = "{}, but within the noise. A higher `max_confirm_seeds` or a lower `floor` would settle it."
+_UNSURE = "{}, but within the noise. A higher `max_confirm_seeds` or a lower `floor` in the suite would settle it."
 
 
 def _margins(trials: Sequence[Trial], criteria: Criteria) -> list[float]:

@@ -96,8 +96,8 @@ def _further_look(old: CaseResult, new: CaseResult, identical: bool) -> tuple[Co
         return replace(comparison, verdict="identical", drop=0.0, bound=0.0), None
     if not old.trials:
         check = f"rlrun release-check --tag {new.code.tag} --baseline {tag}"
-        return replace(comparison, reason=f"The record of {tag} lacks it. This reads or runs it anew: {check}"), None
+        return replace(comparison, reason=f"The record of {tag} lacks this score. To add it, run: {check}"), None
     if not finished_scores(old.trials):
-        fix = f"If {tag} logs it in another way or not at all, say so under `before`."
-        return replace(comparison, reason=f"No run of {tag} has it: {old.trials[0].error} {fix}"), None
+        fix = f"If {tag} logs it in another way or not at all, say so under the case's `before`."
+        return replace(comparison, reason=f"No run of {tag} has this score: {old.trials[0].error} {fix}"), None
     return rules.first_look(old, new)

@@ -33,7 +33,7 @@ def _finding(case: CaseResult, score: str, more: MoreScore) -> tuple[CaseVerdict
         # If the baseline lacks it too, the mistake is most likely in the suite.
         shared = more.baseline is not None and all(it is None for it in more.baseline.old_scores)
         verdict: CaseVerdict = "incomplete" if shared or more.built_in else "failed"
-        return verdict, f"{len(lacking)} of {len(finished_scores(runs))} runs lack it: {cause}"
+        return verdict, f"{len(lacking)} of {len(finished_scores(runs))} runs lack this score: {cause}"
     for grave in ("regressed", "incomplete"):
         for old in (more.baseline, more.reference):
             if old and old.verdict == grave:

@@ -31,6 +31,7 @@ def pool(against: str, effects: Mapping[str, Effect], alpha: float) -> Pooled | 
     drop = stats.interquartile_mean(list(drops.values()))
     pooled = Pooled(against=against, verdict="pass", cases=list(effects), drop=drop, p=p)
     if p > alpha or drop <= stats.mean([effect.criteria.tolerance for effect in effects.values()]) / 10:
-        return replace(pooled, reason=f"No shared drop shows in the {len(effects)} cases that differ from {against}.")
+        reason = f"Taken together, the {len(effects)} cases that differ from {against} show no drop."
+        return replace(pooled, reason=reason)
     reason = f"Together, {len(effects)} cases are {percent(drop)} worse than {against} ({p_text(p)})."
     return replace(pooled, verdict="regressed", reason=reason)

@@ -41,8 +41,8 @@ def _news(case: CaseResult, name: str) -> str:
     before = old.old_probes.get(name, verdict) if old else verdict
     is_mended = verdict == "pass" and name in case.known_failures
     return sentences(
-        f"It {_PAST[before]} in {old.against}." if old and before != verdict else "",
-        "It passes now, so remove it from `known_failures`." if is_mended else "",
+        f"This probe {_PAST[before]} in {old.against}." if old and before != verdict else "",
+        "Now that it passes, remove it from the case's `known_failures`." if is_mended else "",
     )
 
 

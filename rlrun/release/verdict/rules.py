@@ -28,7 +28,8 @@ SCREEN_ALPHA = 0.1
 FUTILITY_ALPHA = 0.2  # above this p, more seeds are unlikely to confirm a drop
 
 NEEDS_SCALE = (
-    "The baseline is about zero or no better than random, so a drop is no share of it: give the case a `scale`."
+    "The baseline's score is about zero or no better than random, so a drop cannot be put as a percentage. "
+    "Give the case a `scale`: the number of points that count as 100%."
 )
 OUT_OF_BUDGET = "The budget ran out: repeat the command with a higher --budget, or with none."
 
@@ -164,13 +165,13 @@ def not_regressed(
     if effect.drop is None:
         reason = NEEDS_SCALE
     elif effect.bound is None:
-        reason = "A single seed rules out no drop. Check again with --seeds 5."
+        reason = "A single seed cannot rule out a drop. Check again with --seeds 5."
     elif effect.ruled_out:
         reason = f"A drop of over {percent(effect.criteria.tolerance)} is ruled out."
     else:
         reason = (
-            f"A drop of up to {percent(effect.bound)} is still possible. "
-            f"More seeds would narrow it: {fix.format(_seeds_to_clear(effect))}."
+            f"A drop of up to {percent(effect.bound)} is still possible, and the tolerance is "
+            f"{percent(effect.criteria.tolerance)}. More seeds would narrow it: {fix.format(_seeds_to_clear(effect))}."
         )
     verdict = "pass" if effect.ruled_out else "inconclusive"
     return replace(with_figures(comparison, effect), verdict=verdict, reason=sentences(preface, reason))  # type: ignore[arg-type]
@@ -197,7 +198,7 @@ def _rounded_up(value: float) -> float:
 def too_few_seeds(comparison: Comparison, effect: Effect, fix: str) -> Comparison:
     """No answer for a `fully_separated` effect, which no scores could have confirmed."""
     seen = f"Every seed is worse than each of {comparison.against}'s, by {percent(effect.drop or 0)} on average"
-    reason = f"{seen}, but {len(effect.new)} against {len(effect.old)} are too few to confirm any drop. {fix}"
+    reason = f"{seen}, but {len(effect.new)} seeds against {len(effect.old)} are too few to confirm any drop. {fix}"
     return replace(with_figures(comparison, effect), verdict="incomplete", reason=reason)
 
 
@@ -233,8 +234,9 @@ def _obstacle(old: CaseResult, new: CaseResult, comparison: Comparison) -> str |
     if not finished_scores(old.trials):
         return (
             f"The baseline is broken, and not {new.code.tag}: no seed of {old.code.tag} has a score. "
-            f"{old.trials[0].error or 'No cause was recorded.'}\nName another with --baseline. If {old.code.tag} lacks "
-            "the case or needs another command, give the case `since` or `before`."
+            f"{old.trials[0].error or 'No cause was recorded.'}\nName another baseline with --baseline. If the case is "
+            f"newer than {old.code.tag}, set its `since` in the suite. If {old.code.tag} needs another command, put "
+            "that under the case's `before`."
         )
     check = f"rlrun release-check --tag {new.code.tag} --baseline {old.code.tag}"
     if old.conditions.task and new.conditions.task:  # a CSV file names no task
@@ -243,8 +245,8 @@ def _obstacle(old: CaseResult, new: CaseResult, comparison: Comparison) -> str |
             if "env.id" in new.conditions.task:
                 return f"The task changed: {changed}. To give both releases one task, set it in the case's `train`."
             return (
-                f"The way of scoring changed: {changed}. If {old.code.tag} names its score otherwise, see `before`. "
-                f"To read both in today's way, run: {check}"
+                f"The way of scoring changed: {changed}. If {old.code.tag} logs its score under another name, put "
+                f"that under the case's `before`. To score both releases in today's way, run: {check}"
             )
     elif old.conditions.settings and new.conditions.settings:
         return f"One of the records does not say which task was run. To find out, run: {check}"

@@ -62,7 +62,9 @@ def _worth_timing(stored: Mapping[TimingPair, Timing]) -> set[TimingPair]:
 
 def _stored_text(stored: Timing, pair: TimingPair) -> str:
     direction = "longer" if (stored.change or 0) > 0 else "less time"
-    return f"Its screening runs took {percent(abs(stored.change or 0))} {direction} than those of {pair.old.tag}"
+    return (
+        f"The case's runs took {percent(abs(stored.change or 0))} {direction} than the recorded ones of {pair.old.tag}"
+    )
 
 
 def _untimed(stored: Timing, pair: TimingPair, doubtful: bool) -> Timing:
@@ -70,9 +72,10 @@ def _untimed(stored: Timing, pair: TimingPair, doubtful: bool) -> Timing:
     if stored.verdict == "faster":
         return replace(stored, verdict="same", reason=f"{text}, which a less busy machine could explain.")
     if doubtful:
-        reason = f"{text}, as other cases did. Those that were timed in its place are not settled: see their reasons."
+        reason = f"{text}, as other cases did. Only the slowest were timed again, with no clear answer: see those."
         return replace(stored, verdict="inconclusive", reason=reason)
-    return replace(stored, verdict="same", reason=f"{text}, but the cases that looked slowest were not when timed.")
+    reason = f"{text}, but the cases that looked slowest were no slower when both releases were timed again."
+    return replace(stored, verdict="same", reason=reason)
 
 
 def _cut_short(so_far: Timing, pair: TimingPair) -> Timing:
@@ -81,5 +84,5 @@ def _cut_short(so_far: Timing, pair: TimingPair) -> Timing:
         return replace(so_far, reason=sentences(so_far.reason, OUT_OF_BUDGET))
     if so_far.verdict == "faster":
         return _untimed(so_far, pair, False)
-    seen = _stored_text(so_far, pair) if so_far.verdict == "slower" else "It looks slower beside the other cases"
-    return replace(so_far, verdict="inconclusive", reason=f"{seen}, and it was not timed. {OUT_OF_BUDGET}")
+    seen = _stored_text(so_far, pair) if so_far.verdict == "slower" else "The case looks slower beside the other cases"
+    return replace(so_far, verdict="inconclusive", reason=f"{seen}, and it was not timed again. {OUT_OF_BUDGET}")

@@ -80,12 +80,12 @@ def from_records(old: CaseResult, new: CaseResult, can_run: bool = True) -> Timi
         return Timing()
     rough = _estimate_from(*([replace(it, batched=1) for it in case.trials] for case in (old, new)))
     if not rough:
-        return Timing(reason="The times are from other hardware.")
+        return Timing(reason="The times are not compared, since the releases ran on different hardware.")
     if can_run and rough.verdict == "slower":
         return rough
     was, now = (" or ".join(map(str, sorted({it.batched for it in case.trials}))) for case in (old, new))
     return Timing(
-        reason=f"The times are not compared, since the seeds ran {now} to a process, and those of {old.code.tag} {was}."
+        reason=f"The times are not compared: each process ran {now} of the seeds, against {was} in {old.code.tag}."
     )
 
 
@@ -132,9 +132,9 @@ def _judge_pairs(earlier: Timing, old: list[Trial], new: list[Trial], alpha: flo
     if speeds is None:
         cause = next((trial.error for trial in old + new if trial.error), "a run reported no time.")
         verdict = "same" if earlier.verdict in ("same", "faster") else "inconclusive"
-        timing = replace(earlier, verdict=verdict, reason=f"Could not be timed in turn with {against}: {cause}")  # type: ignore[arg-type]
+        timing = replace(earlier, verdict=verdict, reason=f"Could not be timed against {against}: {cause}")  # type: ignore[arg-type]
     else:
-        evidence = f"in {len(speeds)} pairs of runs in turn"
+        evidence = f"in {len(speeds)} pairs of alternating runs"
         estimated = estimate(_seconds(old), _seconds(new), _min_seconds(old + new))
         timing = _tested(estimated, stats.below_p(speeds, 0), alpha, against, evidence)
     return replace(timing, old_in_turn=old, new_in_turn=new)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shlex
 import statistics
 import sys
@@ -23,10 +24,11 @@ from rlrun.runs.metrics import AXES
 METRICS_TITLE = "Logged metrics that changed"
 _LEGEND = (
     "Scores are the mean ± the standard deviation over seeds; 5+10 seeds means that 10 fresh ones were added. "
-    "Change is positive when the score got better, as a share of the case's scale. "
-    "At worst is the largest drop that is still possible, at 95% or more."
+    "Change is positive when the score got better. 100% is the case's `scale` if it has one, and otherwise the "
+    "baseline's distance from a random policy's score, or from 0 if that is unknown. "
+    "At worst is the worst change that the scores still allow, with at least 95% confidence."
 )
-_MORE_LEGEND = " A case's row has the figures of its own score, and the worst verdict of all its scores."
+_MORE_LEGEND = " A case's row has the figures of its main score, and the worst verdict of all its scores."
 _LATER = "The cause of the drop may come later: run `rlrun diff` with more --updates and --steps."
 _AFTER_DIFF = {"identical": _LATER, "rounding": _LATER, "different": "Later differences are not shown."}
 _LONGEST_VALUE = 100  # characters of a changed setting
@@ -169,6 +171,18 @@ def legend(record: Record) -> str:
     return "" if _only_probes(record) else _LEGEND + _MORE_LEGEND * any(map(shown_scores, record.cases.values()))
 
 
+def table_key(columns: Sequence[Column]) -> list[str]:
+    """A line for each thing in the verdict table that does not explain itself."""
+    cells = {column.title: column.cells for column in columns if column.kind == "figure"}
+    lines = []
+    if added := next((cell for cell in cells.get("Seeds", ()) if re.fullmatch(r"\d+\+\d+", cell)), None):
+        first, fresh = added.split("+")
+        lines.append(f"Seeds {added}: {first} ran first, and {fresh} fresh ones were added to settle the case.")
+    if "At worst" in cells:
+        lines.append("At worst: the worst change that the scores still allow, with at least 95% confidence.")
+    return lines
+
+
 def _only_probes(record: Record) -> bool:
     cases = record.cases.values()
     return any(case.probes for case in cases) and not any(case.trials for case in cases)
@@ -213,8 +227,8 @@ def remarks(record: Record) -> list[str]:
         lines.append(f"There is no baseline, so only crashes{', probes' * probed} and floors were checked.")
     if untested := [name for name, case in record.cases.items() if _has_untested_metrics(case)]:
         lines.append(
-            f"The logged metrics of {', '.join(first_lines(untested, 5))} were not tested for shifts. That takes four "
-            "seeds a side, and a baseline whose record holds its metrics."
+            f"The logged metrics of {', '.join(first_lines(untested, 5))} were not compared. That takes four seeds "
+            "in each release, and a baseline whose record holds its metrics."
         )
     return lines + record.notes
 
@@ -248,7 +262,7 @@ def crashes(case: CaseResult) -> list[str]:
 def final_steps(case: CaseResult) -> str:
     if not (steps := (old := comparison(case)).final_steps):
         return ""
-    return f"Its runs end at step {steps[1]:,.0f}, and those of {old.against} at {steps[0]:,.0f}."
+    return f"The case's runs end at step {steps[1]:,.0f}, and those of {old.against} at {steps[0]:,.0f}."
 
 
 def divergence(case: CaseResult) -> str:

@@ -1,5 +1,7 @@
 """A release's verdict for a terminal or a log file."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 from rich.text import Text
 
@@ -15,12 +17,14 @@ from rlrun.report.record import bench, phrases
 _MOST_CHANGES, _MOST_COMMITS, _MOST_DIFF_LINES, _MOST_SHIFTS = 12, 10, 30, 8
 
 
-def show_record(record: Record, console: Console = stdout) -> None:
+def show_record(record: Record, console: Console = stdout, next_steps: Sequence[str] = ()) -> None:
     """Print the table, the reasons and what changed. The verdict is last, where the eye is when a check ends."""
     page = Page(console)
     page.say(phrases.title(record), "bold")
     page.say(", ".join(phrases.origin(record)), "dim")
-    page.table(phrases.table(record), lambda title: title.startswith("Time "))
+    page.table(columns := phrases.table(record), lambda title: title.startswith("Time "))
+    for line in phrases.table_key(columns):
+        page.say(line, "dim")
     shared, own = phrases.changes(record)
     for name, case in phrases.ordered(record):
         if phrases.needs_attention(case):
@@ -59,7 +63,7 @@ def show_record(record: Record, console: Console = stdout) -> None:
     if record.bench:
         show_bench(record.bench, console)
         console.print()
-    for sentence in phrases.remarks(record):
+    for sentence in (*phrases.remarks(record), *next_steps):
         page.say(sentence)
     headline = Text(phrases.headline(record), STYLES[phrases.tone(record)])
     console.print(Text.assemble(page.text(record.tag), ": ", headline, f" ({phrases.counts_text(record)})"))

@@ -106,12 +106,12 @@ def test_ends_that_do_not_differ_are_said_not_to():
 
 
 def test_a_regression_that_came_in_parts_is_flagged():
-    assert "in parts" in run(history(noisy(100), noisy(60), first_bad=9, c8=noisy(85))).reason
-    assert "in parts" not in run(history(noisy(100), noisy(60))).reason
+    assert "Several commits may" in run(history(noisy(100), noisy(60), first_bad=9, c8=noisy(85))).reason
+    assert "Several commits may" not in run(history(noisy(100), noisy(60))).reason
 
 
 def test_ends_that_cannot_run_stop_the_search():
-    with pytest.raises(UsageError, match="The good end, c0, fails"):
+    with pytest.raises(UsageError, match="The good commit, c0, fails"):
         run(history(crash, noisy(50)))
     with pytest.raises(NoAnswerError, match="git fetch"):
         run(history(noisy(100), lost))

@@ -43,7 +43,7 @@ def test_a_probe_that_starts_to_fail_is_reported_bisected_and_then_accepted_as_k
     record = project.check("v2", expect=1)
     case = record["cases"]["probed"]
     assert {name: it["verdict"] for name, it in case["probes"].items()} == {"learns": "pass", "time_limit": "fail"}
-    assert case["verdict"] == "failed" and "It passed in v1." in case["reason"]
+    assert case["verdict"] == "failed" and "This probe passed in v1." in case["reason"]
     ran = probe_jobs(project)
     assert len(ran) == 6  # one seed of each probe in each release, and two that confirm the failure
     command = shlex.split(record["notes"][-1].removeprefix("To find the commit: rlrun "))

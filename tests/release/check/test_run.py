@@ -53,6 +53,8 @@ def test_a_drop_is_confirmed_on_both_releases_and_repeating_the_check_runs_nothi
 
     assert library.check("v0.2", expect=1)["cases"] == record["cases"]
     assert library.calls() == calls
+    advice = library.run("v0.2", "--no-record", expect=1).stdout.splitlines()[-2]
+    assert advice.endswith(f": rlrun diff {library.git('rev-parse', 'HEAD')[:7]} --case toy")
 
     library.set_mean(100)
     assert library.check("v0.2")["cases"]["toy"]["verdict"] == "identical"
@@ -122,11 +124,18 @@ def test_a_check_whose_budget_leaves_its_only_case_inconclusive_has_no_answer(li
     record = library.check("v0.2", "--budget", 7, expect=3)
     assert (record["verdict"], record["cases"]["toy"]["verdict"], record["budget"]) == ("incomplete", "inconclusive", 7)
     assert len(library.calls()) == 3 + 3 + 7 and "--budget 21" in record["notes"][0]
+    assert library.run("v0.2", "--budget", 7, expect=3).stdout.splitlines()[-2].startswith("To settle toy,")
 
 
 def test_a_missed_floor_fails_without_a_baseline(library):
     library.write("rlrun-suite.yaml", f"{SUITE}    floor: 150\n")
-    assert "floor of 150" in library.check("v0.1", expect=1)["cases"]["toy"]["reason"]
+    shown = library.run("v0.1", expect=1).stdout
+    assert "floor of 150" in library.record("v0.1")["cases"]["toy"]["reason"]
+    library.set_mean(200)
+    _, _, tag, *options = shown.splitlines()[-2].partition(": rlrun ")[2].split()
+    assert (
+        library.check(tag, *options)["verdict"] == "pass"
+    )  # the advised command sees the fix, although v0.1 is tagged
 
 
 def test_a_dry_run_runs_and_records_nothing(library):

@@ -53,7 +53,7 @@ def test_a_drop_in_a_further_score_is_confirmed_on_fresh_seeds_and_shown_in_ever
     record = read_record(tmp_path / "v2.json")
     first, second = record.cases["a"].reason.splitlines()
     assert first.startswith("By the score 'training': ") and "worse than v1 on 10 fresh seeds" in first
-    assert second == "By its own score: A drop of over 20% is ruled out."
+    assert second == "By the case's main score: A drop of over 20% is ruled out."
     cells = {column.title: column.cells for column in phrases.table(record)}
     assert (cells["Case"], cells["Verdict"]) == (["a", "a: training"], ["regressed"] * 2)
     assert [float(cell.split()[0]) for cell in cells["v1"] + cells["v2"]] == pytest.approx([100, 50, 100, 30], abs=2)
@@ -76,9 +76,9 @@ def test_the_built_in_score_has_the_scale_of_its_case():
 @pytest.mark.parametrize(
     ("old", "new", "verdict", "words"),
     [
-        (scoring(), noisy(100), "failed", "5 of 5 runs lack it"),
-        (noisy(100), noisy(100), "incomplete", "5 of 5 runs lack it"),
-        (noisy(100), scoring(), "not_comparable", "No run of v1 has it"),
+        (scoring(), noisy(100), "failed", "5 of 5 runs lack this score"),
+        (noisy(100), noisy(100), "incomplete", "5 of 5 runs lack this score"),
+        (noisy(100), scoring(), "not_comparable", "No run of v1 has this score"),
     ],
 )
 def test_a_score_that_was_not_logged_never_passes(old, new, verdict, words):
@@ -91,7 +91,7 @@ def test_a_score_that_was_not_logged_never_passes(old, new, verdict, words):
 def test_a_record_that_lacks_a_score_leaves_the_case_unsettled(recorded, built_in, verdict):
     _, old, new = releases(scoring(), scoring(), replace(TRAINING, built_in=built_in))
     case = compare(with_case(old, "a", more_scores=recorded), new).cases["a"]
-    assert (case.verdict, case.unsettled) == (verdict, True) and "The record of v1 lacks it" in case.reason
+    assert (case.verdict, case.unsettled) == (verdict, True) and "The record of v1 lacks this score" in case.reason
 
 
 @pytest.mark.parametrize(("training", "verdict"), [(50, "identical"), (30, "regressed")])

@@ -38,9 +38,9 @@ def test_the_reason_says_what_changed_since_the_baseline_and_which_known_failure
     new = probed("v2", ["discount", "seeding"], learns="pass", reset="fail", discount="pass", seeding="fail")
     assert verdict(old, new).cases["probed"].reason.splitlines() == [
         "reset: fail. Its reason is fail.",
-        "It passed in v1.",
+        "This probe passed in v1.",
         "discount: pass. Its reason is pass.",
-        "It failed in v1. It passes now, so remove it from `known_failures`.",
+        "This probe failed in v1. Now that it passes, remove it from the case's `known_failures`.",
         "seeding: known failure. Its reason is fail.",
     ]
 

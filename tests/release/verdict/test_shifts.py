@@ -45,7 +45,7 @@ def test_too_few_seeds_or_a_baseline_without_metrics_is_said_and_not_taken_for_n
     bare = with_trials(world.screened("v1"), "a", metrics={})
     for record in (world.check(seeds=3), compare(bare, world.screened("v2"))):
         assert (record.cases["a"].shifts, record.cases["a"].appeared) == (None, [])
-        assert "metrics of a were not tested" in phrases.remarks(record)[0]
+        assert "metrics of a were not compared" in phrases.remarks(record)[0]
     assert len(world.check(seeds=4).cases["a"].shifts) == 1
     assert phrases.remarks(World(v1={"a": noisy(100)}, v2={"a": noisy(100)}).check()) == []
 

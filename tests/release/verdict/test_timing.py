@@ -86,7 +86,7 @@ def batched(world, machine="a", **sizes):
 def test_stored_times_are_compared_only_between_batches_of_one_size(machine, seconds):
     record = compare(*batched(timed(seconds), machine, v1=1, v2=5))
     assert (record.verdict, record.cases["a"].time_verdict) == ("pass", "not_comparable")
-    assert "ran 5 to a process, and those of v1 1" in record.cases["a"].reason
+    assert "ran 5 of the seeds, against 1 in v1" in record.cases["a"].reason
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,6 @@ def test_a_stored_known_failure_shows_in_every_report_of_a_release_that_passes()
     show_record(record, Console(file=(terminal := io.StringIO()), soft_wrap=True))
     page = write_site([OLD, record], Path("site"), Path("runs")).read_text()
     for text in (terminal.getvalue(), markdown(record), page):
-        assert "1 known failure, 1 pass" in text and "It leaks" in text and "It passed in v1." in text
+        assert "1 known failure, 1 pass" in text and "It leaks" in text and "This probe passed in v1." in text
         assert "standard deviation" not in text and "Learning curves" not in text
     assert "<b>credit" not in page + markdown(record)

@@ -33,11 +33,13 @@ def test_score_and_time_stand_beside_the_previous_release():
     # A fall of -1, with a standard error of 1.29 and t(0.95, 2) = 2.92. Winsorising the 102 gains under 0.05.
     assert row(text, "a") == ["a", "pass", "3", "100 ± 2", "101 ± 1", "+1.0%", "-2.8%", "20.0 s", "20.5 s", "same"]
     assert text.splitlines()[-1] == "v2: pass (1 case: 1 pass)"
+    assert "\nAt worst: the worst change" in text and "fresh ones" not in text
 
 
 def test_a_confirmed_drop_shows_the_fresh_seeds_that_decided_it():
     text = shown(World(v1={"a": noisy(101, 0.01)}, v2={"a": at_first([10] * 5, noisy(50.5, 0.01))}).check())
     assert row(text, "a")[:6] == ["a", "regressed", "5+10", "101 ± 0", "50.5 ± 0.0", "-50.0%"]
+    assert "\nSeeds 5+10: 5 ran first, and 10 fresh ones were added" in text
 
 
 def test_failures_come_first_with_their_cause_and_what_changed():
