@@ -13,28 +13,43 @@ from rlrun.cli.options import AsJson, ConfigDirs, Overrides, Partition, option, 
 class CheckOptions:
     tag: Annotated[str, option("--tag", "TAG", "The release's name, such as v0.4.")]
     overrides: Overrides = None
-    ref: Annotated[str | None, option("--ref", "GIT_REF", "Default: the git tag TAG, else the working tree.")] = None
-    baseline: Annotated[
-        str | None, option("--baseline", "TAG", "A record or a git ref. Default: the highest record below TAG.")
+    ref: Annotated[
+        str | None, option("--ref", "GIT_REF", "The commit to check. Default: the git tag TAG, else the working tree.")
     ] = None
-    suite: Annotated[str | None, option("--suite", "quick|sota|FILE", "Default: ./rlrun-suite.yaml, else quick.")] = (
-        None
-    )
-    only: Annotated[list[str] | None, option("--only", "CASE,...", "Run these cases, and keep the rest.")] = None
+    baseline: Annotated[
+        str | None,
+        option(
+            "--baseline",
+            "TAG",
+            "The recorded release or git ref to compare with. Default: the latest version below --tag.",
+        ),
+    ] = None
+    suite: Annotated[
+        str | None, option("--suite", "quick|sota|FILE", "The cases to run. Default: ./rlrun-suite.yaml, else quick.")
+    ] = None
+    only: Annotated[
+        list[str] | None, option("--only", "CASE,...", "Run only these cases. The record keeps its others.")
+    ] = None
     seeds: Annotated[int | None, option("--seeds", "N", "Seeds for each case, in place of the suite's.")] = None
     partition: Partition = None
     detach: Annotated[bool, option("--detach", None, "Return at once, and let Slurm carry on to the verdict.")] = False
     budget: Annotated[
-        int | None, option("--budget", "RUNS", "The most runs to add to the screening seeds. Default: no limit.")
+        int | None, option("--budget", "RUNS", "The most runs to add after each case's first seeds. Default: no limit.")
     ] = None
-    strict: Annotated[bool, option("--strict", None, "Exit 3 if any case is unsettled.")] = False
+    strict: Annotated[bool, option("--strict", None, "Exit 3 if any case has no clear verdict.")] = False
     bench: Annotated[bool, option("--bench", None, "Add the micro-benchmarks to the record.")] = False
-    bench_only: Annotated[list[str] | None, option("--bench-only", "PATTERN", "The same, for some of them.")] = None
+    bench_only: Annotated[
+        list[str] | None, option("--bench-only", "PATTERN", "Add only the micro-benchmarks whose names match.")
+    ] = None
     dry_run: Annotated[bool, option("--dry-run", None, "Show what would be run, and run nothing.")] = False
     no_record: Annotated[bool, option("--no-record", None, "Write nothing to releases/.")] = False
     fresh: Annotated[bool, option("--fresh", None, "Run the same seeds again instead of reusing runs.")] = False
-    shard: Annotated[str | None, option("--shard", "I/N", "Screen a part of the cases, for a later --merge.")] = None
-    merge: Annotated[list[Path] | None, option("--merge", "DIR", "Judge the shards found in DIR.")] = None
+    shard: Annotated[
+        str | None, option("--shard", "I/N", "Run the I-th of N shares of the cases, for a later --merge.")
+    ] = None
+    merge: Annotated[
+        list[Path] | None, option("--merge", "DIR", "Give the verdict from the files that --shard wrote, found in DIR.")
+    ] = None
     junit: Annotated[Path | None, option("--junit", "FILE", "Also write the verdicts as JUnit XML.")] = None
     config_dirs: ConfigDirs = None
     as_json: AsJson = False

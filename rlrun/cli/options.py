@@ -17,17 +17,22 @@ def option(name: str, metavar: str | None, text: str) -> Any:
 
 
 Overrides = Annotated[
-    list[str] | None, argument("[KEY=VALUE]...", "Config overrides, such as seed=1.", autocompletion=complete_override)
+    list[str] | None,
+    argument("[KEY=VALUE]...", "Settings to change, such as seed=1.", autocompletion=complete_override),
 ]
 ConfigDirs = Annotated[list[Path] | None, option("--config-dir", "DIR", "A folder with your own config groups.")]
 Partition = Annotated[str | None, option("--partition", "P", "Short for launcher=slurm launcher.partition=P.")]
 Updates = Annotated[
-    int | None, typer.Option(min=1, max=100_000, metavar="N", help="Compare up to this many updates. Default: 500.")
+    int | None,
+    typer.Option(min=1, max=100_000, metavar="N", help="Compare up to this many optimiser updates. Default: 500."),
 ]
 Steps = Annotated[
-    int | None, typer.Option(min=1, max=2_000_000, metavar="N", help="And this many steps. Default: 100,000.")
+    int | None,
+    typer.Option(
+        min=1, max=2_000_000, metavar="N", help="Compare up to this many environment steps. Default: 100,000."
+    ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def with_partition(overrides: list[str] | None, partition: str | None) -> list[str]:

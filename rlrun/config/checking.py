@@ -69,6 +69,7 @@ def check(cls: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
             if problem["type"] == "missing":
                 raise UsageError(f"The key {key!r} is missing.") from None
             reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            reason = reason.partition(", unable to parse string")[0]
             if isinstance(problem["input"], Mapping) and problem["type"] == "value_error":
                 raise UsageError(reason) from None  # a rule over several keys, which names them itself
             if problem["type"] == "dataclass_type":

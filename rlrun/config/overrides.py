@@ -48,7 +48,10 @@ class Assignment:
         key = left.lstrip("+~")
         prefix = left.removesuffix(key)
         if not key or not (equals or prefix == "~"):
-            raise UsageError(f"{argument!r} is not an override. Write key=value with no spaces around '=': seed=1.")
+            raise UsageError(
+                f"{argument!r} is not an override. Write key=value with no spaces around '=', "
+                "as in: algo=ppo env=cartpole seed=1"
+            )
         if len(argument) > MAX_BYTES:
             raise UsageError(f"The override {argument[:60]}... is over {MAX_BYTES:,} characters, which is the limit.")
         parsed, levels = "" if key in TEXT_KEYS else text, 1 + key.count(".") + key.count("[")

@@ -84,7 +84,7 @@ class RunFolder:
         except DamagedError as error:
             raise DamagedError(f"{error} Repeat the `rlrun train` command, which starts the run again.") from None
         if manifest is None:
-            raise UsageError(f"{self.path} is not a run folder: it has no run.json.")
+            raise UsageError(f"{self.path} is not a run folder: it has no run.json. `rlrun status` lists the runs.")
         return manifest
 
     def result(self) -> Result | None:

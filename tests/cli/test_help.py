@@ -43,3 +43,16 @@ def test_cfg_job_prints_the_resolved_config_without_credentials():
 def test_the_shell_completes_commands_keys_and_choices(words, offered):
     variables = {"_RLRUN_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
     assert rlrun(env=variables).stdout.split() == offered
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("--algo ppo", "There is no option --algo. Write a setting without dashes, as algo=ppo."),
+        ("--total-timesteps=9", "as total_timesteps=9. In rlrun this setting is 'train.frames'."),
+        ("--seed algo=ppo", "as seed=VALUE."),
+        ("--dryrun", "--dry-run"),
+    ],
+)
+def test_a_setting_that_is_typed_as_an_option_is_answered_with_its_override(arguments, advice):
+    assert advice in rlrun("train", *arguments.split(), expect=2).stderr

@@ -17,8 +17,10 @@ class Measure(StrEnum):
 
 def command(
     good: Annotated[str, typer.Option(metavar="REF", help="A commit without the regression.", show_default=False)],
-    bad: Annotated[str, typer.Option(metavar="REF", help="A commit with it.", show_default=False)],
-    case: Annotated[str, typer.Option("--case", metavar="CASE", help="The case that shows it.", show_default=False)],
+    bad: Annotated[str, typer.Option(metavar="REF", help="A commit with the regression.", show_default=False)],
+    case: Annotated[
+        str, typer.Option("--case", metavar="CASE", help="The suite's case that regressed.", show_default=False)
+    ],
     overrides: Overrides = None,
     suite: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="The suite that has the case.")] = None,
     measure: Annotated[Measure | None, typer.Option(help="What changed. Default: the score, else the time.")] = None,

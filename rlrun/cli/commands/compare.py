@@ -15,8 +15,8 @@ _COLUMNS = (
 
 def command(
     old: Annotated[str, argument("OLD", _SOURCE)],
-    new: Annotated[str, argument("NEW", "The same, for the release to judge.")],
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if any case is unsettled.")] = False,
+    new: Annotated[str, argument("NEW", "The release to judge, in any of the forms of OLD.")],
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if any case has no clear verdict.")] = False,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as Markdown.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")] = None,
     as_json: AsJson = False,

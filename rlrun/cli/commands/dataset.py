@@ -23,9 +23,13 @@ def collect(
     run_dir: Annotated[Path, argument(None, "A finished run's folder.")],
     dataset_id: Annotated[str, option("--id", "ID", "The new dataset's id, such as pendulum/sac-v0.")],
     overrides: Overrides = None,
-    episodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many to play.")] = 100,
+    episodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many episodes to play.")] = 100,
     noise: Annotated[
-        float, typer.Option(min=0, help="Gaussian, in half-ranges of the action; if discrete, a random one's chance.")
+        float,
+        typer.Option(
+            min=0,
+            help="Gaussian noise's std, in half-ranges of the action; if discrete, the chance of a random action.",
+        ),
     ] = 0.0,
     random: Annotated[bool, option("--random", None, "Play a random policy in the run's environment.")] = False,
     random_share: Annotated[float, typer.Option(min=0, max=1, help="Play this share of episodes at random.")] = 0.0,
@@ -77,7 +81,7 @@ def render(
     out: Annotated[Path, option("--out", "FILE", "The .mp4 or .gif to write.")],
     overrides: Annotated[list[str] | None, argument("[KEY=VALUE]...", "The environment to replay in.")] = None,
     episodes: Annotated[
-        str | None, option("--episodes", "0,3,5-7", "Their numbers. Default: the first, or for slices all.")
+        str | None, option("--episodes", "0,3,5-7", "The episodes to film. Default: the first, or for slices all.")
     ] = None,
     slices: Annotated[int | None, typer.Option(min=1, metavar="N", help="Film this many sampled slices.")] = None,
     slice_steps: Annotated[int, typer.Option(min=1, help="Steps in a slice, unless its episode ends.")] = 50,

@@ -12,13 +12,19 @@ def command(
     arguments: Annotated[
         list[str], argument("OLD [NEW] [KEY=VALUE]...", "Git refs, and overrides. NEW is the working tree by default.")
     ],
-    cases: Annotated[list[str] | None, option("--case", "CASE,...", "Default: all but the probe cases.")] = None,
-    suite: Annotated[str | None, option("--suite", "NAME|FILE", "Default: ./rlrun-suite.yaml, else quick.")] = None,
+    cases: Annotated[
+        list[str] | None,
+        option("--case", "CASE,...", "The suite's cases to compare. Default: all but the probe cases."),
+    ] = None,
+    suite: Annotated[
+        str | None,
+        option("--suite", "NAME|FILE", "The suite that has the cases. Default: ./rlrun-suite.yaml, else quick."),
+    ] = None,
     updates: Updates = None,
     steps: Steps = None,
     suspects: Annotated[bool, typer.Option(help="Search for the lines that cause a difference.")] = True,
     hang_seconds: Annotated[
-        float, typer.Option(min=1, metavar="S", help="A script has hung after this long without a step.")
+        float, typer.Option(min=1, metavar="S", help="Give up on a script that takes no step for so long.")
     ] = 300,
     partition: Partition = None,
     config_dirs: ConfigDirs = None,

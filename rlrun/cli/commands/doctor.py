@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Say what this machine has for rlrun, and how to get what it lacks. None of it is needed to train.
 
-    With --partition it does all of --gpu in a Slurm job, and tests the requeue, exported variables and file locks.
+    With --partition it runs --gpu's tests in a Slurm job, and tests requeueing, exported variables and file locks.
 
     Examples:
 

@@ -10,7 +10,9 @@ from rlrun.startup import importing
 def command(
     run_dir: Annotated[Path, argument(None, "A finished run's folder.")],
     overrides: Annotated[list[str] | None, argument(None, "key=value, such as video.episodes=4.")] = None,
-    episodes: Annotated[int | None, typer.Option(min=1, help="Default: the run's own eval.episodes.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="Episodes to play. Default: the run's own eval.episodes.")
+    ] = None,
     video: Annotated[bool, typer.Option("--video", help="Also film the first episode.")] = False,
     out: Annotated[
         Path | None, typer.Option(help="Film to this .mp4 or .gif. Default: videos/eval.mp4 in the run.")

@@ -6,10 +6,13 @@ import typer
 def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and remove nothing.")] = False,
     kept_checkpoints: Annotated[
-        bool, typer.Option("--kept-checkpoints", help="Also those of finished runs that have checkpoint.keep=all.")
+        bool,
+        typer.Option(
+            "--kept-checkpoints", help="Also remove the checkpoints of finished runs that have checkpoint.keep=all."
+        ),
     ] = False,
 ) -> None:
-    """Free the snapshots and checkpoints that no unfinished run and no release record needs.
+    """Remove the code snapshots and checkpoints that no unfinished run and no release record needs.
 
     Example: rlrun gc --dry-run
     """

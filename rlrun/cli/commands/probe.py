@@ -30,17 +30,26 @@ def command(
     overrides: Annotated[
         list[str] | None, argument("[KEY=VALUE]... [-- COMMAND]", "Config overrides, and a script's command.")
     ] = None,
-    actions: Annotated[Kind | None, option("--actions", None, "Default: whichever the learner takes.")] = None,
+    actions: Annotated[
+        Kind | None,
+        option("--actions", None, "The kind of actions to probe with. Default: whichever the learner takes."),
+    ] = None,
     gamma: Annotated[float | None, option("--gamma", "G", "The discount that the learner should have.")] = None,
     target_entropy: Annotated[
-        float | None, option("--target-entropy", "NATS", "For one action dimension; SAC's usual is -1.")
+        float | None,
+        option("--target-entropy", "NATS", "The learner's target entropy for one action dimension; SAC's usual is -1."),
     ] = None,
     memory: Annotated[bool, typer.Option("--memory", help="The learner is recurrent, or stacks frames.")] = False,
-    only: Annotated[str | None, option("--only", "NAME,...", "Only these probes.")] = None,
-    steps: Annotated[
-        int | None, option("--steps", "N", "The most that a run takes. Default: 150,000; 60,000 if continuous.")
+    only: Annotated[
+        str | None, option("--only", "NAME,...", "Run only these probes, such as time_limit,reset.")
     ] = None,
-    seeds: Annotated[int, typer.Option("--seeds", metavar="N", help="Before any that confirm a failure.")] = 1,
+    steps: Annotated[
+        int | None,
+        option("--steps", "N", "The most environment steps in a run. Default: 150,000; 60,000 if continuous."),
+    ] = None,
+    seeds: Annotated[
+        int, typer.Option("--seeds", metavar="N", help="Seeds for each probe. More are added to confirm a failure.")
+    ] = 1,
     hang_seconds: Annotated[
         float, typer.Option("--hang-seconds", metavar="S", help="Give up on a script that takes no step for so long.")
     ] = 300,

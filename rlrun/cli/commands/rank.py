@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 def command(
     folder: Annotated[Path, argument("DIR", "A sweep's folder.")],
-    csv: Annotated[Path | None, option("--csv", "FILE", "Default: rank.csv in DIR.")] = None,
+    csv: Annotated[Path | None, option("--csv", "FILE", "The table to write. Default: rank.csv in DIR.")] = None,
     plot: Annotated[Path | None, option("--plot", "FILE", "An .svg, .png or .pdf. Default: rank.svg in DIR.")] = None,
     metrics: Annotated[
         list[str] | None, option("--metric", "NAME", "Plot this metric. Repeat it for several. Default: eval/return.")

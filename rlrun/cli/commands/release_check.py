@@ -8,7 +8,7 @@ from rlrun.startup import importing
 
 
 def command(**options: Any) -> None:
-    """Run a suite on a release, and judge its scores and times against the one before.
+    """Train a suite of cases on a release, and say whether it learns worse or runs slower than the release before.
 
     Example: rlrun release-check --tag v0.4 --partition gpu
     """

@@ -12,7 +12,7 @@ from rlrun.report.console import stdout
 
 def command(
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where to write it.", show_default="runs/report")
+        Path | None, typer.Option(metavar="DIR", help="The folder to write the site to.", show_default="runs/report")
     ] = None,
 ) -> None:
     """Write a site with every release's verdicts, curves, videos and history. It needs no server and no network.

@@ -38,9 +38,9 @@ def command(
     ] = None,
     releases: Annotated[int, typer.Option(min=1, max=100_000, help="Releases to simulate in each scenario.")] = 500,
     cases: Annotated[int, typer.Option(min=1, max=1000, help="Cases in the suite; the file's are repeated.")] = 25,
-    seeds: Annotated[int, typer.Option(min=1, max=100, help="Screening seeds a case.")] = 5,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Seeds that each case starts with.")] = 5,
     more_scores: Annotated[
-        int, typer.Option(min=0, max=20, help="Further scores a case. One case's drop is then in the last alone.")
+        int, typer.Option(min=0, max=20, help="Further scores in each case. The drop is then in the last score only.")
     ] = 0,
     as_json: AsJson = False,
 ) -> None:

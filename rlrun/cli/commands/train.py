@@ -1,14 +1,38 @@
+import difflib
+import itertools
+import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from rlrun.cli.options import ConfigDirs, Overrides, Partition, with_partition
+from rlrun.config.other_names import our_key_for
+from rlrun.errors import UsageError
 
 
 class Shown(StrEnum):
     job = "job"
+
+
+class WithSettingsHint(TyperCommand):
+    """Answers `--algo ppo`, which is how most training scripts take a setting."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        known = [name for parameter in self.get_params(ctx) for name in parameter.opts]
+        for argument, following in () if ctx.resilient_parsing else itertools.pairwise([*args, "--"]):
+            name, equals, value = argument.partition("=")
+            if re.fullmatch(r"--\w[\w.-]*", name) and not difflib.get_close_matches(name, known, cutoff=0.75):
+                key = name[2:].replace("-", "_")
+                value = value if equals else "VALUE" if following.startswith("-") or "=" in following else following
+                advice = f"Write a setting without dashes, as {key}={value}. {our_key_for('', key, ()) or ''}"
+                raise UsageError(f"There is no option {name}. {advice.strip()}")
+        return super().parse_args(ctx, args)
+
+
+CLASS = WithSettingsHint
 
 
 def command(

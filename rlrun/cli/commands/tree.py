@@ -23,7 +23,7 @@ def command(
     max_steps: Annotated[int | None, typer.Option(min=1, help="Cut episodes short.", show_default=False)] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Roll out runs' policies from the same starts, and draw where they part.
+    """Roll out runs' policies from the same starts, and draw where their episodes diverge.
 
     Example: rlrun tree runs/old runs/new --out tree.svg
     """

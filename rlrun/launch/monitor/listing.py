@@ -47,7 +47,7 @@ def _numbers_in_order(name: str) -> list[str]:
 def require_runs(root: Path) -> list[Path]:
     if found := find_runs(root):
         return found
-    raise UsageError(f"There are no runs under {root}.")
+    raise UsageError(f"There are no runs under {root.absolute()}. `rlrun status` lists the runs.")
 
 
 def list_runs(folders: Sequence[Path]) -> list[ListedRun]:
