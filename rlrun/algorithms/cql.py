@@ -36,7 +36,7 @@ class CQLSettings(ReplaySettings):
     fixed_alpha: FixedAlpha = None
     tau: Tau
     penalty_weight: Annotated[NonNegative, "The weight of the conservative penalty: the paper's alpha"]
-    action_samples: Annotated[PositiveInt, "Continuous actions: the penalty's samples of each of three kinds"]
+    action_samples: Annotated[PositiveInt, "Continuous actions: how many the penalty samples from each of 3 sources"]
     epsilon: Annotated[Fraction, "Discrete actions, online: the chance of a random action"]
     anneal_lr: AnnealLr
 

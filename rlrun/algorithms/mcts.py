@@ -34,7 +34,7 @@ class MCTSSettings(AlgorithmSettings):
     simulations: Annotated[PositiveInt, "Simulations for each action taken"]
     depth: Annotated[PositiveInt, "The most steps in a simulation"]
     exploration: Annotated[NonNegative, "The confidence bound's width, in units of the range of the returns seen"]
-    backup: Annotated[Literal["mean", "bellman"], "An action's value: its mean return, or the best that can follow it"]
+    backup: Annotated[Literal["mean", "bellman"], "How an action is valued from the simulations that took it"]
     # These are taken so that one override can go to every case of a suite.
     lr: Annotated[Positive, "Ignored: there is no network"] = 1.0
     hidden: Annotated[tuple[PositiveInt, ...], "Ignored: there is no network"] = ()

@@ -41,7 +41,7 @@ class ODTSettings(FineTuningSettings):
     context: Context
     heads: Heads
     target_return: Annotated[Number | None, "The return asked for in an evaluation; null for the best so far"]
-    exploration_return: Annotated[Number | None, "The return asked for while exploring; null for that of evaluations"]
+    exploration_return: Annotated[Number | None, "The return asked for while exploring; null for target_return"]
     initial_alpha: InitialAlpha
     target_entropy: TargetEntropy
     fixed_alpha: FixedAlpha = None

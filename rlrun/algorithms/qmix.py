@@ -41,7 +41,7 @@ from rlrun.nn.teams import QMixer
 
 @settings
 class QMIXSettings(ReplaySettings):
-    mixer: Annotated[Literal["none", "vdn", "qmix"], "How the agents' values join into the team's"]
+    mixer: Annotated[Literal["none", "vdn", "qmix"], "How the agents' Q-values are combined into the team's"]
     mixer_size: Annotated[PositiveInt, "With mixer=qmix: the width of the mixing network"]
     share_parameters: ShareParameters
     agent_ids: AgentIds

@@ -1,7 +1,7 @@
 """The settings that algorithms share: four families of them, and single settings that an algorithm lists by name.
 
-Each setting's line of help is the text in its `Annotated` type, here or in its algorithm's file. A test holds the
-tables of docs/algorithms/README.md to these lines.
+Each setting's line of help is the text in its `Annotated` type, here or in its algorithm's file. `make docs` copies
+these lines into the pages of docs/algorithms/.
 """
 
 from typing import Annotated, Literal
@@ -14,24 +14,24 @@ from rlrun.config.checking import Fraction, NonNegative, NonNegativeInt, Number,
 @settings
 class AlgorithmSettings:
     lr: Annotated[Positive, "Adam's learning rate"]
-    gamma: Annotated[Fraction, "The discount. bc and dt use it only for env.normalize_rewards"]
+    gamma: Annotated[Fraction, "The discount factor"]
     hidden: Annotated[tuple[PositiveInt, ...], "The widths of the hidden layers"]
-    batch_size: Annotated[PositiveInt, "Rows in a gradient step"]
-    rollout_steps: Annotated[PositiveInt, "Steps in each environment between two learning phases"]
+    batch_size: Annotated[PositiveInt, "The size of the batch in one gradient step"]
+    rollout_steps: Annotated[PositiveInt, "Steps that each environment takes in one rollout"]
 
 
 @settings
 class OnPolicySettings(AlgorithmSettings):
     """Each rollout is shuffled into batches `epochs` times, and then dropped."""
 
-    epochs: Annotated[PositiveInt, "Passes over a rollout. Each leaves out a random remainder too small for a batch"]
+    epochs: Annotated[PositiveInt, "Passes over each rollout"]
 
 
 @settings
 class ReplaySettings(AlgorithmSettings):
     """Rollouts go to a replay buffer."""
 
-    gradient_steps: Annotated[PositiveInt, "Gradient steps in a learning phase"]
+    gradient_steps: Annotated[PositiveInt, "Gradient steps after each rollout"]
     warmup_frames: Annotated[NonNegativeInt, "Frames of uniform random actions before the first gradient step"]
     buffer_size: Annotated[PositiveInt, "Transitions that the replay buffer holds"]
     n_step: Annotated[PositiveInt, "Rewards summed before bootstrapping"]
@@ -54,7 +54,7 @@ class OfflineSettings(AlgorithmSettings):
 class FineTuningSettings(AlgorithmSettings):
     """Batches are drawn from a dataset at first, and then from a replay buffer of whole episodes."""
 
-    gradient_steps: Annotated[PositiveInt, "Gradient steps in a learning phase"]
+    gradient_steps: Annotated[PositiveInt, "Gradient steps after each rollout"]
     buffer_size: Annotated[PositiveInt, "Transitions that the replay buffer holds"]
 
 
@@ -63,7 +63,7 @@ MaxGradNorm = Annotated[Positive, "A gradient with a larger norm is scaled down 
 
 EntropyWeight = Annotated[NonNegative, "The weight of the entropy bonus in the loss"]
 ValueWeight = Annotated[NonNegative, "The weight of the value's squared error in the loss"]
-GaeLambda = Annotated[Fraction, "The lambda of generalised advantages: 0 for one-step returns, 1 for whole ones"]
+GaeLambda = Annotated[Fraction, "The lambda of GAE: 0 gives one-step returns, and 1 sums to the rollout's end"]
 
 Tau = Annotated[Fraction, "The fraction of the way that a target network moves to its online network in one update"]
 CriticHidden = Annotated[tuple[PositiveInt, ...] | None, "The widths of the critics' layers; null for those of hidden"]
@@ -72,24 +72,24 @@ ExplorationNoise = Annotated[NonNegative, "The standard deviation of the noise a
 TargetNoise = Annotated[NonNegative, "The standard deviation of the noise added to the target's action"]
 TargetNoiseClip = Annotated[NonNegative, "The largest size of the noise added to the target's action"]
 
-InitialAlpha = Annotated[Positive, "The learned temperature's first value"]
-TargetEntropy = Annotated[Number | None, "The entropy that the temperature aims at; null for minus the action size"]
+InitialAlpha = Annotated[Positive, "The first value of alpha, the learned temperature"]
+TargetEntropy = Annotated[Number | None, "The entropy to tune alpha for; null for minus the action's dimensions"]
 FixedAlpha = Annotated[NonNegative | None, "A constant temperature, in place of a learned one; null to learn it"]
 
 Clip = Annotated[Positive, "The surrogate clips the probability ratio to 1 plus or minus this"]
-Double = Annotated[bool, "Whether the online network chooses the action that the target network values"]
+Double = Annotated[bool, "Double Q-learning: the online network picks the action that the target network values"]
 EpsilonStart = Annotated[Fraction, "The chance of a random action at the start"]
-EpsilonEnd = Annotated[Fraction, "The chance of a random action once it has fallen"]
+EpsilonEnd = Annotated[Fraction, "The chance of a random action after epsilon has finished falling"]
 EpsilonFraction = Annotated[Positive, "The fraction of train.frames over which epsilon falls"]
 TargetEntropyShare = Annotated[Fraction, "The target entropy, as a fraction of a uniform policy's"]
 
 ShareParameters = Annotated[bool, "Whether all agents use the same networks"]
 AgentIds = Annotated[bool, "Whether shared networks are told which agent they serve"]
 CentralizedCritic = Annotated[bool, "Whether a critic sees the whole team, and not only its own agent"]
-Cooperative = Annotated[bool, "Whether an actor climbs all agents' centralised critics, and not only its own"]
+Cooperative = Annotated[bool, "Whether an actor maximises the mean of all centralised critics, or only its own"]
 
-Blocks = Annotated[tuple[PositiveInt, ...], "A block for each: tokens have the first width, its MLP 4 times its own"]
-Context = Annotated[PositiveInt, "Steps that the transformer reads. A row of a batch is such a window"]
+Blocks = Annotated[tuple[PositiveInt, ...], "One entry for each transformer block. The first is the tokens' width"]
+Context = Annotated[PositiveInt, "Steps in the window that the transformer reads. batch_size counts such windows"]
 Heads = Annotated[PositiveInt, "Attention heads in each block"]
 
 Memory = Annotated[Literal["none", "gru", "lstm"], "The recurrent network in front of the hidden layers"]
