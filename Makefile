@@ -6,7 +6,7 @@ PINS := pyproject.toml constraints.txt
 # One worker more than there are cores, since the tests on Slurm mostly wait.
 PYTEST := $(BIN)/python -m pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 4 --dist loadgroup
 
-.PHONY: run test test-slow lint install constraints
+.PHONY: run test test-slow lint docs install constraints
 
 run: $(VENV)/.core
 	$(BIN)/rlrun train algo=ppo
@@ -23,6 +23,9 @@ lint: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.core
+	$(BIN)/python docs/generate.py
 
 install: $(VENV)/.all
 

@@ -1,4 +1,4 @@
-"""No algorithm ships without its config, its cases, its script and its row in the docs."""
+"""No algorithm ships without its config, its cases, its script and its page in the docs."""
 
 import fnmatch
 import importlib
@@ -43,9 +43,11 @@ def test_every_algorithm_has_a_config():
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
-def test_an_algorithm_has_cases_a_script_that_picks_them_and_a_row_in_the_docs(algo):
+def test_an_algorithm_has_cases_a_script_that_picks_them_and_a_page_in_the_docs(algo):
     assert cases_of(algo, "quick")
-    assert f"\n| [`{algo}`](" in (CHECKOUT / "docs/algorithms/README.md").read_text()
+    page = re.search(rf"\n\| \[`{algo}`\]\((.*?)\)", (CHECKOUT / "docs/algorithms/README.md").read_text())[1]
+    headings = re.findall(r"^## (.*)", (CHECKOUT / "docs/algorithms" / page).read_text(), re.MULTILINE)
+    assert {"Settings", "Metrics", "Departures", "Results"} <= set(headings)
 
     script, variables = CHECKOUT / f"sota_scripts/{algo}.sh", {"RLRUN": "echo", "SLURM_JOB_PARTITION": "gpu"}
     said = subprocess.check_output(["bash", script, "--seeds", "3"], env=os.environ | variables, text=True)
