@@ -146,7 +146,7 @@ def test_a_temperature_that_hardly_moves_neither_passes_nor_fails(rate):
         "entropy", "continuous", {"target_entropy": -1}, steps=8000, learn=soft_learner, target=-1, rate=rate
     )
     assert found.outcome == "slow"
-    assert "fixed, or moves very slowly" in found.text
+    assert "is fixed or moves very slowly" in found.text
 
 
 def test_an_entropy_that_creeps_towards_its_target_is_waited_for():

@@ -156,7 +156,7 @@ def test_a_dry_run_runs_and_records_nothing(library):
         (["v0.2", "--detach"], "--partition"),
         (["v0.2", "--shard", "3/2"], "I from 1 to N"),
         (["v0.2", "--budget", "-1"], "0 or more"),
-        (["v0.2", "seed=3"], "See --seeds"),
+        (["v0.2", "seed=3"], "Use --seeds"),
         (["v0.2", "launcher.partiton=gpu"], "Did you mean 'launcher.partition'"),
     ],
 )
