@@ -54,6 +54,7 @@ OTHER_NAMES = (
 _GRADIENT_STEPS = "It counts gradient steps, not environment steps."
 # By their name: why its value cannot be copied as it is.
 _OTHER_VALUE = {
+    "vf_coef": "Stable-Baselines3's value carries over. Halve CleanRL's, since its value loss has a factor of 0.5.",
     "num_minibatches": "It is the size of a minibatch, not their number.",
     "target_update_interval": _GRADIENT_STEPS,
     "target_network_frequency": _GRADIENT_STEPS,

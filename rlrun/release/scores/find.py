@@ -98,7 +98,8 @@ def _read_output(output: str | TextIO, scoring: Scoring) -> Series:
 def _read_file(scoring: Scoring, folders: Sequence[Path]) -> Series:
     if not (matches := find_files(scoring.file or "", folders)):
         written = [str(path.relative_to(root)) for root in folders for path in root.rglob("*") if path.is_file()]
-        raise NoScoreError(f"No file matches {scoring.file!r}. The command wrote {some_of(written) or 'none'}.")
+        hint = " That is the default file: say where the score is with the case's `score`." * (scoring == Scoring())
+        raise NoScoreError(f"No file matches {scoring.file!r}. The command wrote {some_of(written) or 'none'}.{hint}")
     read = read_text if scoring.pattern else FORMATS[scoring.format or format_of(matches[0])]
     if read is read_events:  # one run may write several event files into its folder
         matches = sorted({path if path.is_dir() else path.parent for path in matches})

@@ -113,6 +113,7 @@ def test_a_link_is_no_second_run_and_never_leads_to_a_shared_file():
     ("files", "scoring", "cause"),
     [
         ({"log.csv": "1,1\n"}, {}, "No file matches 'metrics.jsonl'. The command wrote log.csv"),
+        ({}, {}, "say where the score is with the case's `score`"),
         ({"1/a.csv": "1,1\n", "2/a.csv": "1,1\n"}, {"file": "*/a.csv"}, "matches 2: 1/a.csv, 2/a.csv"),
         ({"metrics.jsonl": ""}, {}, "no value for 'eval/return'"),
         ({"metrics.jsonl": '{"eval/returns": 1}\n'}, {}, "Did you mean 'eval/returns'"),
