@@ -239,7 +239,9 @@ def _diagnose_score(cache: TrialCache, good: Revision, bad: Revision, least_seed
             break
     if len(bounds := [effect.bound for effect in effects if effect.bound is not None]) < len(effects):
         return f"{seeds} seeds show no drop. {rules.NEEDS_SCALE}"
-    return f"{seeds} seeds show no drop, and rule out one of over {rules.percent(max(*bounds, 0))}."
+    if max(bounds) <= 0:
+        return f"{seeds} seeds rule out any drop."
+    return f"{seeds} seeds show no drop, and rule out one of over {rules.percent(max(bounds))}."
 
 
 def _diagnose_time(cache: TrialCache, good: Revision, bad: Revision) -> Regression | str:

@@ -62,7 +62,7 @@ def next_steps(plan: Plan, record: Record) -> Sequence[str]:
         return [f"To check a fix in the working tree: {check}"]
     if unsettled := [name for name, case in record.cases.items() if case.unsettled]:
         names = ", ".join(unsettled[:_MOST_NAMES]) + " and the others" * (len(unsettled) > _MOST_NAMES)
-        return [f"To settle {names}, follow the advice above and repeat the command. Finished runs are reused."]
+        return [f"To settle {names}, follow the advice above and repeat the command."]
     return []
 
 
