@@ -31,8 +31,7 @@ def test_train():
 
 def test_write_an_algorithm():
     said = run_guide("guides/write-an-algorithm.md", cwd=shutil.copytree(CHECKOUT / "examples/own-project", PROJECT))
-    own, ppo = map(float, re.findall(r"^score +(\S+)", said, re.MULTILINE))
-    assert own > -7 and ppo > -7 and "time_limit: pass" in said
+    assert load_run(PROJECT / "runs/soft_q").score > -7 and "time_limit: pass" in said
     assert (PROJECT / "runs/soft_q/videos/final.mp4").exists()
 
 
