@@ -46,6 +46,16 @@ def backend() -> str:
     raise UsageError(f"MuJoCo cannot render here: {FIX}")
 
 
+def use_tracking_camera(env: Any) -> None:
+    """Gymnasium 1.4 films from a fixed place by default, and a robot that has learned to run is gone in a second."""
+    renderer, kwargs = env.mujoco_renderer, env.spec.kwargs if env.spec else {}
+    chosen = getattr(env, "camera_id", 0) is not None or getattr(env, "camera_name", None)
+    if not chosen and "default_camera_config" not in kwargs:
+        names = [renderer.model.camera(index).name for index in range(renderer.model.ncam)]
+        if "track" in names:
+            renderer.camera_id = names.index("track")
+
+
 class Screen:
     """Wraps one of Gymnasium's `MujocoRenderer`s."""
 

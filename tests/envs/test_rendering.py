@@ -133,3 +133,25 @@ def test_a_broken_off_recording_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(UsageError, match=r"ends in \.mp4 or \.gif"):
         VideoRecorder("clip.avi")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "follows"),
+    [
+        (["env=hopper"], True),
+        (["env=halfcheetah"], True),
+        (["env=walker2d"], True),
+        (["env=ant"], True),
+        (["env=hopper", "env.kwargs.camera_id=-1"], False),
+        (["env=hopper", "env.kwargs.default_camera_config={distance:4}"], False),
+    ],
+)
+def test_a_robot_that_runs_off_stays_in_the_picture_unless_a_camera_is_chosen(overrides, follows):
+    with batched([*overrides, "env.kwargs.width=64", "env.kwargs.height=64"], 1, render=True) as env:
+        if problem := rendering_problem(env.description):
+            lacking(problem)
+        env.simulator.render(0)  # a fixed camera is aimed at its first frame
+        robot = env.simulator.envs[0].unwrapped
+        robot.set_state(robot.init_qpos + 10 * np.eye(robot.model.nq)[0], robot.init_qvel)
+        red, _, blue = env.simulator.render(0).astype(int).transpose(2, 0, 1)
+    assert ((red - blue > 25).sum() > 10) == follows  # the robots are brown, and nothing else is

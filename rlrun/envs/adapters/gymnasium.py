@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from rlrun.config.schema import EnvSettings
 from rlrun.envs import checks, masks
-from rlrun.envs.gl import Screen
+from rlrun.envs.gl import Screen, use_tracking_camera
 from rlrun.envs.images import as_rgb
 from rlrun.envs.model import saved
 from rlrun.envs.simulator import DEFAULT_FPS, Description, Native, Simulator, allocate
@@ -61,8 +61,11 @@ class GymnasiumSimulator(Simulator):
         self.mask_source: masks.Source | None = None
         self._choices = choice_counts(action_space) if settings.action_mask else []
         self._seeks_mask = bool(self._choices)  # at the first reset, and if that has none at the first step
-        renderers = [getattr(env.unwrapped, "mujoco_renderer", None) for env in self.envs]
-        self._screens = [Screen(renderer) for renderer in renderers if renderer is not None]
+        self._screens: list[Screen] = []
+        for env in self.envs:
+            if (renderer := getattr(env.unwrapped, "mujoco_renderer", None)) is not None:
+                use_tracking_camera(env.unwrapped)
+                self._screens.append(Screen(renderer))
         self.description = Description(
             observations=observations,
             actions=actions,
