@@ -64,7 +64,7 @@ def list_runs(folders: Sequence[Path]) -> list[ListedRun]:
 
 def _stored(folder: Path) -> JobStatus:
     try:
-        status, cause = read_state(folder), "stopped before its end"
+        status, cause = read_state(folder), "stopped early; `rlrun resume` continues it"
     except UsageError as error:
         status, cause = None, str(error)
     return status or JobStatus(folder=folder, name=folder.name, state="lost", cause=cause)

@@ -84,7 +84,8 @@ class _EpisodeEnds(ChoiceProbe):
             if not answers.prefers(_name(question.episode), 1):
                 return Reading("mixed", f"{measured(question)} Its choices have not settled.")
         least = min((answers.preference(_name(it.episode)) for it in self.questions), key=lambda it: it.mean)
-        return Reading("right", f"{self.passed}: at least {least.share} of its choices were right.")
+        share = least.share if least.share == "100%" else f"at least {least.share}"
+        return Reading("right", f"{self.passed}: {share} of its choices were right.")
 
 
 class Termination(_EpisodeEnds):

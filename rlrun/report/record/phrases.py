@@ -14,6 +14,7 @@ from rlrun import stats
 from rlrun.diff.result import CaseDiff
 from rlrun.release.record.model import NOT_STARTED, CaseResult, Change, Comparison, Record, Shift, finished_scores
 from rlrun.release.record.views import case_by
+from rlrun.release.scores.logs.series import some_of
 from rlrun.release.scores.scoring import MAX_VALUES
 from rlrun.release.verdict.probes import KNOWN_FAILURE, probe_label
 from rlrun.release.verdict.rules import percent, sentences
@@ -220,7 +221,7 @@ def remarks(record: Record) -> list[str]:
     """Sentences about the release as a whole."""
     lines = [pooled.reason for pooled in (record.pooled, record.pooled_reference) if pooled and pooled.reason]
     if record.partial:
-        unchecked = ", ".join(record.unchecked) or "unknown"
+        unchecked = some_of(record.unchecked) or "unknown"
         lines.insert(0, f"This record is partial. Not checked on this code: {unchecked}.")
     if record.baseline is None and record.verdict == "pass" and not _only_probes(record):
         probed = any(case.probes for case in record.cases.values())

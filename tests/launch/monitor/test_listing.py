@@ -40,7 +40,7 @@ def test_status_tells_runs_apart_and_a_damaged_one_hides_nothing():
         lines = [" ".join(line.split()) for line in rlrun("status").stdout.splitlines()]
     assert lines[1:3] == [
         "2 failed failed 25% of 1,000 The loss became NaN",
-        "3 stopped lost 25% of 1,000 stopped before its end",
+        "3 stopped lost 25% of 1,000 stopped early; `rlrun resume` continues it",
     ]
     assert lines[3].startswith("4 damaged lost") and "not valid JSON" in lines[3]
     assert lines[4:6] == ["10 [red]done finished 100% of 1,000 475.5", "deeper/live running 25% of 1,000"]

@@ -81,6 +81,7 @@ def test_columns_line_up_where_a_name_is_escaped():
 
 def test_a_partial_record_says_so():
     assert "partial. Not checked on this code: b" in shown(Record(tag="v1", partial=True, unchecked=["b"]))
+    assert "g, h and 2 more." in shown(Record(tag="v1", partial=True, unchecked=list("abcdefghij")))
 
 
 def test_unsettled_cases_are_in_the_headline_which_is_then_not_green():
