@@ -1,4 +1,4 @@
-"""The scores in docs/algorithms/README.md: each pair's final evaluation, with its shipped settings.
+"""The scores in docs/algorithms/: each pair's final evaluation, with its shipped settings.
 
 Usage: python measurements/learning.py ALGO:ENV[:SEEDS] ... [key=value ...]
 

@@ -61,7 +61,7 @@ def check() -> None:
 def report() -> None:
     rlrun(folder := sb3_repository(), "report")
     page, shot = folder / "runs/report/release-v2.1.0.html", SCRATCH / "report.png"
-    flags = ["headless", "no-sandbox", "hide-scrollbars", "window-size=1280,1240", f"screenshot={shot}"]
+    flags = ["headless", "no-sandbox", "hide-scrollbars", "window-size=1280,1212", f"screenshot={shot}"]
     flags += [f"user-data-dir={SCRATCH / 'chromium'}", "host-resolver-rules=MAP * ~NOTFOUND"]
     subprocess.run(["chromium", *(f"--{flag}" for flag in flags), page.as_uri()], check=True, capture_output=True)
     Image.open(shot).convert("RGB").quantize(128).save(IMAGES / "report.png", optimize=True)
@@ -76,7 +76,7 @@ def clip() -> None:
         rate = float(file.streams.video[0].average_rate)
         skip = round(rate / 16)
         frames = [frame.to_image().resize((200, 200)) for frame in file.decode(video=0)][-round(2 * rate) :: skip]
-    palette = frames[0].quantize(32)
+    palette = frames[0].quantize(64, Image.Quantize.FASTOCTREE)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     first.save(IMAGES / "hopper.gif", save_all=True, append_images=rest, duration=1000 * skip / rate, loop=0)
 

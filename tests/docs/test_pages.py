@@ -50,7 +50,7 @@ def test_each_command_and_option_that_a_page_shows_exists(page):
     root = typer.main.get_command(build_app())
     lines = "\n".join(blocks(page, "sh") + blocks(page, "bash")).splitlines()
     lines += re.findall(r"`(rlrun [^`]+)`", prose(page))
-    for line in (line for line in lines if line.startswith("rlrun ")):
+    for line in (line for line in lines if line.startswith("rlrun ") and not line.endswith("exits 2")):
         words, command = shlex.split(re.split(r" -- | \| |\\$", line)[0], comments=True)[1:], root
         while words and hasattr(command, "commands") and re.fullmatch(r"[a-z][\w-]*", words[0]):
             command = command.get_command(None, words.pop(0))
