@@ -25,7 +25,7 @@ Line = Annotated[str, AfterValidator(_one_line)]
 
 @settings
 class LauncherSettings:
-    """Where a job runs and what it asks for. docs/training/clusters.md describes each key."""
+    """Where a job runs and what it asks for. docs/reference/settings.md describes each key."""
 
     name: Literal["local", "slurm"] = "local"
     max_parallel: PositiveInt | None = None
