@@ -100,3 +100,8 @@ def test_a_sota_case_starts_and_learns_from_some_steps(name):
         run.step()
     assert run.global_step == (0 if config.pretrains else 1 if config.offline else 8)
     assert run.agent.fingerprint() != before
+
+
+def test_each_floor_of_sota_is_marked_as_met_or_untried():
+    floors = re.findall(r"^[^#\n]*\bfloor: .*", find_suite("sota").read_text(), re.MULTILINE)
+    assert floors and [line for line in floors if not re.search(r"# (met|met early|untried)(;|$)", line)] == []
