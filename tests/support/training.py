@@ -11,7 +11,7 @@ import torch
 from rlrun.algorithms.loading import with_action_encoding
 from rlrun.config.compose import choices, load_config
 from rlrun.datasets.builtin import BuiltinDataset, _episodes
-from rlrun.datasets.minari_format import write_dataset
+from rlrun.datasets.minari_format import sole_writer, write_dataset
 from rlrun.envs.batched import BatchedEnv, training_seeds
 from rlrun.envs.simulator import Native
 from rlrun.errors import NoAnswerError
@@ -46,7 +46,8 @@ def few_episodes(env_id):
     """A dataset of random actions that loads at once, where a built-in one takes a second or more."""
     with gym.make(env_id) as env:
         plan, name = BuiltinDataset(env_id, None, 0, 3, 0), f"tests/{env_id.lower()}"
-        write_dataset(name, Native(env.observation_space, env.action_space, env.spec), _episodes(env, plan), "", {})
+        with sole_writer(name):
+            write_dataset(name, Native(env.observation_space, env.action_space, env.spec), _episodes(env, plan), "", {})
     return name
 
 
