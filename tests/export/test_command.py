@@ -10,6 +10,7 @@ import torch
 from rlrun.cli.app import build_app
 from rlrun.errors import RlrunError, UsageError
 from tests.export.toys import lively, random_env, reweigh
+from tests.support import docs
 from tests.support.program import CHECKOUT
 
 STORED = CHECKOUT / "tests/fixtures/format1"
@@ -57,7 +58,7 @@ def test_the_pages_code_runs():
     export(STORED / "algorithms/ppo/finished", "--out", "policy.onnx")
     export(STORED / "algorithms/ppo/finished", "--out", "policy.pt2")
     export(lively("ppo", "env=taxi", "algo.memory=gru").path, "--out", "taxi.onnx")
-    blocks = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/training/export.md").read_text(), re.DOTALL)
+    blocks = docs.blocks("training/export.md", "python")
     exec("\n".join(blocks), names := {})
     assert names["actions"].shape == (32,) and names["state"].any()
 
